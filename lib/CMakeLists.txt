@@ -1,0 +1,43 @@
+find_package(HDF5 1.10.7 REQUIRED COMPONENTS C)
+find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
+
+# Helpers with no state of the library's. The tools link a copy of their own.
+add_library(collate_support STATIC
+  base/buffer.c base/checksum.c base/convert.c base/dtype.c base/error.c base/file.c
+  base/machine.c base/string_set.c base/text.c)
+target_include_directories(collate_support PUBLIC . include)
+target_include_directories(collate_support SYSTEM PRIVATE ${XXHASH_INCLUDE_DIR})
+target_link_libraries(collate_support PUBLIC Threads::Threads m)
+
+add_library(collate_objects OBJECT
+  base/log.c base/names.c base/option_parse.c base/options.c)
+target_link_libraries(collate_objects PUBLIC collate_support HDF5::HDF5 PkgConfig::JANSSON
+                                             ${CMAKE_DL_LIBS})
+
+if(COLLATE_X86)
+  target_sources(collate_support PRIVATE base/checksum_avx2.c)
+  set_source_files_properties(base/checksum_avx2.c cpu/avx2.c
+                              PROPERTIES COMPILE_OPTIONS "${COLLATE_AVX2_FLAGS}")
+endif()
+
+add_library(collate SHARED)
+target_link_libraries(collate PRIVATE collate_objects)
+target_include_directories(collate INTERFACE
+  $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>
+  $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+target_link_options(collate PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+set_target_properties(collate PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0)
+
+include(CMakePackageConfigHelpers)
+write_basic_package_version_file(collate-config-version.cmake COMPATIBILITY AnyNewerVersion)
+file(RELATIVE_PATH pc_to_include ${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig
+     ${CMAKE_INSTALL_FULL_INCLUDEDIR})
+configure_file(collate.pc.in collate.pc @ONLY)
+
+install(TARGETS collate EXPORT collate)
+install(FILES include/collate.h TYPE INCLUDE)
+install(EXPORT collate NAMESPACE collate:: FILE collate-config.cmake
+        DESTINATION ${CMAKE_INSTALL_LIBDIR}/cmake/collate)
+install(FILES ${CMAKE_CURRENT_BINARY_DIR}/collate-config-version.cmake
+        DESTINATION ${CMAKE_INSTALL_LIBDIR}/cmake/collate)
+install(FILES ${CMAKE_CURRENT_BINARY_DIR}/collate.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)

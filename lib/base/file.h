@@ -1,0 +1,19 @@
+/* Whole reads and writes, retried when they are interrupted or short. */
+#pragma once
+
+#include "base/error.h"
+
+/* A file that ends too soon is COLLATE_ERROR_DATA. Messages leave the file's name to the caller. */
+collate_status file_read_at(int fd, void *into, int64_t bytes, int64_t position,
+                            collate_error *error);
+collate_status file_write_at(int fd, const void *data, int64_t bytes, int64_t position,
+                             collate_error *error);
+
+typedef struct {
+    const char *data; /* NULL for an empty file */
+    int64_t bytes;
+} file_map;
+
+/* The map outlives `fd`. */
+collate_status file_map_open(int fd, file_map *map, collate_error *error);
+void file_map_close(file_map *map);

@@ -1,0 +1,6 @@
+/* Messages for the log callback. Not for worker threads: collate.h promises the caller's thread. */
+#pragma once
+
+#include "base/error.h"
+
+void log_message(collate_log_level level, const char *format, ...) PRINTF_LIKE(2, 3);

@@ -1,0 +1,13 @@
+/* What this process may use of the machine. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+/* AVX2 with F16C. COLLATE_CPU=plain in the environment turns it off. */
+bool machine_has_avx2(void);
+/* Both heed the affinity mask and a container's limits. */
+int machine_cores(void);
+int64_t machine_memory(void);
+/* Monotonic. */
+double machine_seconds(void);

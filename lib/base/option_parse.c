@@ -1,0 +1,233 @@
+#include "base/option_parse.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+#include "base/size.h"
+#include "base/text.h"
+
+#define LOADER COLLATE_FOR_LOADER
+#define COLLATOR COLLATE_FOR_COLLATOR
+#define DATASET COLLATE_FOR_DATASET
+#define WRITER COLLATE_FOR_WRITER
+#define NONE .lowest = 0
+#define RANGE(low, high) .lowest = (low), .highest = (high)
+#define CHOICES(text) .info.type = (text)
+#define TYPE_BOOL .info.type = "bool",
+#define TYPE_INTEGER .info.type = "integer",
+#define TYPE_BYTES .info.type = "bytes",
+#define TYPE_CHOICE
+#define TYPE_TEXT .info.type = "text",
+#define TYPE_LIST .info.type = "list",
+#define TYPE_FIELD_CHOICE
+#define TYPE_FIELD_INTEGER .info.type = "integer",
+#define TYPE_FIELD_NUMBER .info.type = "number",
+
+const option option_table[OPTION_COUNT] = {
+#define OPTION(id, its_topic, its_kind, detail, its_default, its_readers, its_help)                \
+    {.info.name = #id,                                                                             \
+     .info.topic = (its_topic),                                                                    \
+     .info.default_value = (its_default),                                                          \
+     .info.help = (its_help),                                                                      \
+     .info.per_field = KIND_##its_kind >= KIND_FIELD_CHOICE,                                       \
+     .info.readers = (its_readers),                                                                \
+     .kind = KIND_##its_kind,                                                                      \
+     .offset = offsetof(settings, id),                                                             \
+     TYPE_##its_kind detail},
+#include "base/option_table.h"
+#undef OPTION
+};
+
+const collate_option *collate_option_at(size_t position) {
+    return position < OPTION_COUNT ? &option_table[position].info : NULL;
+}
+
+collate_status option_find(const char *name, const option **found, collate_error *error) {
+    text_nearest nearest = {.word = name};
+    for (size_t i = 0; i < OPTION_COUNT; i++) {
+        *found = &option_table[i];
+        if (strcmp(name, option_table[i].info.name) == 0)
+            return COLLATE_OK;
+        text_nearest_offer(&nearest, option_table[i].info.name);
+    }
+    return FAIL(error, COLLATE_ERROR_ARGUMENT, "unknown option \"%s\". Did you mean \"%s\"?", name,
+                nearest.best);
+}
+
+static collate_status refuse(const option *option, const char *text, const char *wanted,
+                             collate_error *error) {
+    return FAIL(error, COLLATE_ERROR_ARGUMENT, "option %s: expected %s, not \"%s\"",
+                option->info.name, wanted, text);
+}
+
+static collate_status parse_bool(const option *option, const char *text, bool *value,
+                                 collate_error *error) {
+    static const char *const words[] = {"false", "true", "0", "1", "no", "yes", "off", "on"};
+    for (size_t i = 0; i < COUNT_OF(words); i++) {
+        if (strcasecmp(text, words[i]) == 0) {
+            *value = i % 2;
+            return COLLATE_OK;
+        }
+    }
+    return refuse(option, text, "true or false", error);
+}
+
+/* K, M, G and T are powers of 1024, with or without "B" or "iB". */
+static bool text_to_bytes(const char *text, int64_t *bytes) {
+    static const char units[] = "KMGTkmgt";
+    char digits[32] = "";
+    size_t length = strspn(text, "0123456789.");
+    double number;
+    if (length >= sizeof digits || !text_to_double(memcpy(digits, text, length), &number))
+        return false;
+    const char *rest = text + length;
+    const char *unit = *rest ? strchr(units, *rest) : NULL;
+    if (unit) {
+        number = ldexp(number, 10 * (1 + (int)(unit - units) % 4));
+        rest += rest[1] == 'i' ? 2 : 1;
+    }
+    if (number >= 0x1p63 || (*rest && strcasecmp(rest, "B") != 0))
+        return false;
+    *bytes = (int64_t)number;
+    return true;
+}
+
+static collate_status parse_integer(const option *option, const char *text, int64_t *value,
+                                    collate_error *error) {
+    int64_t number;
+    bool is_size = option->kind == KIND_BYTES;
+    if (!(is_size ? text_to_bytes : text_to_integer)(text, &number))
+        return refuse(option, text, is_size ? "a size such as 512M or 4G" : "an integer", error);
+    if (number < option->lowest || number > option->highest)
+        return FAIL(error, COLLATE_ERROR_ARGUMENT, "option %s must be at %s %" PRId64 ", not %s",
+                    option->info.name, number < option->lowest ? "least" : "most",
+                    number < option->lowest ? option->lowest : option->highest, text);
+    *value = number;
+    return COLLATE_OK;
+}
+
+static collate_status parse_choice(const option *option, const char *text, int64_t *value,
+                                   collate_error *error) {
+    const char *choice = option->info.type;
+    for (int64_t position = 0; *choice; position++) {
+        size_t length = strcspn(choice, "|");
+        if (strlen(text) == length && strncmp(text, choice, length) == 0) {
+            *value = position;
+            return COLLATE_OK;
+        }
+        choice += length + (choice[length] != '\0');
+    }
+    return refuse(option, text, option->info.type, error);
+}
+
+static collate_status parse_text(const char *text, char **value, collate_error *error) {
+    char *copy = strdup(text);
+    if (!copy)
+        return FAIL_MEMORY(error);
+    free(*value);
+    *value = copy;
+    return COLLATE_OK;
+}
+
+static void list_clear(setting_list *list) {
+    for (size_t i = 0; i < list->count; i++)
+        free(list->items[i].field);
+    free(list->items);
+    *list = (setting_list){0};
+}
+
+const setting_item *setting_find(const setting_list *list, const char *field) {
+    for (size_t i = 0; i < list->count; i++)
+        if (strcmp(list->items[i].field, field) == 0)
+            return &list->items[i];
+    return NULL;
+}
+
+static collate_status list_put(setting_list *list, const char *field, size_t length,
+                               setting_item item, collate_error *error) {
+    setting_item *items = reallocarray(list->items, list->count + 1, sizeof *items);
+    if (!items)
+        return FAIL_MEMORY(error);
+    list->items = items;
+    item.field = strndup(field, length);
+    if (!item.field)
+        return FAIL_MEMORY(error);
+
+    setting_item *old = (setting_item *)setting_find(list, item.field);
+    if (!old) {
+        items[list->count++] = item;
+    } else if (item.from_config && !old->from_config) {
+        free(item.field);
+    } else {
+        free(old->field);
+        *old = item;
+    }
+    list->given = true;
+    return COLLATE_OK;
+}
+
+static collate_status parse_list(const char *text, setting_list *value, collate_error *error) {
+    setting_list list = {.given = true};
+    collate_status status = COLLATE_OK;
+    while (status == COLLATE_OK && *(text += strspn(text, ", "))) {
+        size_t span = strcspn(text, ","), length = span;
+        while (text[length - 1] == ' ')
+            length--;
+        status = list_put(&list, text, length, (setting_item){0}, error);
+        text += span;
+    }
+    list_clear(status == COLLATE_OK ? value : &list);
+    if (status == COLLATE_OK)
+        *value = list;
+    return status;
+}
+
+static collate_status parse_per_field(const option *option, const char *text, bool from_config,
+                                      setting_list *list, collate_error *error) {
+    const char *colon = strrchr(text, ':');
+    if (!colon || colon == text)
+        return refuse(option, text, "FIELD:VALUE", error);
+    const char *value = colon + 1;
+    setting_item item = {.from_config = from_config};
+    if (option->kind == KIND_FIELD_CHOICE) {
+        TRY(parse_choice(option, value, &item.integer, error));
+    } else if (option->kind == KIND_FIELD_INTEGER) {
+        TRY(parse_integer(option, value, &item.integer, error));
+    } else {
+        item.is_real = !text_to_integer(value, &item.integer);
+        if (!text_to_double(value, &item.real))
+            return refuse(option, value, "a number", error);
+    }
+    return list_put(list, text, (size_t)(colon - text), item, error);
+}
+
+collate_status option_parse(const option *option, const char *text, bool from_config,
+                            settings *into, collate_error *error) {
+    void *value = (char *)into + option->offset;
+    switch (option->kind) {
+    case KIND_BOOL: return parse_bool(option, text, value, error);
+    case KIND_INTEGER:
+    case KIND_BYTES: return parse_integer(option, text, value, error);
+    case KIND_CHOICE: return parse_choice(option, text, value, error);
+    case KIND_TEXT: return parse_text(text, value, error);
+    case KIND_LIST: return parse_list(text, value, error);
+    default: return parse_per_field(option, text, from_config, value, error);
+    }
+}
+
+void option_clear(const option *option, settings *in) {
+    void *value = (char *)in + option->offset;
+    if (option->kind == KIND_BOOL) {
+        *(bool *)value = false;
+    } else if (option->kind == KIND_TEXT) {
+        free(*(char **)value);
+        *(char **)value = NULL;
+    } else if (option->kind >= KIND_LIST) {
+        list_clear(value);
+    } else {
+        *(int64_t *)value = UNSET;
+    }
+}

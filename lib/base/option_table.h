@@ -1,0 +1,79 @@
+/* Every option, once. settings.h makes a struct member of each, and options.c the public table.
+ *
+ * OPTION(name, topic, kind, detail, default, readers, help)
+ *
+ * `detail` is RANGE(lowest, highest) for INTEGER and BYTES, and CHOICES("a|b") for CHOICE and
+ * FIELD_CHOICE; a choice's position is its value, so the enums of settings.h follow that order. */
+
+/* clang-format off */
+OPTION(shuffle, "Order", BOOL, NONE, "true", LOADER,
+       "Shuffle each epoch as PyTorch's DistributedSampler does.")
+OPTION(seed, "Order", INTEGER, RANGE(INT64_MIN, INT64_MAX), "0", LOADER,
+       "Seed of the shuffle. Give every rank the same one.")
+OPTION(epoch, "Order", INTEGER, RANGE(0, INT64_MAX / 2), "0", LOADER,
+       "The epoch to start with.")
+OPTION(rank, "Order", INTEGER, RANGE(0, INT32_MAX), NULL, LOADER | COLLATOR,
+       "This process's rank; needs world_size. Default: from the launcher.")
+OPTION(world_size, "Order", INTEGER, RANGE(1, INT32_MAX), NULL, LOADER | COLLATOR,
+       "The number of ranks; needs rank unless it is 1. Default: from the launcher.")
+OPTION(local_rank, "Order", INTEGER, RANGE(0, INT32_MAX), NULL, LOADER | COLLATOR,
+       "The rank within this machine, which picks the GPU. Default: from the launcher.")
+OPTION(tail, "Order", CHOICE, CHOICES("repeat|drop|uneven"), "repeat", LOADER,
+       "When the ranks do not divide the records: repeat some with record_valid false, drop the "
+       "rest, or give some ranks one fewer (for inference only).")
+
+OPTION(batch_size, "Size", INTEGER, RANGE(1, INT32_MAX), NULL, LOADER,
+       "Records in each rank's batch. Default: 1.")
+OPTION(global_batch_size, "Size", INTEGER, RANGE(1, INT32_MAX), NULL, LOADER,
+       "Records in a step over all ranks; a multiple of the world size.")
+OPTION(drop_last, "Size", BOOL, NONE, "false", LOADER,
+       "Drop an epoch's last batch if it is short.")
+
+OPTION(fields, "Shape", LIST, NONE, NULL, LOADER | COLLATOR | DATASET,
+       "The fields to deliver; a name also selects those nested under it. Default: all.")
+OPTION(sort, "Shape", CHOICE, CHOICES("none|descending"), "none", LOADER | COLLATOR,
+       "Order the rows of each batch by length; equal lengths keep their order.")
+OPTION(length_field, "Shape", TEXT, NONE, NULL, LOADER | COLLATOR,
+       "The field that sorting goes by. Default: the audio field, else the largest.")
+OPTION(audio_field, "Shape", TEXT, NONE, NULL, LOADER | COLLATOR | DATASET | WRITER,
+       "The field that holds samples. Default: one called audio, audio.array or array.")
+OPTION(sample_rate, "Shape", INTEGER, RANGE(1, INT32_MAX), NULL, LOADER | DATASET | WRITER,
+       "The audio's rate in Hz, for data that does not state it. collate-convert resamples to it.")
+OPTION(dtype, "Shape", FIELD_CHOICE,
+       CHOICES("bool|int8|int16|int32|int64|uint8|uint16|uint32|uint64|float16|bfloat16|float32|"
+               "float64"),
+       NULL, LOADER | COLLATOR | DATASET,
+       "The type to deliver. Default: float32 for audio, else the stored type.")
+OPTION(pad_value, "Shape", FIELD_NUMBER, NONE, NULL, LOADER | COLLATOR,
+       "What the padding holds. Default: 0.")
+OPTION(pad_to_multiple, "Shape", FIELD_INTEGER, RANGE(1, INT32_MAX), NULL, LOADER | COLLATOR,
+       "Round the padded length up to a multiple of this.")
+OPTION(layout, "Shape", FIELD_CHOICE, CHOICES("padded|time_major|packed"), NULL, LOADER | COLLATOR,
+       "[B, T, ...], [T, B, ...], or [sum of T, ...] with NAME_offsets. Default: padded.")
+OPTION(mask, "Shape", LIST, NONE, NULL, LOADER | COLLATOR,
+       "Fields that also get NAME_mask, which is true where there is data.")
+
+OPTION(device, "Machine", TEXT, NONE, NULL, LOADER | COLLATOR,
+       "auto, cpu, cuda (the rank's GPU) or cuda:N. auto takes the rank's GPU, or the CPU if there "
+       "is none. Default: auto for a loader, cpu for a collator.")
+OPTION(workers, "Machine", INTEGER, RANGE(1, 1024), NULL, LOADER,
+       "Threads that read. Default: this rank's share of the cores, at most 16.")
+OPTION(prefetch, "Machine", INTEGER, RANGE(1, 1024), "3", LOADER,
+       "Batches to prepare ahead.")
+OPTION(pool_bytes, "Machine", BYTES, RANGE(0, INT64_MAX), "8G", LOADER | COLLATOR,
+       "How much more memory batches may take when the caller keeps them.")
+OPTION(io, "Machine", CHOICE, CHOICES("pread|mmap"), "pread", LOADER | DATASET,
+       "How to read. mmap is faster from the page cache, but a shard that shrinks or fails while "
+       "it is mapped kills the process with SIGBUS.")
+OPTION(verify, "Machine", BOOL, NONE, "true", LOADER | DATASET,
+       "Check each record's checksums as it is read.")
+
+OPTION(overwrite, "Writing", BOOL, NONE, "false", WRITER,
+       "Write into a folder that is not empty. Its dataset is replaced once the new one is "
+       "complete, and its other files stay.")
+OPTION(shard_bytes, "Writing", BYTES, RANGE(1, INT64_MAX), "256M", WRITER,
+       "The size of a shard, which is held in memory while it fills.")
+
+OPTION(config, "General", TEXT, NONE, NULL, LOADER | COLLATOR | DATASET | WRITER,
+       "A JSON file with an object of options. Options set directly win over it.")
+/* clang-format on */

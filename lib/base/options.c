@@ -1,0 +1,179 @@
+/* collate_options: values set directly or from a JSON file. */
+#include <jansson.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/buffer.h"
+#include "base/option_parse.h"
+
+struct collate_options {
+    settings values;
+    bool direct[OPTION_COUNT];
+    buffer history; /* per value: the option's position, from_config, the text; for copying */
+};
+
+/* The defaults are numbers and choices, so this allocates nothing and cannot fail. */
+static void set_defaults(settings *values) {
+    for (size_t i = 0; i < OPTION_COUNT; i++) {
+        const option *option = &option_table[i];
+        option_clear(option, values);
+        if (option->info.default_value)
+            option_parse(option, option->info.default_value, false, values, NULL);
+    }
+}
+
+static settings defaults;
+
+static void make_defaults(void) {
+    set_defaults(&defaults);
+}
+
+const settings *settings_of(const collate_options *options) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, make_defaults);
+    return options ? &options->values : &defaults;
+}
+
+collate_status collate_options_create(collate_options **options, collate_error *error) {
+    REQUIRE(error, options);
+    *options = calloc(1, sizeof **options);
+    if (!*options)
+        return FAIL_MEMORY(error);
+    set_defaults(&(*options)->values);
+    return COLLATE_OK;
+}
+
+void collate_options_destroy(collate_options *options) {
+    if (!options)
+        return;
+    for (size_t i = 0; i < OPTION_COUNT; i++)
+        option_clear(&option_table[i], &options->values);
+    buffer_free(&options->history);
+    free(options);
+}
+
+static collate_status apply(collate_options *options, const option *option, const char *text,
+                            bool from_config, collate_error *error) {
+    unsigned char head[2] = {(unsigned char)(option - option_table), from_config};
+    if (from_config && options->direct[head[0]] && !option->info.per_field)
+        return COLLATE_OK;
+    int64_t bytes = (int64_t)strlen(text) + 1;
+    TRY(buffer_reserve(&options->history, bytes + 2, error));
+    TRY(option_parse(option, text, from_config, &options->values, error));
+    options->direct[head[0]] |= !from_config;
+    TRY(buffer_append(&options->history, head, 2, error));
+    return buffer_append(&options->history, text, bytes, error);
+}
+
+collate_status options_copy(const collate_options *options, collate_options **copy,
+                            collate_error *error) {
+    collate_status status = collate_options_create(copy, error);
+    for (int64_t at = 0; status == COLLATE_OK && options && at < options->history.size;) {
+        const char *entry = options->history.data + at;
+        status = apply(*copy, &option_table[(unsigned char)entry[0]], entry + 2, entry[1], error);
+        at += 3 + (int64_t)strlen(entry + 2);
+    }
+    if (status != COLLATE_OK) {
+        collate_options_destroy(*copy);
+        *copy = NULL;
+    }
+    return status;
+}
+
+static collate_status append_text(buffer *text, const char *more, collate_error *error) {
+    TRY(buffer_append(text, more, (int64_t)strlen(more) + 1, error));
+    text->size--;
+    return COLLATE_OK;
+}
+
+/* Spells a JSON value as it would be typed; an array becomes a comma-separated list. */
+static collate_status spell(const json_t *value, buffer *text, collate_error *error) {
+    size_t count = json_is_array(value) ? json_array_size(value) : 1;
+    TRY(append_text(text, "", error));
+    for (size_t i = 0; i < count; i++) {
+        const json_t *item = json_is_array(value) ? json_array_get(value, i) : value;
+        char other[64] = "";
+        if (!json_is_string(item))
+            json_dumpb(item, other, sizeof other - 1, JSON_ENCODE_ANY);
+        TRY(append_text(text, i ? "," : "", error));
+        TRY(append_text(text, json_is_string(item) ? json_string_value(item) : other, error));
+    }
+    return COLLATE_OK;
+}
+
+static collate_status apply_json(collate_options *options, const option *option, const char *field,
+                                 const json_t *value, collate_error *error) {
+    buffer text = {0};
+    collate_status status = append_text(&text, field ? field : "", error);
+    if (status == COLLATE_OK && field)
+        status = append_text(&text, ":", error);
+    if (status == COLLATE_OK)
+        status = spell(value, &text, error);
+    if (status == COLLATE_OK)
+        status = apply(options, option, text.data, true, error);
+    buffer_free(&text);
+    return status;
+}
+
+static collate_status apply_member(collate_options *options, const char *name, json_t *value,
+                                   collate_error *error) {
+    const option *option;
+    TRY(option_find(name, &option, error));
+    if (option == &option_table[OPTION_config])
+        return FAIL(error, COLLATE_ERROR_ARGUMENT, "a config file cannot name another");
+    if (json_is_null(value))
+        return COLLATE_OK;
+
+    json_t *item;
+    if (option->info.per_field && json_is_object(value)) {
+        for (void *at = json_object_iter(value); at; at = json_object_iter_next(value, at))
+            TRY(apply_json(options, option, json_object_iter_key(at), json_object_iter_value(at),
+                           error));
+    } else if (option->info.per_field && json_is_array(value)) {
+        for (size_t i = 0; (item = json_array_get(value, i)); i++)
+            TRY(apply_json(options, option, NULL, item, error));
+    } else {
+        TRY(apply_json(options, option, NULL, value, error));
+    }
+    return COLLATE_OK;
+}
+
+static collate_status read_config(collate_options *options, const char *path,
+                                  collate_error *error) {
+    FILE *file = fopen(path, "re");
+    if (!file)
+        return FAIL_ERRNO(error, "config file %s", path);
+    char mark[3];
+    if (fread(mark, 1, 1, file) == 1 && (mark[0] != '\xef' || fread(mark + 1, 1, 2, file) != 2))
+        ungetc((unsigned char)mark[0], file); /* anything but a byte order mark */
+    json_error_t problem;
+    json_t *root = json_loadf(file, JSON_REJECT_DUPLICATES, &problem);
+    fclose(file);
+
+    collate_status status = COLLATE_OK;
+    if (!root)
+        status = FAIL(error, COLLATE_ERROR_ARGUMENT, "line %d: %s", problem.line, problem.text);
+    else if (!json_is_object(root))
+        status = FAIL(error, COLLATE_ERROR_ARGUMENT, "expected a JSON object of options");
+    for (void *at = json_object_iter(root); at && status == COLLATE_OK;
+         at = json_object_iter_next(root, at))
+        status = apply_member(options, json_object_iter_key(at), json_object_iter_value(at), error);
+    json_decref(root);
+    if (status != COLLATE_OK)
+        error_prefix(error, "config file %s", path);
+    return status;
+}
+
+collate_status collate_options_set(collate_options *options, const char *name, const char *value,
+                                   collate_error *error) {
+    REQUIRE(error, options);
+    REQUIRE(error, name);
+    REQUIRE(error, value);
+    const option *option;
+    TRY(option_find(name, &option, error));
+    if (option == &option_table[OPTION_config])
+        return read_config(options, value, error);
+    return apply(options, option, value, false, error);
+}

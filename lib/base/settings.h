@@ -1,0 +1,48 @@
+/* The options as typed values, with their defaults filled in. */
+#pragma once
+
+#include "base/error.h"
+
+#define UNSET (-1) /* an integer option with no default that was not given */
+
+enum { TAIL_REPEAT, TAIL_DROP, TAIL_UNEVEN };
+enum { SORT_NONE, SORT_DESCENDING };
+enum { IO_PREAD, IO_MMAP };
+
+/* One field's value of a per-field option, or one name of a list. */
+typedef struct {
+    char *field;
+    int64_t integer; /* also a choice's position */
+    double real;
+    bool is_real;     /* a number that `integer` does not hold */
+    bool from_config; /* so a value that is set directly replaces it */
+} setting_item;
+
+typedef struct {
+    setting_item *items;
+    size_t count;
+    bool given;
+} setting_list;
+
+#define SETTING_BOOL bool
+#define SETTING_INTEGER int64_t
+#define SETTING_BYTES int64_t
+#define SETTING_CHOICE int64_t
+#define SETTING_TEXT char *
+#define SETTING_LIST setting_list
+#define SETTING_FIELD_CHOICE setting_list
+#define SETTING_FIELD_INTEGER setting_list
+#define SETTING_FIELD_NUMBER setting_list
+
+typedef struct {
+#define OPTION(name, topic, kind, ...) SETTING_##kind name;
+#include "base/option_table.h"
+#undef OPTION
+} settings;
+
+/* The settings inside `options`, or the defaults for NULL. */
+const settings *settings_of(const collate_options *options);
+/* NULL if the list does not name the field. */
+const setting_item *setting_find(const setting_list *list, const char *field);
+collate_status options_copy(const collate_options *options, collate_options **copy,
+                            collate_error *error);

@@ -1,0 +1,304 @@
+/* libcollate: variable-length records on disk to padded batches on the device.
+ *
+ * Rules that hold throughout:
+ * - A call that can fail returns a status and, on failure, fills `error` (which may be NULL).
+ *   After a failure there is nothing to free, and an output handle is NULL.
+ * - Arguments are borrowed for the length of the call. Closing or releasing NULL does nothing.
+ * - Calls on one handle must not overlap, unless its comment says that they may.
+ * - Structs that the library hands out by pointer may gain members at their end.
+ */
+#ifndef COLLATE_H
+#define COLLATE_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define COLLATE_VERSION "0.1.0"
+#define COLLATE_API __attribute__((visibility("default")))
+#define COLLATE_CHECKED COLLATE_API __attribute__((warn_unused_result))
+
+/* The version of the library that is loaded, which may be newer than COLLATE_VERSION. */
+COLLATE_API const char *collate_version(void);
+
+/* ---- Errors and messages ------------------------------------------------------------------ */
+
+/* Failures are negative. */
+typedef enum collate_status {
+    COLLATE_OK = 0,
+    COLLATE_END = 1,              /* the epoch is over */
+    COLLATE_TIMEOUT = 2,          /* no batch yet; call again */
+    COLLATE_ERROR_ARGUMENT = -1,  /* a wrong option or argument */
+    COLLATE_ERROR_NOT_FOUND = -2, /* a file that does not exist */
+    COLLATE_ERROR_EXISTS = -3,    /* an output folder that is not empty */
+    COLLATE_ERROR_IO = -4,        /* any other failure of the operating system */
+    COLLATE_ERROR_DATA = -5,      /* a damaged or unreadable file */
+    COLLATE_ERROR_RECORD = -6,    /* a record that was refused; the handle is still usable */
+    COLLATE_ERROR_MEMORY = -7,
+    COLLATE_ERROR_DEVICE = -8, /* no usable GPU, or a CUDA failure */
+    COLLATE_ERROR_STATE = -9   /* a call that the handle cannot take now, as after fork */
+} collate_status;
+
+typedef struct collate_error {
+    collate_status status;
+    char message[1020]; /* names the cause and, where there is one, the remedy */
+} collate_error;
+
+typedef enum collate_log_level { COLLATE_LOG_INFO, COLLATE_LOG_WARNING } collate_log_level;
+typedef void (*collate_log_fn)(void *context, collate_log_level level, const char *message);
+
+/* Sends the process's messages to `log`; with NULL, the default, they are dropped.
+ * `log` runs only on a thread that is inside a call to the library. */
+COLLATE_API void collate_log_set(collate_log_fn log, void *context);
+
+/* ---- Element types ------------------------------------------------------------------------ */
+
+typedef enum collate_dtype {
+    COLLATE_BOOL, /* one byte, 0 or 1 */
+    COLLATE_INT8,
+    COLLATE_INT16,
+    COLLATE_INT32,
+    COLLATE_INT64,
+    COLLATE_UINT8,
+    COLLATE_UINT16,
+    COLLATE_UINT32,
+    COLLATE_UINT64,
+    COLLATE_FLOAT16,
+    COLLATE_BFLOAT16,
+    COLLATE_FLOAT32,
+    COLLATE_FLOAT64,
+    COLLATE_TEXT /* UTF-8 that ends with a zero byte */
+} collate_dtype;
+
+#define COLLATE_MAX_DIMS 8 /* of a batch's tensor; a record's value has at most one fewer */
+
+/* NumPy's name for the type, or "text"; NULL if there is no such type. */
+COLLATE_API const char *collate_dtype_name(collate_dtype dtype);
+/* Bytes per element; 0 for text. */
+COLLATE_API size_t collate_dtype_size(collate_dtype dtype);
+
+/* ---- Options (listed in docs/options.md) -------------------------------------------------- */
+
+typedef struct collate_options collate_options;
+
+COLLATE_CHECKED collate_status collate_options_create(collate_options **options,
+                                                      collate_error *error);
+/* A later value replaces an earlier one; a per-field option ("FIELD:VALUE") replaces only that
+ * field's. "config" reads a JSON object of options, and options set directly win over it. */
+COLLATE_CHECKED collate_status collate_options_set(collate_options *options, const char *name,
+                                                   const char *value, collate_error *error);
+COLLATE_API void collate_options_destroy(collate_options *options);
+
+/* Who reads an option. The others ignore it, so one set of options can serve them all. */
+enum {
+    COLLATE_FOR_LOADER = 1,
+    COLLATE_FOR_COLLATOR = 2,
+    COLLATE_FOR_DATASET = 4,
+    COLLATE_FOR_WRITER = 8
+};
+
+typedef struct collate_option {
+    const char *name;
+    const char *topic;
+    const char *type;          /* "bool", "integer", "bytes", "text", "list", or "a|b|c" */
+    const char *default_value; /* NULL where `help` says what happens without it */
+    const char *help;
+    bool per_field;
+    unsigned readers; /* COLLATE_FOR_* */
+} collate_option;
+
+/* Walks the option table; NULL past its end. */
+COLLATE_API const collate_option *collate_option_at(size_t position);
+
+/* ---- Records ------------------------------------------------------------------------------ */
+
+/* A number (ndim 0), text (ndim 0), or an array whose first axis varies between records. */
+typedef struct collate_value {
+    const char *name; /* nested names are joined with dots */
+    collate_dtype dtype;
+    int ndim;
+    int64_t shape[COLLATE_MAX_DIMS];
+    const void *data; /* row-major, in the machine's byte order, at any alignment */
+    int sample_rate;  /* of audio, in Hz; 0 if unknown */
+} collate_value;
+
+typedef struct collate_record {
+    const char *key; /* NULL stands for the record's position */
+    const collate_value *values;
+    size_t value_count;
+} collate_record;
+
+/* ---- Batches ------------------------------------------------------------------------------ */
+
+#define COLLATE_CPU (-1) /* as a device; CUDA devices count from 0 */
+
+/* A cudaStream_t of the batch's device. NULL is its default stream. Ignored on the CPU. */
+typedef void *collate_stream;
+/* Makes no stream wait. Name one later with collate_tensor_use_stream. */
+#define COLLATE_NO_STREAM ((collate_stream)(intptr_t)-1)
+
+typedef struct collate_tensor {
+    const char *name;
+    collate_dtype dtype;
+    int ndim;
+    int64_t shape[COLLATE_MAX_DIMS];
+    void *data;       /* dense and row-major, on `device`; for text, `const char *[B]` */
+    const void *host; /* the same values, readable at once; NULL for an array on a GPU */
+    int device;
+} collate_tensor;
+
+/* Valid until it is released, even after its loader or collator is closed.
+ * Calls on batches and tensors may come from any thread and may overlap. */
+typedef struct collate_batch collate_batch;
+
+/* NULL if the batch has no tensor of that name. */
+COLLATE_API const collate_tensor *collate_batch_get(const collate_batch *batch, const char *name);
+/* Walks the tensors; NULL past the last. */
+COLLATE_API const collate_tensor *collate_batch_at(const collate_batch *batch, size_t position);
+/* Never waits. The memory is reused once the work queued so far has finished on every stream
+ * that was named for it. Those streams must still exist. */
+COLLATE_API void collate_batch_release(collate_batch *batch);
+
+/* Keeps one tensor valid after its batch is released, without the batch's other arrays. */
+COLLATE_API void collate_tensor_retain(const collate_tensor *tensor);
+COLLATE_API void collate_tensor_release(const collate_tensor *tensor);
+/* Makes a further stream wait for the tensor, and the tensor's reuse wait for that stream. */
+COLLATE_CHECKED collate_status collate_tensor_use_stream(const collate_tensor *tensor,
+                                                         collate_stream stream,
+                                                         collate_error *error);
+/* Copies `count` elements from `first` on into host memory, waiting until they are there. */
+COLLATE_CHECKED collate_status collate_tensor_read(const collate_tensor *tensor, int64_t first,
+                                                   int64_t count, void *into, collate_error *error);
+
+/* ---- The loader --------------------------------------------------------------------------- */
+
+typedef struct collate_loader collate_loader;
+
+/* Allocates its buffers and starts reading ahead. `options` may be NULL, here and below. */
+COLLATE_CHECKED collate_status collate_loader_open(const char *path, const collate_options *options,
+                                                   collate_loader **loader, collate_error *error);
+/* Hands over the next batch, for work queued on `stream` from now on.
+ * COLLATE_END closes an epoch, and the next call starts the next one.
+ * A batch that could not be read fails at its turn, and again on each call until a seek. */
+COLLATE_CHECKED collate_status collate_loader_next(collate_loader *loader, collate_stream stream,
+                                                   collate_batch **batch, collate_error *error);
+/* COLLATE_OK once collate_loader_next would not wait, or COLLATE_TIMEOUT after `seconds`. */
+COLLATE_CHECKED collate_status collate_loader_wait(collate_loader *loader, double seconds,
+                                                   collate_error *error);
+/* Makes (epoch, step) the next batch. Seeking to where the loader is keeps what was read ahead. */
+COLLATE_CHECKED collate_status collate_loader_seek(collate_loader *loader, int64_t epoch,
+                                                   int64_t step, collate_error *error);
+
+typedef struct collate_stats {
+    int64_t epoch, step; /* of the next batch */
+    int64_t steps;       /* that this rank has in that epoch */
+    int rank, world_size, device, workers;
+    int64_t ring_bytes; /* allocated at open, on the host and the device together */
+    /* Totals over the batches that were handed over: */
+    int64_t batches, records;
+    int64_t stored_bytes;  /* of arrays, as they were read */
+    int64_t output_bytes;  /* of arrays, as they were delivered */
+    int64_t padding_bytes; /* the part of output_bytes that is padding */
+    double audio_seconds;
+    double wait_seconds; /* spent waiting for workers */
+} collate_stats;
+
+/* Owned by the loader, which keeps it up to date until it is closed. */
+COLLATE_API const collate_stats *collate_loader_stats(const collate_loader *loader);
+COLLATE_API void collate_loader_close(collate_loader *loader);
+
+/* Measures the bytes a second that a CUDA device takes from pinned memory: a loader's ceiling. */
+COLLATE_CHECKED collate_status collate_device_upload_rate(int device, double *rate,
+                                                          collate_error *error);
+
+/* ---- The collator: batches from records in memory ----------------------------------------- */
+
+typedef struct collate_collator collate_collator;
+
+/* Its device is the CPU unless the options name one. */
+COLLATE_CHECKED collate_status collate_collator_open(const collate_options *options,
+                                                     collate_collator **collator,
+                                                     collate_error *error);
+/* Works on the caller's thread. `record_index` gives each row's position in `records`. */
+COLLATE_CHECKED collate_status collate_collator_run(collate_collator *collator,
+                                                    const collate_record *records, size_t count,
+                                                    collate_stream stream, collate_batch **batch,
+                                                    collate_error *error);
+COLLATE_API void collate_collator_close(collate_collator *collator);
+
+/* ---- Datasets: random access -------------------------------------------------------------- */
+
+typedef struct collate_field {
+    const char *name;
+    collate_dtype dtype;             /* as stored; where records differ, NumPy's promotion */
+    int ndim;                        /* of one record's value */
+    int64_t shape[COLLATE_MAX_DIMS]; /* shape[0] is the longest length; in bytes for text */
+    int64_t total_length;            /* over all records */
+    bool is_audio;                   /* int16 stands for value / 32768 */
+    int sample_rate;                 /* 0 if unknown */
+    const char *const *classes;      /* the name of each id, for a field of class ids */
+    size_t class_count;
+} collate_field;
+
+typedef struct collate_summary {
+    int64_t records, shards, bytes;
+    int format_version;
+} collate_summary;
+
+/* Calls on a dataset may overlap, and it keeps working after fork. */
+typedef struct collate_dataset collate_dataset;
+
+COLLATE_CHECKED collate_status collate_dataset_open(const char *path,
+                                                    const collate_options *options,
+                                                    collate_dataset **dataset,
+                                                    collate_error *error);
+COLLATE_API const collate_summary *collate_dataset_summary(const collate_dataset *dataset);
+/* Walks the fields; NULL past the last. */
+COLLATE_API const collate_field *collate_dataset_field(const collate_dataset *dataset,
+                                                       size_t position);
+/* Reads one record, unpadded, in the types that a batch would have. The caller frees it. */
+COLLATE_CHECKED collate_status collate_dataset_read(collate_dataset *dataset, int64_t index,
+                                                    collate_record **record, collate_error *error);
+/* Only for records from collate_dataset_read. They may outlive their dataset. */
+COLLATE_API void collate_record_free(collate_record *record);
+
+typedef void (*collate_damage_fn)(void *context, const char *message);
+/* Checks every byte of every file. Tells `report` (or NULL) of each damaged file and record, and
+ * returns COLLATE_ERROR_DATA if there was one. */
+COLLATE_CHECKED collate_status collate_dataset_verify(collate_dataset *dataset,
+                                                      collate_damage_fn report, void *context,
+                                                      collate_error *error);
+COLLATE_API void collate_dataset_close(collate_dataset *dataset);
+
+/* ---- The writer --------------------------------------------------------------------------- */
+
+typedef struct collate_writer collate_writer;
+
+/* Creates `folder` if need be. One that is not empty needs the option `overwrite`, and its
+ * dataset stays as it is until collate_writer_finish. */
+COLLATE_CHECKED collate_status collate_writer_open(const char *folder,
+                                                   const collate_options *options,
+                                                   collate_writer **writer, collate_error *error);
+/* The first record settles the fields. After COLLATE_ERROR_RECORD the writer goes on without
+ * the record; after any other failure it can only be closed. */
+COLLATE_CHECKED collate_status collate_writer_add(collate_writer *writer,
+                                                  const collate_record *record,
+                                                  collate_error *error);
+/* Gives a field the names of its class ids. A field of text becomes int64 ids: positions in `names`
+ * or, if that is NULL, in the sorted list of its distinct values. Call it after the last record. */
+COLLATE_CHECKED collate_status collate_writer_set_classes(collate_writer *writer, const char *field,
+                                                          const char *const *names, size_t count,
+                                                          collate_error *error);
+/* Makes the dataset durable and puts it in place. */
+COLLATE_CHECKED collate_status collate_writer_finish(collate_writer *writer, collate_error *error);
+/* Removes whatever an unfinished writer has written. */
+COLLATE_API void collate_writer_close(collate_writer *writer);
+
+#ifdef __cplusplus
+}
+#endif
+#endif
