@@ -10,7 +10,12 @@ target_include_directories(collate_support SYSTEM PRIVATE ${XXHASH_INCLUDE_DIR})
 target_link_libraries(collate_support PUBLIC Threads::Threads m)
 
 add_library(collate_objects OBJECT
-  base/log.c base/names.c base/option_parse.c base/options.c)
+  base/log.c base/names.c base/option_parse.c base/options.c
+  dataset/column.c dataset/container.c dataset/dataset.c dataset/draft.c dataset/draft_classes.c
+  dataset/format.c dataset/hdf5_access.c dataset/index_read.c dataset/index_write.c
+  dataset/reader.c dataset/record.c dataset/schema.c dataset/selection.c dataset/shard_files.c
+  dataset/staging.c dataset/verify.c dataset/writer.c)
+target_include_directories(collate_objects SYSTEM PRIVATE ${XXHASH_INCLUDE_DIR})
 target_link_libraries(collate_objects PUBLIC collate_support HDF5::HDF5 PkgConfig::JANSSON
                                              ${CMAKE_DL_LIBS})
 

@@ -1,0 +1,57 @@
+/* An open dataset: its fields, and where each record's values are. Nothing in it changes after
+ * open except the table of open shards, so any thread may read it. */
+#pragma once
+
+#include "dataset/format.h"
+#include "dataset/schema.h"
+#include "dataset/selection.h"
+
+/* Pointers into the mapped index, all checked at open. */
+typedef struct {
+    const int64_t *offsets; /* [records + 1]: in rows for an array, in bytes for text */
+    const char *values;     /* NULL for an array that lies in the shards */
+    const uint64_t *checksums;
+    const int64_t *checksum_offsets;
+    const int64_t *shard_positions;
+    const uint8_t *shard_dtypes;
+} field_index;
+
+struct collate_dataset {
+    char *path;
+    int folder_fd;
+    collate_summary summary;
+    bool verify, use_mmap;
+
+    size_t field_count;
+    collate_field *fields;
+    collate_field key_field; /* the lengths of the keys */
+    field_choice *choices;
+    int audio; /* the audio field's position, or -1 */
+
+    file_map index;
+    struct json_t *description; /* owns the names of fields and classes */
+    field_index keys, *field_indexes;
+    const int64_t *shard_offsets; /* [shards + 1], in records */
+    const uint64_t *shard_checksums;
+    struct shard_file *shard_files;
+};
+
+/* One record's value of one field. */
+typedef struct {
+    int64_t length; /* rows of an array, bytes of text without its zero, 1 for a number */
+    collate_dtype dtype;
+    const char *memory; /* the value, or NULL if it has to be fetched from: */
+    int64_t shard, position;
+    const uint64_t *checksums;
+    int64_t record; /* these two are for messages */
+    size_t field;
+} extent;
+
+extent dataset_locate(const collate_dataset *dataset, size_t field, int64_t record);
+const char *dataset_key(const collate_dataset *dataset, int64_t record);
+/* The first of the records that are longest in an array field. */
+int64_t dataset_longest(const collate_dataset *dataset, size_t field);
+
+/* Maps and checks the index, and fills in all that comes from it. */
+collate_status index_read(collate_dataset *dataset, collate_error *error);
+void index_close(collate_dataset *dataset);

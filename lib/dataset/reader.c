@@ -1,0 +1,91 @@
+#include "dataset/reader.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/checksum.h"
+
+void reader_start(reader *self, const collate_dataset *dataset) {
+    *self = (reader){.dataset = dataset, .verify = dataset && dataset->verify, .shard = -1};
+}
+
+static void drop_shard(reader *reader) {
+    if (reader->shard >= 0 && !reader->handle.is_kept)
+        close(reader->handle.fd);
+    reader->shard = -1;
+}
+
+void reader_stop(reader *reader) {
+    drop_shard(reader);
+    free(reader->scratch);
+    reader->scratch = NULL;
+}
+
+static collate_status read_piece(reader *reader, int64_t shard, int64_t position, int64_t bytes,
+                                 char *into, const char **data, collate_error *error) {
+    if (reader->shard != shard) {
+        drop_shard(reader);
+        TRY(shard_files_get(reader->dataset, shard, &reader->handle, error));
+        reader->shard = shard;
+    }
+    if (reader->handle.map) {
+        if (position > reader->handle.map_bytes - bytes)
+            return FAIL(error, COLLATE_ERROR_DATA, "the file is cut off");
+        *data = reader->handle.map + position;
+        if (into)
+            *data = memcpy(into, *data, (size_t)bytes);
+        return COLLATE_OK;
+    }
+    if (!into && !reader->scratch)
+        reader->scratch = aligned_alloc(4096, READER_PIECE_BYTES);
+    if (!into)
+        into = reader->scratch;
+    *data = into;
+    return into ? file_read_at(reader->handle.fd, into, bytes, position, error)
+                : FAIL_MEMORY(error);
+}
+
+static collate_status verify_piece(const uint64_t *checksums, const char *data, int64_t bytes,
+                                   collate_error *error) {
+    for (int64_t at = 0; at < bytes; at += FORMAT_BLOCK_BYTES)
+        if (checksum(data + at, (size_t)size_min(FORMAT_BLOCK_BYTES, bytes - at)) != *checksums++)
+            return FAIL(error, COLLATE_ERROR_DATA, "checksum mismatch");
+    return COLLATE_OK;
+}
+
+collate_status reader_fetch(reader *reader, const extent *extent, int64_t offset, int64_t bytes,
+                            char *into, const char **data, collate_error *error) {
+    if (extent->memory) {
+        *data = extent->memory + offset;
+        if (into)
+            *data = memcpy(into, *data, (size_t)bytes);
+        return COLLATE_OK;
+    }
+    collate_status status =
+        read_piece(reader, extent->shard, extent->position + offset, bytes, into, data, error);
+    if (status == COLLATE_OK && reader->verify)
+        status = verify_piece(extent->checksums + offset / FORMAT_BLOCK_BYTES, *data, bytes, error);
+    if (status != COLLATE_OK) {
+        const collate_dataset *dataset = reader->dataset;
+        error_prefix(error, "%s/%s: record \"%s\", field \"%s\"", dataset->path,
+                     format_shard_name(extent->shard).text, dataset_key(dataset, extent->record),
+                     dataset->fields[extent->field].name);
+    }
+    return status;
+}
+
+collate_status reader_copy(reader *reader, const extent *extent, int64_t bytes, char *into,
+                           collate_error *error) {
+    for (int64_t at = 0; at < bytes; at += READER_PIECE_BYTES) {
+        const char *data;
+        TRY(reader_fetch(reader, extent, at, size_min(READER_PIECE_BYTES, bytes - at), into + at,
+                         &data, error));
+    }
+    return COLLATE_OK;
+}
+
+void reader_advise(const collate_dataset *dataset, collate_error *error) {
+    if (error && (error->status == COLLATE_ERROR_DATA || error->status == COLLATE_ERROR_NOT_FOUND))
+        error_append(error, ". Run `collate-inspect verify %s` to list the damage.", dataset->path);
+}

@@ -1,0 +1,28 @@
+/* Fetching and verifying stored values, a piece at a time. One reader serves one thread. */
+#pragma once
+
+#include "dataset/shard_files.h"
+
+/* A piece is still in the L2 cache when it is verified and converted. */
+#define READER_PIECE_BYTES (2 * FORMAT_BLOCK_BYTES)
+
+typedef struct {
+    const collate_dataset *dataset; /* NULL if every extent is in memory */
+    bool verify;
+    char *scratch;
+    shard_handle handle; /* of `shard`, the last one used, or -1 */
+    int64_t shard;
+} reader;
+
+void reader_start(reader *reader, const collate_dataset *dataset);
+void reader_stop(reader *reader);
+
+/* Points `*data` at `bytes` of an extent, valid until the next call. `offset` is a multiple of
+ * READER_PIECE_BYTES, and `bytes` is that or the rest of the value. With `into`, they go there. */
+collate_status reader_fetch(reader *reader, const extent *extent, int64_t offset, int64_t bytes,
+                            char *into, const char **data, collate_error *error);
+/* Fetches a whole value, of `bytes` as it is stored. */
+collate_status reader_copy(reader *reader, const extent *extent, int64_t bytes, char *into,
+                           collate_error *error);
+/* Adds to a reader's message what the user can do about it. */
+void reader_advise(const collate_dataset *dataset, collate_error *error);

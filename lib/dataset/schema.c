@@ -1,0 +1,203 @@
+#include "dataset/schema.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/text.h"
+
+enum { MOST_CHANNELS = 8 }; /* anything wider is taken for features */
+
+#define REFUSE(error, ...) FAIL(error, COLLATE_ERROR_RECORD, __VA_ARGS__)
+
+collate_status fields_find(const collate_field *fields, size_t count, const char *option,
+                           const char *name, int *position, collate_error *error) {
+    text_nearest nearest = {.word = name};
+    for (size_t i = 0; i < count; i++) {
+        *position = (int)i;
+        if (strcmp(fields[i].name, name) == 0)
+            return COLLATE_OK;
+        text_nearest_offer(&nearest, fields[i].name);
+    }
+    error_set(error, COLLATE_ERROR_ARGUMENT, "option %s: there is no field \"%s\".", option, name);
+    if (nearest.best)
+        error_append(error, " Did you mean \"%s\"?", nearest.best);
+    return COLLATE_ERROR_ARGUMENT;
+}
+
+static bool holds_samples(const collate_field *field, int64_t most_channels) {
+    return dtype_holds_samples(field->dtype) &&
+           (field->ndim == 1 || (field->ndim == 2 && field->shape[1] <= most_channels));
+}
+
+collate_status fields_mark_audio(collate_field *fields, size_t count, const char *audio_field,
+                                 int *audio, collate_error *error) {
+    static const char *const usual[] = {"audio", "audio.array", "array"};
+    *audio = -1;
+    if (audio_field) {
+        TRY(fields_find(fields, count, "audio_field", audio_field, audio, error));
+        if (!holds_samples(&fields[*audio], INT64_MAX))
+            return FAIL(error, COLLATE_ERROR_ARGUMENT,
+                        "option audio_field: \"%s\" is not an array of int16 or float samples, "
+                        "[N] or [N, channels]",
+                        audio_field);
+    }
+    for (size_t name = 0; name < COUNT_OF(usual) && *audio < 0; name++)
+        for (size_t i = 0; i < count; i++)
+            if (strcmp(fields[i].name, usual[name]) == 0 &&
+                holds_samples(&fields[i], MOST_CHANNELS))
+                *audio = (int)i;
+    if (*audio >= 0)
+        fields[*audio].is_audio = true;
+    return COLLATE_OK;
+}
+
+static collate_status check_name(const char *name, collate_error *error) {
+    if (!*name || !text_is_utf8(name) || strchr(name, '/') || strcmp(name, ".") == 0)
+        return REFUSE(error, "a field's name must be UTF-8 without \"/\", and not empty or \".\"");
+    if (strcmp(name, "record_key") == 0 || strcmp(name, "record_index") == 0 ||
+        strcmp(name, "record_valid") == 0)
+        return REFUSE(error, "every batch has a tensor of this name; rename the field");
+    return COLLATE_OK;
+}
+
+static collate_status check_value(const collate_value *value, collate_error *error) {
+    if (!collate_dtype_name(value->dtype))
+        return REFUSE(error, "unknown element type %d", (int)value->dtype);
+    int most_dims = value->dtype == COLLATE_TEXT ? 0 : COLLATE_MAX_DIMS - 1;
+    if (value->ndim < 0 || value->ndim > most_dims)
+        return REFUSE(error, "%s can have 0 to %d dimensions, not %d",
+                      collate_dtype_name(value->dtype), most_dims, value->ndim);
+    if (size_mul(value_elements(value), 8) == SIZE_HUGE ||
+        size_mul(size_product(value->shape + 1, value->ndim - 1), 8) == SIZE_HUGE)
+        return REFUSE(error, "its shape is negative or too large");
+    if (!value->data && value_elements(value) > 0)
+        return REFUSE(error, "its data is NULL");
+    if (value->dtype == COLLATE_TEXT && !text_is_utf8(value->data))
+        return REFUSE(error, "the text is not UTF-8");
+    if (value->sample_rate < 0)
+        return REFUSE(error, "its sample rate is negative");
+    return COLLATE_OK;
+}
+
+static const char *kind_of(collate_dtype dtype, int ndim) {
+    return dtype == COLLATE_TEXT ? "text" : ndim == 0 ? "a number" : "an array";
+}
+
+static void append_shape(collate_error *error, const int64_t *shape, int ndim) {
+    error_append(error, "[T");
+    for (int i = 1; i < ndim; i++)
+        error_append(error, ", %" PRId64, shape[i]);
+    error_append(error, "]");
+}
+
+/* An empty array has no say in type or shape: NumPy makes an empty list float64 [0]. */
+static collate_status check_match(const collate_field *field, const collate_value *value,
+                                  collate_error *error) {
+    const char *kind = kind_of(value->dtype, value->ndim);
+    const char *earlier = kind_of(field->dtype, field->ndim);
+    if (strcmp(kind, earlier) != 0)
+        return REFUSE(error, "it is %s here, but %s in earlier records", kind, earlier);
+    if (value->ndim == 0 || value->shape[0] == 0)
+        return COLLATE_OK;
+    if (field->is_audio && !dtype_holds_samples(value->dtype))
+        return REFUSE(error, "audio must be int16 or float, not %s",
+                      collate_dtype_name(value->dtype));
+    if (field->total_length == 0 ||
+        (value->ndim == field->ndim &&
+         memcmp(value->shape + 1, field->shape + 1, (size_t)(field->ndim - 1) * 8) == 0))
+        return COLLATE_OK;
+    error_set(error, COLLATE_ERROR_RECORD, "its shape is ");
+    append_shape(error, value->shape, value->ndim);
+    error_append(error, " here, but ");
+    append_shape(error, field->shape, field->ndim);
+    error_append(error, " in earlier records; only the first axis may vary");
+    return COLLATE_ERROR_RECORD;
+}
+
+static void take_type(collate_field *field, const collate_value *value) {
+    field->dtype = value->dtype;
+    field->ndim = value->ndim;
+    for (int i = 1; i < COLLATE_MAX_DIMS; i++)
+        field->shape[i] = i < value->ndim ? value->shape[i] : 0;
+}
+
+static collate_status settle(schema *schema, const collate_record *record, const char *audio_field,
+                             collate_error *error) {
+    schema_free(schema);
+    schema->fields = calloc(record->value_count + 1, sizeof *schema->fields);
+    if (!schema->fields)
+        return FAIL_MEMORY(error);
+    for (size_t i = 0; i < record->value_count; i++) {
+        int64_t position;
+        TRY(string_set_add(&schema->names, record->values[i].name, &position, error));
+        take_type(&schema->fields[position], &record->values[i]);
+    }
+    schema->count = (size_t)schema->names.count;
+    for (size_t i = 0; i < schema->count; i++)
+        schema->fields[i].name = string_set_at(&schema->names, (int64_t)i);
+    return fields_mark_audio(schema->fields, schema->count, audio_field, &schema->audio, error);
+}
+
+static collate_status place(const schema *schema, const collate_value *value,
+                            const collate_value **ordered, collate_error *error) {
+    int64_t position = string_set_find(&schema->names, value->name);
+    if (position < 0)
+        return REFUSE(error, "earlier records do not have it");
+    if (ordered[position])
+        return REFUSE(error, "it is given twice");
+    ordered[position] = value;
+    if (schema->records == 0)
+        TRY(check_name(value->name, error));
+    return check_match(&schema->fields[position], value, error);
+}
+
+static collate_status in_field(const char *name, collate_status status, collate_error *error) {
+    if (status != COLLATE_OK)
+        error_prefix(error, "field \"%s\"", name);
+    return status;
+}
+
+collate_status schema_check(schema *schema, const collate_record *record, const char *audio_field,
+                            buffer *ordered, collate_error *error) {
+    if (record->key && !text_is_utf8(record->key))
+        return REFUSE(error, "the key is not UTF-8");
+    for (size_t i = 0; i < record->value_count; i++) {
+        if (!record->values || !record->values[i].name)
+            return REFUSE(error, "value %zu has no name", i);
+        TRY(in_field(record->values[i].name, check_value(&record->values[i], error), error));
+    }
+    if (schema->records == 0)
+        TRY(settle(schema, record, audio_field, error));
+
+    size_t bytes = schema->count * sizeof(void *);
+    TRY(buffer_reserve(ordered, (int64_t)bytes, error));
+    const collate_value **values = memset(ordered->data, 0, bytes);
+    for (size_t i = 0; i < record->value_count; i++)
+        TRY(in_field(record->values[i].name, place(schema, &record->values[i], values, error),
+                     error));
+    for (size_t i = 0; i < schema->count; i++)
+        if (!values[i])
+            return REFUSE(error, "field \"%s\" is missing, but earlier records have it",
+                          schema->fields[i].name);
+    return COLLATE_OK;
+}
+
+void schema_note(collate_field *field, const collate_value *value) {
+    int64_t length = value->dtype == COLLATE_TEXT ? (int64_t)strlen(value->data)
+                     : value->ndim == 0           ? 1
+                                                  : value->shape[0];
+    if (length == 0)
+        return;
+    if (field->total_length == 0)
+        take_type(field, value);
+    field->dtype = dtype_promote(field->dtype, value->dtype);
+    field->shape[0] = size_max(field->shape[0], length);
+    field->total_length = size_add(field->total_length, length);
+}
+
+void schema_free(schema *self) {
+    free(self->fields);
+    string_set_free(&self->names);
+    *self = (schema){0};
+}

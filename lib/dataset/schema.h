@@ -1,0 +1,39 @@
+/* The fields that a run of records has in common. All zeros is a schema with no record yet. */
+#pragma once
+
+#include "base/dtype.h"
+#include "base/size.h"
+#include "base/string_set.h"
+
+typedef struct {
+    collate_field *fields;
+    size_t count;
+    int audio; /* the audio field's position, or -1 */
+    int64_t records;
+    string_set names;
+} schema;
+
+/* Checks a record against the earlier ones, or lets it settle the fields if it is the first.
+ * `ordered` becomes its values as `const collate_value *`, in the order of the fields.
+ * `audio_field` is the option of that name. A refusal is COLLATE_ERROR_RECORD. */
+collate_status schema_check(schema *schema, const collate_record *record, const char *audio_field,
+                            buffer *ordered, collate_error *error);
+/* Counts one value of a checked record in; after the last, the caller counts `records` up. */
+void schema_note(collate_field *field, const collate_value *value);
+void schema_free(schema *schema);
+
+/* Marks the audio field, by the option or else by its name, and gives its position or -1. */
+collate_status fields_mark_audio(collate_field *fields, size_t count, const char *audio_field,
+                                 int *audio, collate_error *error);
+/* A field's position, or an error that names `option` and suggests the nearest field. */
+collate_status fields_find(const collate_field *fields, size_t count, const char *option,
+                           const char *name, int *position, collate_error *error);
+
+/* Elements in one step of an array's first axis; 1 for a number. */
+static inline int64_t field_width(const collate_field *field) {
+    return size_product(field->shape + 1, field->ndim - 1);
+}
+
+static inline int64_t value_elements(const collate_value *value) {
+    return size_product(value->shape, value->ndim);
+}

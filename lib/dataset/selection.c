@@ -1,0 +1,48 @@
+#include "dataset/selection.h"
+
+#include <string.h>
+
+#include "dataset/schema.h"
+
+static collate_status select_name(const collate_field *fields, size_t count, const char *name,
+                                  field_choice *choices, collate_error *error) {
+    bool found = strcmp(name, "record_key") == 0 || strcmp(name, "record_index") == 0 ||
+                 strcmp(name, "record_valid") == 0;
+    size_t length = strlen(name);
+    for (size_t i = 0; i < count; i++) {
+        const char *field = fields[i].name;
+        if (strncmp(field, name, length) == 0 && (field[length] == '\0' || field[length] == '.'))
+            choices[i].wanted = found = true;
+    }
+    int unused;
+    return found ? COLLATE_OK : fields_find(fields, count, "fields", name, &unused, error);
+}
+
+static collate_status set_dtype(const collate_field *field, collate_dtype dtype,
+                                field_choice *choice, collate_error *error) {
+    if (field->dtype == COLLATE_TEXT)
+        return FAIL(error, COLLATE_ERROR_ARGUMENT, "option dtype: field \"%s\" is text",
+                    field->name);
+    if (field->is_audio && !dtype_holds_samples(dtype))
+        return FAIL(error, COLLATE_ERROR_ARGUMENT,
+                    "option dtype: field \"%s\" is audio, which can be int16 or a float, not %s",
+                    field->name, collate_dtype_name(dtype));
+    choice->dtype = dtype;
+    return COLLATE_OK;
+}
+
+collate_status selection_make(const collate_field *fields, size_t count, const settings *settings,
+                              field_choice *choices, collate_error *error) {
+    for (size_t i = 0; i < count; i++)
+        choices[i] = (field_choice){!settings->fields.given,
+                                    fields[i].is_audio ? COLLATE_FLOAT32 : fields[i].dtype};
+    for (size_t i = 0; i < settings->fields.count; i++)
+        TRY(select_name(fields, count, settings->fields.items[i].field, choices, error));
+    for (size_t i = 0; i < settings->dtype.count; i++) {
+        const setting_item *item = &settings->dtype.items[i];
+        int at;
+        TRY(fields_find(fields, count, "dtype", item->field, &at, error));
+        TRY(set_dtype(&fields[at], (collate_dtype)item->integer, &choices[at], error));
+    }
+    return COLLATE_OK;
+}

@@ -1,0 +1,13 @@
+/* Which fields are delivered, and in what type: the options `fields` and `dtype`. */
+#pragma once
+
+#include "base/settings.h"
+
+typedef struct {
+    bool wanted;
+    collate_dtype dtype;
+} field_choice;
+
+/* Fills one choice per field. */
+collate_status selection_make(const collate_field *fields, size_t count, const settings *settings,
+                              field_choice *choices, collate_error *error);

@@ -1,0 +1,92 @@
+/* collate_dataset_verify. The index was checked at open, so this is about the shards. */
+#include <inttypes.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
+#include "dataset/reader.h"
+
+typedef struct {
+    reader reader;
+    char *piece;
+    collate_damage_fn report;
+    void *context;
+} verifier;
+
+/* By reads rather than a map: a failing disk must give a message, not SIGBUS. */
+static collate_status check_file(verifier *verifier, int fd, collate_error *error) {
+    format_header header;
+    TRY(format_read_header(fd, FORMAT_SHARD_MAGIC, &header, error));
+    XXH3_state_t state;
+    XXH3_64bits_reset(&state);
+    for (int64_t at = FORMAT_HEADER_BYTES; at < header.bytes; at += READER_PIECE_BYTES) {
+        int64_t bytes = size_min(READER_PIECE_BYTES, header.bytes - at);
+        TRY(file_read_at(fd, verifier->piece, bytes, at, error));
+        XXH3_64bits_update(&state, verifier->piece, (size_t)bytes);
+    }
+    if (XXH3_64bits_digest(&state) != header.checksum)
+        return FAIL(error, COLLATE_ERROR_DATA, "checksum mismatch");
+    return COLLATE_OK;
+}
+
+static collate_status check_value(verifier *verifier, size_t field, int64_t record,
+                                  collate_error *error) {
+    const collate_dataset *dataset = verifier->reader.dataset;
+    extent extent = dataset_locate(dataset, field, record);
+    int64_t bytes = extent.length * field_width(&dataset->fields[field]) * dtype_size(extent.dtype);
+    for (int64_t at = 0; at < bytes && !extent.memory; at += READER_PIECE_BYTES) {
+        const char *data;
+        TRY(reader_fetch(&verifier->reader, &extent, at, size_min(READER_PIECE_BYTES, bytes - at),
+                         NULL, &data, error));
+    }
+    return COLLATE_OK;
+}
+
+static void report_records(verifier *verifier, int64_t shard) {
+    const collate_dataset *dataset = verifier->reader.dataset;
+    collate_error damage;
+    for (int64_t i = dataset->shard_offsets[shard]; i < dataset->shard_offsets[shard + 1]; i++)
+        for (size_t field = 0; field < dataset->field_count; field++)
+            if (check_value(verifier, field, i, &damage) != COLLATE_OK)
+                verifier->report(verifier->context, damage.message);
+}
+
+static bool shard_is_whole(verifier *verifier, int64_t shard) {
+    const collate_dataset *dataset = verifier->reader.dataset;
+    collate_error damage;
+    int fd;
+    bool opened = shard_open(dataset, shard, &fd, &damage) == COLLATE_OK;
+    bool whole = opened && check_file(verifier, fd, &damage) == COLLATE_OK;
+    if (opened)
+        close(fd);
+    if (!whole && verifier->report) {
+        error_prefix(&damage, "%s/%s", dataset->path, format_shard_name(shard).text);
+        verifier->report(verifier->context, damage.message);
+        if (opened)
+            report_records(verifier, shard);
+    }
+    return whole;
+}
+
+collate_status collate_dataset_verify(collate_dataset *dataset, collate_damage_fn report,
+                                      void *context, collate_error *error) {
+    REQUIRE(error, dataset);
+    verifier verifier = {.piece = malloc(READER_PIECE_BYTES), .report = report, .context = context};
+    if (!verifier.piece)
+        return FAIL_MEMORY(error);
+    reader_start(&verifier.reader, dataset);
+    verifier.reader.verify = true;
+    int64_t damaged = 0;
+    for (int64_t shard = 0; shard < dataset->summary.shards; shard++)
+        damaged += !shard_is_whole(&verifier, shard);
+    reader_stop(&verifier.reader);
+    free(verifier.piece);
+    if (damaged)
+        return FAIL(error, COLLATE_ERROR_DATA,
+                    "%s: %" PRId64 " of %" PRId64 " shards are damaged or missing. Restore them "
+                    "from a copy, or convert the data again.",
+                    dataset->path, damaged, dataset->summary.shards);
+    return COLLATE_OK;
+}

@@ -1,0 +1,191 @@
+/* collate_writer: decides whether a record goes in, and when a shard is full. */
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/convert.h"
+#include "base/settings.h"
+#include "base/text.h"
+#include "dataset/draft.h"
+#include "dataset/format.h"
+#include "dataset/staging.h"
+
+struct collate_writer {
+    collate_options *options;
+    const settings *settings;
+    staging staging;
+    draft draft;
+    buffer values;       /* the current record's, in the order of the fields */
+    buffer narrowed;     /* its audio as int16 */
+    int64_t rate_record; /* the first record that stated a sample rate */
+    enum { ADDING, NAMING, ENDED } stage;
+};
+
+collate_status collate_writer_open(const char *folder, const collate_options *options,
+                                   collate_writer **out, collate_error *error) {
+    REQUIRE(error, out);
+    *out = NULL;
+    REQUIRE(error, folder);
+    collate_writer *writer = calloc(1, sizeof *writer);
+    if (!writer)
+        return FAIL_MEMORY(error);
+    collate_status status =
+        staging_open(&writer->staging, folder, settings_of(options)->overwrite, error);
+    if (status == COLLATE_OK)
+        status = options_copy(options, &writer->options, error);
+    if (status != COLLATE_OK) {
+        collate_writer_close(writer);
+        return status;
+    }
+    writer->settings = settings_of(writer->options);
+    *out = writer;
+    return COLLATE_OK;
+}
+
+void collate_writer_close(collate_writer *writer) {
+    if (!writer)
+        return;
+    staging_close(&writer->staging);
+    draft_free(&writer->draft);
+    buffer_free(&writer->values);
+    buffer_free(&writer->narrowed);
+    collate_options_destroy(writer->options);
+    free(writer);
+}
+
+/* The rate that a record states, or 0. */
+static int rate_of(const schema *schema, const collate_value *const *values) {
+    if (values[schema->audio]->sample_rate > 0)
+        return values[schema->audio]->sample_rate;
+    for (size_t i = 0; i < schema->count; i++) {
+        const collate_value *value = values[i];
+        const char *name = text_last_part(value->name);
+        if (value->ndim > 0 || value->dtype == COLLATE_TEXT ||
+            (strcmp(name, "sample_rate") != 0 && strcmp(name, "sampling_rate") != 0))
+            continue;
+        double rate = element_as_double(element_load(value->data, value->dtype, 0), value->dtype);
+        if (rate >= 1 && rate <= INT32_MAX)
+            return (int)lround(rate);
+    }
+    return 0;
+}
+
+static collate_status take_rate(collate_writer *writer, const collate_value *const *values,
+                                collate_error *error) {
+    schema *schema = &writer->draft.schema;
+    int *known = &schema->fields[schema->audio].sample_rate;
+    int rate = rate_of(schema, values);
+    int64_t option = writer->settings->sample_rate;
+    if (option != UNSET && rate && rate != option)
+        return FAIL(error, COLLATE_ERROR_RECORD,
+                    "its audio is at %d Hz, but the option sample_rate is %" PRId64, rate, option);
+    if (*known && rate && rate != *known)
+        return FAIL(error, COLLATE_ERROR_RECORD,
+                    "its audio is at %d Hz, but that of record \"%s\" is at %d Hz. Resample to one "
+                    "rate (--sample-rate)",
+                    rate, string_set_at(&writer->draft.keys, writer->rate_record), *known);
+    if (!*known) {
+        *known = option != UNSET ? (int)option : rate;
+        writer->rate_record = schema->records;
+    }
+    return COLLATE_OK;
+}
+
+static collate_status narrow_audio(collate_writer *writer, collate_value *audio,
+                                   collate_error *error) {
+    int64_t count = value_elements(audio);
+    if (audio->dtype == COLLATE_INT16)
+        return COLLATE_OK;
+    TRY(buffer_reserve(&writer->narrowed, 2 * count, error));
+    int16_t *samples = BUFFER_ITEMS(writer->narrowed, int16_t);
+    if (count == 0 || convert_losslessly_to_int16(samples, audio->data, audio->dtype, count)) {
+        audio->dtype = COLLATE_INT16;
+        audio->data = samples;
+    }
+    return COLLATE_OK;
+}
+
+static collate_status write_shard(collate_writer *writer, collate_error *error) {
+    shard_name name = format_shard_name(writer->draft.shard_count);
+    return draft_write_shard(&writer->draft, staging_path(&writer->staging, name.text).text, error);
+}
+
+static collate_status add(collate_writer *writer, const collate_record *record, const char *key,
+                          collate_error *error) {
+    draft *draft = &writer->draft;
+    if (draft->schema.records == INT32_MAX)
+        return FAIL(error, COLLATE_ERROR_STATE, "a dataset holds at most %d records", INT32_MAX);
+    if (string_set_find(&draft->keys, key) >= 0)
+        return FAIL(error, COLLATE_ERROR_RECORD, "an earlier record has the same key");
+    TRY(schema_check(&draft->schema, record, writer->settings->audio_field, &writer->values,
+                     error));
+
+    const collate_value **values = BUFFER_ITEMS(writer->values, const collate_value *);
+    collate_value audio;
+    if (draft->schema.audio >= 0) {
+        TRY(take_rate(writer, values, error));
+        audio = *values[draft->schema.audio];
+        TRY(narrow_audio(writer, &audio, error));
+        values[draft->schema.audio] = &audio;
+    }
+    if (draft->shard_bytes >= writer->settings->shard_bytes)
+        TRY(write_shard(writer, error));
+    return draft_add(draft, key, values, error);
+}
+
+static collate_status check_usable(const collate_writer *writer, collate_error *error) {
+    if (writer->stage == ENDED)
+        return FAIL(error, COLLATE_ERROR_STATE, "the writer has finished or failed; close it");
+    return COLLATE_OK;
+}
+
+collate_status collate_writer_add(collate_writer *writer, const collate_record *record,
+                                  collate_error *error) {
+    REQUIRE(error, writer);
+    REQUIRE(error, record);
+    TRY(check_usable(writer, error));
+    if (writer->stage == NAMING)
+        return FAIL(error, COLLATE_ERROR_STATE, "records must come before the classes");
+    char position[24];
+    snprintf(position, sizeof position, "%" PRId64, writer->draft.schema.records);
+    const char *key = record->key ? record->key : position;
+    collate_status status = add(writer, record, key, error);
+    if (status == COLLATE_ERROR_RECORD)
+        error_prefix(error, "record \"%s\"", key);
+    else if (status != COLLATE_OK)
+        writer->stage = ENDED;
+    return status;
+}
+
+static collate_status check_records(const collate_writer *writer, collate_error *error) {
+    TRY(check_usable(writer, error));
+    if (writer->draft.schema.records == 0)
+        return FAIL(error, COLLATE_ERROR_DATA, "the dataset would be empty: there are no records");
+    return COLLATE_OK;
+}
+
+collate_status collate_writer_set_classes(collate_writer *writer, const char *field,
+                                          const char *const *names, size_t count,
+                                          collate_error *error) {
+    REQUIRE(error, writer);
+    REQUIRE(error, field);
+    TRY(check_records(writer, error));
+    const schema *schema = &writer->draft.schema;
+    int position;
+    TRY(fields_find(schema->fields, schema->count, "classes", field, &position, error));
+    writer->stage = NAMING;
+    return draft_set_classes(&writer->draft, position, names, count, error);
+}
+
+collate_status collate_writer_finish(collate_writer *writer, collate_error *error) {
+    REQUIRE(error, writer);
+    TRY(check_records(writer, error));
+    writer->stage = ENDED;
+    TRY(write_shard(writer, error));
+    TRY(draft_write_index(&writer->draft, staging_path(&writer->staging, FORMAT_INDEX_NAME).text,
+                          error));
+    TRY(staging_commit(&writer->staging, writer->draft.shard_count, error));
+    staging_close(&writer->staging);
+    return COLLATE_OK;
+}
