@@ -1,0 +1,8 @@
+/* Turning an item into the record that is written. Safe on any thread. */
+#pragma once
+
+#include "convert/item.h"
+
+/* Leaves the record, or the failure, in `job`. */
+void job_run(job *job, conversion *conversion, const item *item);
+void job_clear(job *job);

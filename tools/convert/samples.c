@@ -1,0 +1,105 @@
+#include "convert/samples.h"
+
+#include <inttypes.h>
+#include <soxr.h>
+#include <string.h>
+
+#include "base/convert.h"
+#include "base/size.h"
+
+enum { MOST_RATE_RATIO = 1000 };
+
+static collate_status to_float32(job *work, collate_value *value, collate_error *error) {
+    if (value->dtype == COLLATE_FLOAT32 && (uintptr_t)value->data % sizeof(float) == 0)
+        return COLLATE_OK;
+    int64_t count = size_product(value->shape, value->ndim);
+    void *floats;
+    TRY(arena_reserve(&work->arena, size_mul(count, sizeof(float)), &floats, error));
+    convert_elements(floats, COLLATE_FLOAT32, value->data, value->dtype, count, true);
+    value->data = floats;
+    value->dtype = COLLATE_FLOAT32;
+    return COLLATE_OK;
+}
+
+static collate_status average(job *work, collate_value *value, collate_error *error) {
+    note(work->conversion, "audio with several channels is averaged to one. --channel=N takes one "
+                           "of them, and --channel=keep all");
+    TRY(to_float32(work, value, error));
+    int64_t frames = value->shape[0], channels = value->shape[1];
+    void *memory;
+    TRY(arena_reserve(&work->arena, size_mul(frames, sizeof(float)), &memory, error));
+    const float *from = value->data;
+    float *into = memory;
+    for (int64_t i = 0; i < frames; i++) {
+        float sum = 0;
+        for (int64_t c = 0; c < channels; c++)
+            sum += *from++;
+        into[i] = sum / (float)channels;
+    }
+    value->data = into;
+    return COLLATE_OK;
+}
+
+static collate_status take_channel(job *work, collate_value *value, int channel,
+                                   collate_error *error) {
+    int64_t size = dtype_size(value->dtype);
+    void *taken;
+    TRY(arena_reserve(&work->arena, size_mul(value->shape[0], size), &taken, error));
+    for (int64_t i = 0; i < value->shape[0]; i++)
+        memcpy((char *)taken + i * size,
+               (const char *)value->data + (i * value->shape[1] + channel) * size, (size_t)size);
+    value->data = taken;
+    return COLLATE_OK;
+}
+
+static collate_status adjust_channels(job *work, collate_value *value, collate_error *error) {
+    int wanted = work->conversion->request.channel;
+    int64_t channels = value->ndim == 2 ? value->shape[1] : 1;
+    if (wanted >= channels || channels == 0)
+        return FAIL(error, COLLATE_ERROR_DATA,
+                    "the audio has no channel %d: there are %" PRId64 ", counted from 0",
+                    wanted < 0 ? 0 : wanted, channels);
+    if (wanted == CHANNELS_KEEP && channels > MOST_CHANNELS)
+        return FAIL(error, COLLATE_ERROR_DATA,
+                    "the audio has %" PRId64 " channels, and at most %d can be kept", channels,
+                    MOST_CHANNELS);
+    if (channels > 1 && wanted == CHANNELS_KEEP)
+        return COLLATE_OK;
+    if (channels > 1)
+        TRY(wanted >= 0 ? take_channel(work, value, wanted, error) : average(work, value, error));
+    value->ndim = 1;
+    return COLLATE_OK;
+}
+
+static collate_status resample(job *work, collate_value *value, int rate, collate_error *error) {
+    double ratio = (double)rate / value->sample_rate;
+    if (ratio > MOST_RATE_RATIO || ratio < 1.0 / MOST_RATE_RATIO)
+        return FAIL(error, COLLATE_ERROR_DATA,
+                    "cannot resample from %d Hz to %d Hz: the limit is a factor of %d",
+                    value->sample_rate, rate, MOST_RATE_RATIO);
+    TRY(to_float32(work, value, error));
+    int64_t channels = value->ndim == 2 ? value->shape[1] : 1;
+    int64_t room = (int64_t)((double)value->shape[0] * ratio) + 2;
+    void *resampled;
+    TRY(arena_reserve(&work->arena, size_mul(room * channels, sizeof(float)), &resampled, error));
+    size_t made = 0;
+    soxr_error_t failure = NULL;
+    if (value->shape[0] > 0)
+        failure = soxr_oneshot(value->sample_rate, rate, (unsigned)channels, value->data,
+                               (size_t)value->shape[0], NULL, resampled, (size_t)room, &made, NULL,
+                               (soxr_quality_spec_t[]){soxr_quality_spec(SOXR_HQ, 0)}, NULL);
+    if (failure)
+        return FAIL(error, COLLATE_ERROR_DATA, "cannot resample: %s", failure);
+    value->data = resampled;
+    value->shape[0] = (int64_t)made;
+    value->sample_rate = rate;
+    return COLLATE_OK;
+}
+
+collate_status samples_adjust(job *work, collate_value *value, collate_error *error) {
+    TRY(adjust_channels(work, value, error));
+    int rate = work->conversion->request.sample_rate;
+    if (rate > 0 && value->sample_rate > 0 && value->sample_rate != rate)
+        return resample(work, value, rate, error);
+    return COLLATE_OK;
+}
