@@ -14,13 +14,17 @@ add_library(collate_objects OBJECT
   dataset/column.c dataset/container.c dataset/dataset.c dataset/draft.c dataset/draft_classes.c
   dataset/format.c dataset/hdf5_access.c dataset/index_read.c dataset/index_write.c
   dataset/reader.c dataset/record.c dataset/schema.c dataset/selection.c dataset/shard_files.c
-  dataset/staging.c dataset/verify.c dataset/writer.c)
+  dataset/staging.c dataset/verify.c dataset/writer.c
+  backend/backend.c cpu/cpu.c cpu/kernels.c cpu/memory.c cpu/rows.c dist/launcher.c
+  loader/assembly.c loader/batch.c loader/collator.c loader/lay_out.c loader/loader.c
+  loader/pool.c loader/ring.c loader/spec.c plan/recipe.c plan/sampler.c)
 target_include_directories(collate_objects SYSTEM PRIVATE ${XXHASH_INCLUDE_DIR})
 target_link_libraries(collate_objects PUBLIC collate_support HDF5::HDF5 PkgConfig::JANSSON
                                              ${CMAKE_DL_LIBS})
 
 if(COLLATE_X86)
   target_sources(collate_support PRIVATE base/checksum_avx2.c)
+  target_sources(collate_objects PRIVATE cpu/avx2.c)
   set_source_files_properties(base/checksum_avx2.c cpu/avx2.c
                               PROPERTIES COMPILE_OPTIONS "${COLLATE_AVX2_FLAGS}")
 endif()

@@ -1,4 +1,8 @@
-add_library(collate_tools_common STATIC common/command.c)
+add_library(collate_tools_common STATIC common/command.c common/json.c)
 target_include_directories(collate_tools_common PUBLIC .)
 target_link_libraries(collate_tools_common PUBLIC collate collate_support PkgConfig::JANSSON)
 add_subdirectory(convert)
+
+add_executable(collate-inspect inspect/main.c inspect/dump.c inspect/info.c inspect/verify.c)
+target_link_libraries(collate-inspect PRIVATE collate_tools_common)
+install(TARGETS collate-inspect)

@@ -95,11 +95,23 @@ static bool text_to_bytes(const char *text, int64_t *bytes) {
     return true;
 }
 
+/* An option that takes any int64 is a seed, and torch.initial_seed() uses all 64 bits. */
+static bool text_to_bits(const char *text, int64_t *bits) {
+    if (text_to_integer(text, bits))
+        return true;
+    errno = 0;
+    *bits = (int64_t)strtoull(text, NULL, 10);
+    return *text && !text[strspn(text, "0123456789")] && errno == 0;
+}
+
 static collate_status parse_integer(const option *option, const char *text, int64_t *value,
                                     collate_error *error) {
     int64_t number;
     bool is_size = option->kind == KIND_BYTES;
-    if (!(is_size ? text_to_bytes : text_to_integer)(text, &number))
+    bool parsed = is_size                       ? text_to_bytes(text, &number)
+                  : option->lowest == INT64_MIN ? text_to_bits(text, &number)
+                                                : text_to_integer(text, &number);
+    if (!parsed)
         return refuse(option, text, is_size ? "a size such as 512M or 4G" : "an integer", error);
     if (number < option->lowest || number > option->highest)
         return FAIL(error, COLLATE_ERROR_ARGUMENT, "option %s must be at %s %" PRId64 ", not %s",

@@ -183,10 +183,14 @@ collate_status schema_check(schema *schema, const collate_record *record, const 
     return COLLATE_OK;
 }
 
+int64_t value_length(const collate_value *value) {
+    if (value->dtype == COLLATE_TEXT)
+        return (int64_t)strlen(value->data);
+    return value->ndim == 0 ? 1 : value->shape[0];
+}
+
 void schema_note(collate_field *field, const collate_value *value) {
-    int64_t length = value->dtype == COLLATE_TEXT ? (int64_t)strlen(value->data)
-                     : value->ndim == 0           ? 1
-                                                  : value->shape[0];
+    int64_t length = value_length(value);
     if (length == 0)
         return;
     if (field->total_length == 0)

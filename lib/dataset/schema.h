@@ -29,6 +29,9 @@ collate_status fields_mark_audio(collate_field *fields, size_t count, const char
 collate_status fields_find(const collate_field *fields, size_t count, const char *option,
                            const char *name, int *position, collate_error *error);
 
+/* Rows of an array, bytes of text without its zero, 1 for a number. */
+int64_t value_length(const collate_value *value);
+
 /* Elements in one step of an array's first axis; 1 for a number. */
 static inline int64_t field_width(const collate_field *field) {
     return size_product(field->shape + 1, field->ndim - 1);

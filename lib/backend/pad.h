@@ -1,0 +1,29 @@
+/* The description of one tensor to build from rows. It is all that a kernel is told. */
+#pragma once
+
+#include "collate.h"
+
+#define PAD_ROW_ALIGNMENT 16 /* of a row in a stage; kernels may read on to the next multiple */
+
+typedef enum { LAYOUT_PADDED, LAYOUT_TIME_MAJOR, LAYOUT_PACKED } pad_layout;
+
+typedef struct {
+    int64_t source; /* where its stored bytes lie in the stage */
+    int64_t begin;  /* its first element in the output; not used for time-major */
+    int64_t count;  /* elements */
+    int64_t dtype;  /* as stored, which can differ between rows */
+} pad_row;
+
+typedef struct {
+    void *out;       /* on a 64-byte boundary */
+    int64_t total;   /* elements in `out` */
+    int64_t span;    /* elements that one row has with its padding; not used for packed */
+    int64_t width;   /* elements in one time step */
+    int64_t rows_at; /* where the pad_row table lies in the stage */
+    int64_t row_count;
+    uint64_t pad_bits; /* one element of padding, repeated to fill the word */
+    collate_dtype dtype;
+    pad_layout layout;
+    bool audio;   /* see element_convert */
+    bool is_mask; /* every element of a row is true, and there is no source */
+} pad_op;

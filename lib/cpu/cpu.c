@@ -1,0 +1,99 @@
+/* The CPU back end's table. Jobs run on the thread that submits them, so fences are empty. */
+#include <stdlib.h>
+
+#include "backend/backend.h"
+#include "base/error.h"
+#include "cpu/memory.h"
+#include "cpu/rows.h"
+
+struct backend_context {
+    cpu_kernels kernels;
+};
+
+struct backend_stage {
+    char *memory;
+    int64_t bytes;
+};
+
+static collate_status cpu_open(int device, backend_context **context, collate_error *error) {
+    (void)device;
+    *context = malloc(sizeof **context);
+    if (!*context)
+        return FAIL_MEMORY(error);
+    cpu_kernels_choose(&(*context)->kernels);
+    return COLLATE_OK;
+}
+
+static void cpu_close(backend_context *context) {
+    free(context);
+}
+
+static collate_status buffer_create(backend_context *context, int64_t bytes, void **memory,
+                                    backend_fence **fence, collate_error *error) {
+    (void)context;
+    *fence = NULL;
+    *memory = cpu_memory_create(bytes);
+    return *memory ? COLLATE_OK : FAIL_MEMORY(error);
+}
+
+static void buffer_destroy(backend_context *context, void *memory, int64_t bytes,
+                           backend_fence *fence) {
+    (void)context, (void)fence;
+    cpu_memory_destroy(memory, bytes);
+}
+
+static collate_status stage_create(backend_context *context, int64_t bytes, backend_stage **stage,
+                                   char **host, collate_error *error) {
+    (void)context;
+    *host = cpu_memory_create(bytes);
+    *stage = *host ? malloc(sizeof **stage) : NULL;
+    if (!*stage) {
+        cpu_memory_destroy(*host, bytes);
+        return FAIL_MEMORY(error);
+    }
+    **stage = (backend_stage){*host, bytes};
+    return COLLATE_OK;
+}
+
+static void stage_destroy(backend_context *context, backend_stage *stage) {
+    (void)context;
+    cpu_memory_destroy(stage->memory, stage->bytes);
+    free(stage);
+}
+
+static collate_status submit(backend_context *context, backend_stage *stage, const backend_job *job,
+                             collate_error *error) {
+    (void)error;
+    for (size_t i = 0; i < job->op_count; i++)
+        cpu_run(&context->kernels, &job->ops[i], stage->memory);
+    context->kernels.fence();
+    return COLLATE_OK;
+}
+
+static void write_run(backend_context *context, const pad_op *op, int64_t at, const void *source,
+                      collate_dtype from, int64_t count) {
+    cpu_write(&context->kernels, op, at, source, from, count);
+}
+
+static void pad_run(backend_context *context, const pad_op *op, int64_t at, int64_t count) {
+    cpu_pad(&context->kernels, op, at, count);
+}
+
+static void flush(backend_context *context) {
+    context->kernels.fence();
+}
+
+const backend_table *cpu_backend(void) {
+    static const backend_table table = {.interface = BACKEND_INTERFACE,
+                                        .open = cpu_open,
+                                        .close = cpu_close,
+                                        .buffer_create = buffer_create,
+                                        .buffer_destroy = buffer_destroy,
+                                        .stage_create = stage_create,
+                                        .stage_destroy = stage_destroy,
+                                        .submit = submit,
+                                        .write = write_run,
+                                        .pad = pad_run,
+                                        .flush = flush};
+    return &table;
+}

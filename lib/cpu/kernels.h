@@ -1,0 +1,20 @@
+/* The CPU's inner loops: plain C, with entries that vector versions overwrite. */
+#pragma once
+
+#include "base/dtype.h"
+
+/* With `stream`, the stores may bypass the cache, and `fence` must follow them.
+ * `into` is aligned to its element type; `source` need not be. */
+typedef void (*cpu_convert_fn)(char *into, const char *source, int64_t count, bool audio,
+                               bool stream);
+
+typedef struct {
+    cpu_convert_fn convert[NUMERIC_DTYPES][NUMERIC_DTYPES]; /* [from][to]; NULL is plain C */
+    void (*copy)(char *into, const char *source, int64_t bytes, bool stream);
+    /* `bits` is one element repeated, and `into` starts an element. */
+    void (*fill)(char *into, uint64_t bits, int64_t bytes, bool stream);
+    void (*fence)(void);
+} cpu_kernels;
+
+void cpu_kernels_choose(cpu_kernels *kernels);
+void cpu_kernels_add_avx2(cpu_kernels *kernels);

@@ -1,0 +1,8 @@
+/* Host memory for batches: on a 64-byte boundary, and on huge pages when it is large. */
+#pragma once
+
+#include <stdint.h>
+
+/* NULL on failure. */
+void *cpu_memory_create(int64_t bytes);
+void cpu_memory_destroy(void *memory, int64_t bytes);

@@ -1,0 +1,58 @@
+/* Turning a recipe into a batch. The steps, in order:
+ *
+ *   assembly_begin    waits until the stage is free
+ *   (the caller fills in `recipe`, `keys` and `extents`)
+ *   assembly_lay_out  sets the shapes, and builds the numbers and the text
+ *   assembly_fill     fetches one row's arrays; different rows may be filled at the same time
+ *   assembly_submit   hands the stage to the back end
+ */
+#pragma once
+
+#include "dataset/reader.h"
+#include "loader/batch.h"
+#include "plan/recipe.h"
+
+typedef struct {
+    int64_t stored_bytes, output_bytes, padding_bytes, audio_samples;
+} assembly_totals;
+
+typedef struct {
+    const backend *backend;
+    const batch_spec *spec;
+    collate_batch *batch; /* the caller's */
+
+    recipe recipe;
+    const char **keys; /* for each row */
+    extent *extents;   /* [row][field]; only those of wanted fields are read */
+
+    backend_stage *stage;
+    char *stage_memory;
+    int64_t stage_capacity, stage_used;
+    pad_op *ops;     /* for each tensor; only those of arrays and masks are set */
+    pad_op *job_ops; /* those that go through the stage */
+    backend_fence **job_fences;
+    size_t job_count;
+    buffer lists; /* holds keys, extents, ops, job_ops and job_fences */
+    assembly_totals totals;
+} assembly;
+
+/* Makes room for batches of `spec`, which it borrows. All zeros is an assembly with no room. */
+collate_status assembly_reserve(assembly *assembly, const backend *backend, const batch_spec *spec,
+                                collate_error *error);
+void assembly_free(assembly *assembly);
+
+collate_status assembly_begin(assembly *assembly, collate_error *error);
+void assembly_lay_out(assembly *assembly);
+collate_status assembly_fill(const assembly *assembly, int64_t row, reader *reader,
+                             collate_error *error);
+/* A thread calls this after the last row that it fills. */
+void assembly_flush(const assembly *assembly);
+collate_status assembly_submit(assembly *assembly, collate_error *error);
+
+static inline extent *assembly_extent(const assembly *assembly, int64_t row, size_t field) {
+    return &assembly->extents[(size_t)row * assembly->spec->field_count + field];
+}
+
+static inline pad_row *assembly_rows(const assembly *assembly, const pad_op *op) {
+    return (pad_row *)(assembly->stage_memory + op->rows_at);
+}

@@ -1,0 +1,166 @@
+#include "loader/batch.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "base/dtype.h"
+#include "base/size.h"
+
+static int64_t head_bytes(const batch_spec *spec) {
+    size_t structs = sizeof(collate_batch) + spec->tensor_count * sizeof(batch_tensor);
+    return size_round_up((int64_t)structs + spec->name_bytes, 64);
+}
+
+static int64_t home_bytes(const batch_spec *spec) {
+    return size_add(head_bytes(spec), size_add(spec->number_bytes, spec->text_bytes));
+}
+
+int64_t batch_bytes(const batch_spec *spec) {
+    int64_t bytes = size_add(home_bytes(spec), spec->on_host ? 0 : spec->number_bytes);
+    for (size_t i = 0; i < spec->tensor_count; i++)
+        if (role_has_op(spec->tensors[i].role))
+            bytes = size_add(bytes, spec->tensors[i].bytes);
+    return bytes;
+}
+
+static collate_status take(pool *pool, int64_t bytes, bool loosely, bool for_host, block **block,
+                           collate_error *error) {
+    int64_t size = loosely ? 1 : bytes;
+    while (size < bytes)
+        size = size_mul(size, 2);
+    return pool_take(pool, size, for_host, block, error);
+}
+
+static collate_status add_tensor(collate_batch *batch, const tensor_spec *spec, const char *name,
+                                 bool loosely, collate_error *error) {
+    pool *pool = batch->home->pool;
+    batch_tensor *entry = &batch->tensors[batch->count];
+    collate_tensor *tensor = &entry->tensor;
+    *entry =
+        (batch_tensor){{.name = name, .dtype = spec->dtype, .device = pool_backend(pool)->device},
+                       batch->home,
+                       NULL};
+    if (role_has_op(spec->role)) {
+        TRY(take(pool, spec->bytes, loosely, false, &entry->values, error));
+        tensor->data = entry->values->memory;
+        tensor->host = tensor->device == COLLATE_CPU ? tensor->data : NULL;
+    } else if (role_is_text(spec->role)) {
+        tensor->host = tensor->data = batch->text + spec->at;
+        tensor->device = COLLATE_CPU;
+    } else {
+        tensor->host = tensor->data = batch->numbers + spec->at;
+        entry->values = batch->device_numbers;
+        if (entry->values) {
+            entry->values->references++;
+            tensor->data = (char *)entry->values->memory + spec->at;
+        }
+    }
+    batch->count++;
+    return COLLATE_OK;
+}
+
+static collate_status add_tensors(collate_batch *batch, const batch_spec *spec, bool loosely,
+                                  collate_error *error) {
+    if (!spec->on_host)
+        TRY(take(batch->home->pool, spec->number_bytes, loosely, false, &batch->device_numbers,
+                 error));
+    char *name = (char *)&batch->tensors[spec->tensor_count];
+    for (size_t i = 0; i < spec->tensor_count; i++) {
+        size_t bytes = strlen(spec->tensors[i].name) + 1;
+        TRY(add_tensor(batch, &spec->tensors[i], memcpy(name, spec->tensors[i].name, bytes),
+                       loosely, error));
+        name += bytes;
+    }
+    return COLLATE_OK;
+}
+
+collate_status batch_create(pool *pool, const batch_spec *spec, bool loosely, collate_batch **out,
+                            collate_error *error) {
+    block *home;
+    TRY(take(pool, home_bytes(spec), loosely, true, &home, error));
+    collate_batch *batch = home->memory;
+    char *numbers = (char *)batch + head_bytes(spec);
+    *batch =
+        (collate_batch){.home = home, .numbers = numbers, .text = numbers + spec->number_bytes};
+    collate_status status = add_tensors(batch, spec, loosely, error);
+    if (status == COLLATE_OK)
+        *out = batch;
+    else
+        collate_batch_release(batch);
+    return status;
+}
+
+collate_status batch_use_stream(collate_batch *batch, collate_stream stream, collate_error *error) {
+    for (size_t i = 0; i < batch->count; i++)
+        if (batch->tensors[i].values != batch->device_numbers)
+            TRY(block_use_stream(batch->tensors[i].values, stream, error));
+    return block_use_stream(batch->device_numbers, stream, error);
+}
+
+void collate_batch_release(collate_batch *batch) {
+    if (!batch)
+        return;
+    for (size_t i = 0; i < batch->count; i++)
+        block_release(batch->tensors[i].values);
+    block_release(batch->device_numbers);
+    block_release(batch->home);
+}
+
+const collate_tensor *collate_batch_at(const collate_batch *batch, size_t position) {
+    return batch && position < batch->count ? &batch->tensors[position].tensor : NULL;
+}
+
+const collate_tensor *collate_batch_get(const collate_batch *batch, const char *name) {
+    for (size_t i = 0; batch && name && i < batch->count; i++)
+        if (strcmp(batch->tensors[i].tensor.name, name) == 0)
+            return &batch->tensors[i].tensor;
+    return NULL;
+}
+
+void collate_tensor_retain(const collate_tensor *tensor) {
+    const batch_tensor *entry = (const batch_tensor *)tensor;
+    if (entry && entry->values)
+        entry->values->references++;
+    if (entry)
+        entry->home->references++;
+}
+
+void collate_tensor_release(const collate_tensor *tensor) {
+    const batch_tensor *entry = (const batch_tensor *)tensor;
+    if (!entry)
+        return;
+    block_release(entry->values);
+    block_release(entry->home);
+}
+
+collate_status collate_tensor_use_stream(const collate_tensor *tensor, collate_stream stream,
+                                         collate_error *error) {
+    REQUIRE(error, tensor);
+    return block_use_stream(((const batch_tensor *)tensor)->values, stream, error);
+}
+
+collate_status collate_tensor_read(const collate_tensor *tensor, int64_t first, int64_t count,
+                                   void *into, collate_error *error) {
+    REQUIRE(error, tensor);
+    int64_t total = size_product(tensor->shape, tensor->ndim);
+    if (tensor->dtype == COLLATE_TEXT)
+        return FAIL(error, COLLATE_ERROR_ARGUMENT, "\"%s\" is text; read its `host` member",
+                    tensor->name);
+    if (size_add(first, count) > total)
+        return FAIL(error, COLLATE_ERROR_ARGUMENT,
+                    "cannot read %" PRId64 " elements from %" PRId64 " on: \"%s\" has %" PRId64,
+                    count, first, tensor->name, total);
+    if (count == 0)
+        return COLLATE_OK;
+    REQUIRE(error, into);
+    int64_t size = dtype_size(tensor->dtype);
+    const char *source = (const char *)tensor->data + first * size;
+    if (tensor->device == COLLATE_CPU) {
+        memcpy(into, source, (size_t)(count * size));
+        return COLLATE_OK;
+    }
+    const block *values = ((const batch_tensor *)tensor)->values;
+    const backend *backend = pool_backend(values->pool);
+    TRY(pool_check_process(values->pool, error));
+    return backend->table->read(backend->context, values->fence, into, source, count * size, error);
+}

@@ -1,0 +1,262 @@
+#include "loader/ring.h"
+
+#include <math.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <time.h>
+
+typedef struct {
+    assembly assembly;
+    _Atomic int64_t next_row;
+    bool open; /* laid out, and may have rows that nobody has claimed */
+    bool done;
+    int workers;
+    collate_error error; /* its status is the slot's outcome */
+} slot;
+
+struct ring {
+    ring_config config;
+    slot *slots;
+    pthread_t *threads;
+    int thread_count;
+
+    pthread_mutex_t lock; /* guards what follows, and each slot's open, done, workers and error */
+    pthread_cond_t work, progress;
+    int64_t head, laid_out, tail; /* count slots from the start; head <= laid_out <= tail */
+    int busy;                     /* workers that are outside the lock */
+    bool laying_out, stopping;
+    atomic_bool paused;
+};
+
+static slot *slot_at(const ring *ring, int64_t position) {
+    return &ring->slots[position % ring->config.slots];
+}
+
+static void leave_lock(ring *ring, const char *task) {
+    ring->busy++;
+    pthread_mutex_unlock(&ring->lock);
+    backend_range_push(ring->config.backend, task);
+}
+
+static void enter_lock(ring *ring) {
+    backend_range_pop(ring->config.backend);
+    pthread_mutex_lock(&ring->lock);
+    if (--ring->busy == 0 && ring->paused)
+        pthread_cond_signal(&ring->progress);
+}
+
+static void finish(ring *ring, slot *slot) {
+    slot->done = true;
+    if (slot == slot_at(ring, ring->head))
+        pthread_cond_signal(&ring->progress);
+}
+
+/* This and fill_rows are entered and left with the lock held. */
+static void lay_out_next(ring *ring) {
+    slot *slot = slot_at(ring, ring->laid_out);
+    ring->laying_out = true;
+    leave_lock(ring, "collate: plan");
+    ring->config.plan(ring->config.plan_context, &slot->assembly);
+    collate_status status = assembly_begin(&slot->assembly, &slot->error);
+    if (status == COLLATE_OK)
+        assembly_lay_out(&slot->assembly);
+    slot->error.status = status;
+    slot->next_row = 0;
+    enter_lock(ring);
+
+    ring->laying_out = false;
+    ring->laid_out++;
+    slot->open = status == COLLATE_OK;
+    if (status != COLLATE_OK)
+        finish(ring, slot);
+    if (slot->assembly.recipe.count > 1)
+        pthread_cond_broadcast(&ring->work);
+    else
+        pthread_cond_signal(&ring->work);
+}
+
+static void fill_rows(ring *ring, slot *slot, reader *reader) {
+    assembly *assembly = &slot->assembly;
+    collate_error error;
+    collate_status status = COLLATE_OK;
+    slot->workers++;
+    leave_lock(ring, "collate: read");
+    while (status == COLLATE_OK && !atomic_load_explicit(&ring->paused, memory_order_relaxed)) {
+        int64_t row = atomic_fetch_add_explicit(&slot->next_row, 1, memory_order_relaxed);
+        if (row >= assembly->recipe.count)
+            break;
+        status = assembly_fill(assembly, row, reader, &error);
+    }
+    assembly_flush(assembly);
+    enter_lock(ring);
+
+    slot->open = false;
+    if (status != COLLATE_OK && slot->error.status == COLLATE_OK) {
+        slot->error = error;
+        reader_advise(ring->config.dataset, &slot->error);
+    }
+    if (--slot->workers > 0 || ring->paused)
+        return;
+    if (slot->error.status == COLLATE_OK) {
+        leave_lock(ring, "collate: submit");
+        slot->error.status = assembly_submit(assembly, &slot->error);
+        enter_lock(ring);
+    }
+    finish(ring, slot);
+}
+
+static slot *oldest_open(const ring *ring) {
+    for (int64_t i = ring->head; i < ring->laid_out; i++)
+        if (slot_at(ring, i)->open)
+            return slot_at(ring, i);
+    return NULL;
+}
+
+static void *work(void *argument) {
+    ring *ring = argument;
+    reader reader;
+    reader_start(&reader, ring->config.dataset);
+    pthread_setname_np(pthread_self(), "collate");
+    pthread_mutex_lock(&ring->lock);
+    while (!ring->stopping) {
+        slot *open = ring->paused ? NULL : oldest_open(ring);
+        bool can_lay_out = !ring->paused && !ring->laying_out && ring->laid_out < ring->tail;
+        /* Laying out is serial and can wait for the device, so it goes first only while there is
+         * another worker to get on with the rows. */
+        if (can_lay_out && (!open || ring->config.workers > 1))
+            lay_out_next(ring);
+        else if (open)
+            fill_rows(ring, open, &reader);
+        else
+            pthread_cond_wait(&ring->work, &ring->lock);
+    }
+    pthread_mutex_unlock(&ring->lock);
+    reader_stop(&reader);
+    return NULL;
+}
+
+/* Workers block signals, so that the program's handlers run on its own threads. */
+static collate_status start_workers(ring *ring, collate_error *error) {
+    sigset_t blocked, before;
+    sigfillset(&blocked);
+    sigdelset(&blocked, SIGSEGV);
+    sigdelset(&blocked, SIGBUS);
+    sigdelset(&blocked, SIGPROF);
+    pthread_sigmask(SIG_BLOCK, &blocked, &before);
+    int code = 0;
+    while (code == 0 && ring->thread_count < ring->config.workers) {
+        code = pthread_create(&ring->threads[ring->thread_count], NULL, work, ring);
+        ring->thread_count += code == 0;
+    }
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    errno = code;
+    return code ? FAIL_ERRNO(error, "cannot start %d workers", ring->config.workers) : COLLATE_OK;
+}
+
+collate_status ring_create(const ring_config *config, ring **out, collate_error *error) {
+    ring *self = *out = malloc(sizeof *self);
+    if (!self)
+        return FAIL_MEMORY(error);
+    *self = (ring){.config = *config,
+                   .slots = calloc((size_t)config->slots, sizeof *self->slots),
+                   .threads = calloc((size_t)config->workers, sizeof *self->threads),
+                   .lock = PTHREAD_MUTEX_INITIALIZER,
+                   .work = PTHREAD_COND_INITIALIZER};
+    pthread_condattr_t monotonic;
+    pthread_condattr_init(&monotonic);
+    pthread_condattr_setclock(&monotonic, CLOCK_MONOTONIC);
+    pthread_cond_init(&self->progress, &monotonic);
+    pthread_condattr_destroy(&monotonic);
+    if (!self->slots || !self->threads)
+        return FAIL_MEMORY(error);
+    for (int i = 0; i < config->slots; i++)
+        TRY(assembly_reserve(&self->slots[i].assembly, config->backend, config->spec, error));
+    return start_workers(self, error);
+}
+
+void ring_destroy(ring *ring) {
+    if (!ring)
+        return;
+    pthread_mutex_lock(&ring->lock);
+    ring->paused = ring->stopping = true;
+    pthread_cond_broadcast(&ring->work);
+    pthread_mutex_unlock(&ring->lock);
+    for (int i = 0; i < ring->thread_count; i++)
+        pthread_join(ring->threads[i], NULL);
+    for (int i = 0; ring->slots && i < ring->config.slots; i++) {
+        assembly_free(&ring->slots[i].assembly);
+        collate_batch_release(ring->slots[i].assembly.batch);
+    }
+    pthread_cond_destroy(&ring->work);
+    pthread_cond_destroy(&ring->progress);
+    pthread_mutex_destroy(&ring->lock);
+    free(ring->threads);
+    free(ring->slots);
+    free(ring);
+}
+
+int ring_queued(const ring *ring) {
+    return (int)(ring->tail - ring->head);
+}
+
+void ring_push(ring *ring, collate_batch *batch) {
+    pthread_mutex_lock(&ring->lock);
+    slot *slot = slot_at(ring, ring->tail++);
+    slot->assembly.batch = batch;
+    slot->done = false;
+    pthread_mutex_unlock(&ring->lock);
+    pthread_cond_signal(&ring->work);
+}
+
+static struct timespec deadline_in(double seconds) {
+    struct timespec time;
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    int64_t nanoseconds = time.tv_nsec + (int64_t)(fmin(seconds, 1e9) * 1e9);
+    return (struct timespec){time.tv_sec + nanoseconds / 1000000000, nanoseconds % 1000000000};
+}
+
+collate_status ring_wait(ring *ring, double seconds, collate_error *error) {
+    const slot *slot = slot_at(ring, ring->head);
+    struct timespec deadline = deadline_in(fmax(seconds, 0));
+    int code = 0;
+    pthread_mutex_lock(&ring->lock);
+    while (!slot->done && code == 0)
+        code = seconds < 0 ? pthread_cond_wait(&ring->progress, &ring->lock)
+                           : pthread_cond_timedwait(&ring->progress, &ring->lock, &deadline);
+    bool done = slot->done;
+    pthread_mutex_unlock(&ring->lock);
+    if (!done)
+        return COLLATE_TIMEOUT;
+    if (slot->error.status != COLLATE_OK && error)
+        *error = slot->error;
+    return slot->error.status;
+}
+
+const assembly *ring_front(const ring *ring) {
+    return &slot_at(ring, ring->head)->assembly;
+}
+
+void ring_pop(ring *ring) {
+    pthread_mutex_lock(&ring->lock);
+    slot_at(ring, ring->head++)->assembly.batch = NULL;
+    pthread_mutex_unlock(&ring->lock);
+}
+
+void ring_pause(ring *ring) {
+    pthread_mutex_lock(&ring->lock);
+    ring->paused = true;
+    while (ring->busy > 0)
+        pthread_cond_wait(&ring->progress, &ring->lock);
+    for (int i = 0; i < ring->config.slots; i++)
+        ring->slots[i].open = ring->slots[i].done = false;
+    ring->laid_out = ring->head;
+    pthread_mutex_unlock(&ring->lock);
+}
+
+void ring_resume(ring *ring) {
+    pthread_mutex_lock(&ring->lock);
+    ring->paused = false;
+    pthread_mutex_unlock(&ring->lock);
+    pthread_cond_signal(&ring->work);
+}

@@ -1,0 +1,20 @@
+/* The rows of one batch. */
+#pragma once
+
+#include "base/error.h"
+
+typedef struct {
+    int64_t record;
+    int64_t length; /* in the length field; only for sorting */
+    bool valid;     /* false on a row that only fills up a step */
+} recipe_row;
+
+typedef struct {
+    recipe_row *rows; /* with as much room again behind them, for sorting */
+    int64_t count, capacity;
+} recipe;
+
+collate_status recipe_reserve(recipe *recipe, int64_t rows, collate_error *error);
+void recipe_free(recipe *recipe);
+/* Longest first, and stable. Unlike qsort, it allocates nothing. */
+void recipe_sort(recipe *recipe);

@@ -1,0 +1,100 @@
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "common/json.h"
+#include "inspect/inspect.h"
+
+enum { CLASSES_SHOWN = 12 };
+
+static double seconds_of(const collate_field *field, double length) {
+    return field->sample_rate > 0 ? length / field->sample_rate : 0;
+}
+
+static json_t *describe_field(const collate_field *field) {
+    json_t *shape = json_array(), *classes = json_array();
+    int failed = 0;
+    for (int i = 0; i < field->ndim; i++)
+        failed |= json_array_append_new(shape, i ? json_integer(field->shape[i]) : json_null());
+    for (size_t i = 0; i < field->class_count; i++)
+        failed |= json_array_append_new(classes, json_lenient_string(field->classes[i]));
+    json_t *entry = json_pack(
+        "{ss so sI sI sb si sf so}", "dtype", collate_dtype_name(field->dtype), "shape", shape,
+        "longest", (json_int_t)field->shape[0], "total_length", (json_int_t)field->total_length,
+        "audio", field->is_audio, "sample_rate", field->sample_rate, "seconds",
+        seconds_of(field, (double)field->total_length), "classes", classes);
+    if (!failed)
+        return entry;
+    json_decref(entry);
+    return NULL;
+}
+
+static collate_status print_json(const collate_dataset *dataset, collate_error *error) {
+    const collate_summary *summary = collate_dataset_summary(dataset);
+    json_t *fields = json_object();
+    const collate_field *field;
+    for (size_t i = 0; (field = collate_dataset_field(dataset, i)); i++) {
+        if (json_object_set_new(fields, field->name, describe_field(field)) != 0) {
+            json_decref(fields);
+            return FAIL_MEMORY(error);
+        }
+    }
+    TRY(json_print(json_pack("{si sI sI sI so}", "format_version", summary->format_version,
+                             "records", (json_int_t)summary->records, "shards",
+                             (json_int_t)summary->shards, "bytes", (json_int_t)summary->bytes,
+                             "fields", fields),
+                   JSON_INDENT(2), error));
+    putchar('\n');
+    return COLLATE_OK;
+}
+
+static void print_field(const collate_field *field, int name_width, int64_t records) {
+    printf("  %-*s  %s", name_width, field->name, collate_dtype_name(field->dtype));
+    double mean = (double)field->total_length / (double)records;
+    if (field->ndim > 0) {
+        printf(" [T");
+        for (int i = 1; i < field->ndim; i++)
+            printf(", %" PRId64, field->shape[i]);
+        printf("], T %.1f on average and %" PRId64 " at most", mean, field->shape[0]);
+    }
+    if (field->is_audio && field->sample_rate > 0)
+        printf("; %s of audio at %d Hz",
+               spell_seconds(seconds_of(field, (double)field->total_length)).text,
+               field->sample_rate);
+    else if (field->is_audio)
+        printf("; audio at an unknown rate");
+    if (field->class_count > 0)
+        printf("; %zu classes:", field->class_count);
+    for (size_t i = 0; i < field->class_count && i < CLASSES_SHOWN; i++)
+        printf("%s %s", i ? "," : "", field->classes[i]);
+    puts(field->class_count > CLASSES_SHOWN ? ", ..." : "");
+}
+
+static void print_text(const collate_dataset *dataset, const char *path) {
+    const collate_summary *summary = collate_dataset_summary(dataset);
+    printf("%s: %" PRId64 " records, %s", path, summary->records,
+           spell_bytes((double)summary->bytes).text);
+    if (summary->format_version > 0)
+        printf(" in %" PRId64 " shard%s, format version %d", summary->shards,
+               summary->shards == 1 ? "" : "s", summary->format_version);
+    putchar('\n');
+    const collate_field *field;
+    size_t name_width = 0;
+    for (size_t i = 0; (field = collate_dataset_field(dataset, i)); i++)
+        if (strlen(field->name) > name_width)
+            name_width = strlen(field->name);
+    for (size_t i = 0; (field = collate_dataset_field(dataset, i)); i++)
+        print_field(field, (int)name_width, summary->records);
+}
+
+collate_status inspect_info(const inspection *inspection, collate_error *error) {
+    collate_dataset *dataset;
+    TRY(collate_dataset_open(inspection->path, inspection->options, &dataset, error));
+    collate_status status = COLLATE_OK;
+    if (inspection->json)
+        status = print_json(dataset, error);
+    else
+        print_text(dataset, inspection->path);
+    collate_dataset_close(dataset);
+    return status;
+}
