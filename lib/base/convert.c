@@ -50,6 +50,15 @@ bool element_fits(uint64_t bits, collate_dtype from, collate_dtype to) {
            element_as_integer(converted, to) == element_as_integer(bits, from);
 }
 
+bool convert_would_wrap(const void *source, collate_dtype from, collate_dtype to, int64_t count) {
+    if (from == to || to == COLLATE_BOOL || dtype_is_float(to) || dtype_is_float(from))
+        return false;
+    for (int64_t i = 0; i < count; i++)
+        if (!element_fits(element_load(source, from, i), from, to))
+            return true;
+    return false;
+}
+
 /* Branch-free, so that it vectorises. Adding 1.5 * 2^23 leaves the rounded value in the low bits.
  */
 SHARED_INLINE bool narrow_run(int16_t *restrict into, const char *restrict source,

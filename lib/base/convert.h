@@ -18,6 +18,9 @@ static inline uint64_t element_load(const void *values, collate_dtype dtype, int
 /* Whether integer or bool type `to` holds the element's value exactly. */
 bool element_fits(uint64_t bits, collate_dtype from, collate_dtype to);
 
+/* Whether a conversion between integer types would change any of the values. */
+bool convert_would_wrap(const void *source, collate_dtype from, collate_dtype to, int64_t count);
+
 /* Writes float samples as int16 if that gives every bit back; else `into` holds junk. */
 bool convert_losslessly_to_int16(int16_t *into, const void *source, collate_dtype from,
                                  int64_t count);

@@ -77,16 +77,14 @@ static collate_status check_range(const collate_dataset *dataset, size_t positio
                                   collate_error *error) {
     const collate_field *info = &dataset->fields[position];
     collate_dtype to = dataset->choices[position].dtype;
-    if (!dataset->field_indexes[position].values || info->dtype == to || to == COLLATE_BOOL ||
-        dtype_is_float(to) || dtype_is_float(info->dtype))
+    if (!dataset->field_indexes[position].values || info->dtype == to)
         return COLLATE_OK;
     for (int64_t record = 0; record < dataset->summary.records; record++) {
         extent value = dataset_locate(dataset, position, record);
-        for (int64_t i = 0, count = value.length * field_width(info); i < count; i++)
-            if (!element_fits(element_load(value.memory, value.dtype, i), value.dtype, to))
-                return FAIL(error, COLLATE_ERROR_ARGUMENT,
-                            "option dtype: field \"%s\" of record \"%s\" does not fit into %s",
-                            info->name, dataset_key(dataset, record), collate_dtype_name(to));
+        if (convert_would_wrap(value.memory, value.dtype, to, value.length * field_width(info)))
+            return FAIL(error, COLLATE_ERROR_ARGUMENT,
+                        "option dtype: field \"%s\" of record \"%s\" does not fit into %s",
+                        info->name, dataset_key(dataset, record), collate_dtype_name(to));
     }
     return COLLATE_OK;
 }

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/convert.h"
 #include "dist/launcher.h"
 #include "loader/assembly.h"
 
@@ -84,6 +85,22 @@ static collate_status survey_record(collation *job, const collate_record *record
                          error);
 }
 
+/* A label that wraps would train silently wrong. */
+static collate_status check_ranges(const collation *job, const field_choice *choices,
+                                   collate_error *error) {
+    size_t fields = job->schema.count;
+    for (size_t i = 0; i < (size_t)job->count * fields; i++) {
+        const collate_value *value = BUFFER_ITEMS(job->values, const collate_value *)[i];
+        field_choice choice = choices[i % fields];
+        if (choice.wanted &&
+            convert_would_wrap(value->data, value->dtype, choice.dtype, value_elements(value)))
+            return FAIL(error, COLLATE_ERROR_RECORD,
+                        "option dtype: field \"%s\" of record %zu does not fit into %s",
+                        value->name, i / fields, collate_dtype_name(choice.dtype));
+    }
+    return COLLATE_OK;
+}
+
 static collate_status survey(collation *job, bool on_host, collate_error *error) {
     for (int64_t i = 0; i < job->count; i++)
         TRY(survey_record(job, &job->records[i], error));
@@ -92,6 +109,7 @@ static collate_status survey(collation *job, bool on_host, collate_error *error)
     TRY(buffer_reserve(&job->choices, (int64_t)(schema->count * sizeof(field_choice)), error));
     field_choice *choices = BUFFER_ITEMS(job->choices, field_choice);
     TRY(selection_make(schema->fields, schema->count, job->settings, choices, error));
+    TRY(check_ranges(job, choices, error));
     job->spec = (batch_spec){.fields = schema->fields,
                              .choices = choices,
                              .field_count = schema->count,
