@@ -1,0 +1,86 @@
+"""Dataset: random access to records."""
+
+from __future__ import annotations
+
+import dataclasses
+import operator
+import os
+from collections.abc import Iterator, Mapping
+from typing import Any, SupportsIndex
+
+from . import _native
+from ._frameworks import FrameworkName, find_framework
+from ._options import Options, with_options
+
+
+@dataclasses.dataclass(frozen=True)
+class Field:
+    """A field as it is stored."""
+
+    dtype: str
+    """NumPy's name for the element type, or "text"."""
+    shape: tuple[int, ...]
+    """Of the longest value; () for numbers and text."""
+    is_audio: bool
+    sample_rate: int | None
+    classes: tuple[str, ...]
+    """The name of each id, for a field of class ids."""
+
+
+@with_options(_native.FOR_DATASET)
+class Dataset:
+    """A dataset's records by position, unpadded and on the CPU.
+
+    A record is a dict with a batch's names and types, and "record_key".
+
+    Args:
+        path: The dataset's folder.
+        framework: "torch" gives tensors, and the others NumPy arrays. Default: torch if installed.
+    """
+
+    def __init__(
+        self,
+        path: str | os.PathLike[str],
+        *,
+        framework: FrameworkName | None = None,
+        **options: Any,
+    ) -> None:
+        self._path = os.fsencode(os.path.abspath(path))
+        self._options = Options(_native.FOR_DATASET, options)
+        self._framework = find_framework(framework)
+        self._open()
+
+    def _open(self) -> None:
+        self._handle = _native.dataset_open(self._path, self._options.to_native())
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_handle"}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._open()
+
+    @property
+    def fields(self) -> Mapping[str, Field]:
+        """Every stored field, by name."""
+        return {
+            name: Field(dtype, shape, is_audio, rate or None, tuple(classes))
+            for name, dtype, shape, is_audio, rate, classes in _native.dataset_fields(self._handle)
+        }
+
+    def __len__(self) -> int:
+        return _native.dataset_length(self._handle)
+
+    def __getitem__(self, index: SupportsIndex) -> dict[str, Any]:
+        position, count = operator.index(index), len(self)
+        if not -count <= position < count:
+            raise IndexError(f"there is no record {position}: the dataset has {count}")
+        key, values = _native.dataset_read(self._handle, position % count)
+        record = {
+            name: data if isinstance(data, str) else self._framework.from_bytes(dtype, shape, data)
+            for name, dtype, shape, data in values
+        }
+        return record | {"record_key": key}
+
+    def __iter__(self) -> Iterator[dict[str, Any]]:
+        return map(self.__getitem__, range(len(self)))

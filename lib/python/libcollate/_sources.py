@@ -1,0 +1,76 @@
+"""Reading the rows of tables that do not iterate as dicts, or that decode audio themselves."""
+
+from __future__ import annotations
+
+import dataclasses
+import sys
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+_ARROW_ROWS = 64  # converted at a time, which bounds the memory
+
+
+@dataclasses.dataclass
+class Table:
+    rows: Iterable[Any]
+    classes: dict[str, Sequence[str]] = dataclasses.field(default_factory=dict)
+    sample_rates: dict[str, int] = dataclasses.field(default_factory=dict)
+
+
+def _is_instance(value: object, module: str, *names: str) -> bool:
+    """Imports nothing: an object of a module that was never imported cannot exist."""
+    loaded = sys.modules.get(module)
+    return loaded is not None and isinstance(value, tuple(getattr(loaded, n) for n in names))
+
+
+def _frame_rows(frame: Any) -> Iterator[dict[str, Any]]:
+    # Whole rows would share one type, and iterating over a column would widen float32.
+    columns = [frame[name].to_numpy() for name in frame.columns]
+    for row in zip(*columns, strict=True):
+        yield dict(zip(frame.columns, row, strict=True))
+
+
+def _arrow_rows(table: Any) -> Iterator[dict[str, Any]]:
+    for batch in table.to_batches(_ARROW_ROWS):
+        yield from batch.to_pylist()
+
+
+def _undecoded(features: Mapping[str, Any], prefix: str, table: Table) -> dict[str, Any]:
+    """Hugging Face features with audio left encoded, since its decoder needs FFmpeg."""
+    result = dict(features)
+    for part, feature in features.items():
+        name = prefix + part
+        if isinstance(feature, Mapping):
+            result[part] = _undecoded(feature, name + ".", table)
+        elif _is_instance(feature, "datasets", "ClassLabel"):
+            table.classes[name] = feature.names
+        elif _is_instance(feature, "datasets", "Audio"):
+            result[part] = type(feature)(decode=False)
+            if feature.sampling_rate:
+                table.sample_rates[name] = feature.sampling_rate
+    return result
+
+
+def _hugging_face_table(dataset: Any) -> Table:
+    table = Table(dataset)
+    features = dataset.features or {}
+    for name, feature in _undecoded(features, "", table).items():
+        if feature != features[name]:
+            dataset = dataset.cast_column(name, feature)
+    table.rows = dataset
+    return table
+
+
+def as_table(records: Any) -> Table:
+    if _is_instance(records, "pandas", "DataFrame"):
+        return Table(_frame_rows(records))
+    if _is_instance(records, "pyarrow", "Table"):
+        return Table(_arrow_rows(records))
+    if _is_instance(records, "datasets", "Dataset", "IterableDataset"):
+        return _hugging_face_table(records)
+    if isinstance(records, Mapping | str):
+        raise TypeError(
+            f"expected an iterable of records, not a {type(records).__name__}. "
+            "Of a dataset with splits, pass one split"
+        )
+    return Table(records)

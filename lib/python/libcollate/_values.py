@@ -1,0 +1,68 @@
+"""Python records as the extension takes them: flat dicts of dense arrays, numbers and text."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+_READY = (str, bool, int, float)
+
+
+def as_mapping(record: Any) -> Mapping[Any, Any]:
+    if isinstance(record, Mapping):
+        return record
+    if hasattr(record, "_asdict"):  # a named tuple
+        return dict(record._asdict())
+    if isinstance(record, tuple) and len(record) == 2 and hasattr(record[1], "iloc"):
+        record = record[1]  # DataFrame.iterrows() pairs each row with its index
+    if hasattr(record, "items"):
+        return dict(record.items())
+    raise TypeError(
+        f'a record must be a dict such as {{"audio": ..., "label": ...}}, '
+        f"not {type(record).__name__}"
+    )
+
+
+def _from_torch(torch: Any, tensor: Any) -> object:
+    if tensor.requires_grad or not tensor.is_cpu or tensor.is_neg():
+        tensor = tensor.detach().cpu().resolve_neg()
+    return torch.utils.dlpack.to_dlpack(tensor.contiguous())
+
+
+def _from_array_like(name: str, value: Any) -> object:
+    try:
+        array = np.asarray(value)
+        if array.dtype.kind == "O" and array.ndim:  # pandas keeps a matrix as an array of rows
+            array = np.array(array.tolist())
+    except ValueError as error:
+        raise ValueError(f'field "{name}" is not a rectangular array: {error}') from None
+    if array.dtype.kind not in "biuf" and array.dtype.name != "bfloat16":
+        held = f" of {array.dtype.name}" if array.ndim else ""
+        raise TypeError(
+            f'field "{name}": expected an array of real numbers, a number or a str, '
+            f"not {type(value).__name__}{held}"
+        )
+    if array.dtype.isnative and array.flags.c_contiguous:
+        return array
+    return array.astype(array.dtype.newbyteorder("="), order="C")
+
+
+def to_native(name: str, value: Any) -> object:
+    """Copies only what is strided, byte-swapped, on a GPU or not yet an array."""
+    if isinstance(value, _READY):
+        return value
+    torch = sys.modules.get("torch")
+    if torch and isinstance(value, torch.Tensor):
+        return _from_torch(torch, value)
+    if hasattr(value, "__dlpack__") and not hasattr(value, "__array__"):
+        return np.from_dlpack(value)
+    return _from_array_like(name, value)
+
+
+def put(fields: dict[str, object], name: str, value: object) -> None:
+    if name in fields:
+        raise ValueError(f'field "{name}" is given twice, once nested and once with a dot')
+    fields[name] = value

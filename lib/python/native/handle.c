@@ -1,0 +1,67 @@
+/* Handles as capsules, and small conversions that several files need. */
+#include "native.h"
+
+/* Closing a loader joins its workers, so other threads run meanwhile. */
+static void close_capsule(PyObject *handle) {
+    const handle_kind *kind = PyCapsule_GetContext(handle);
+    if (!kind)
+        return;
+    void *pointer = PyCapsule_GetPointer(handle, kind->name);
+    PyCapsule_SetContext(handle, NULL); /* cannot fail on a valid capsule */
+    WITHOUT_GIL(kind->close(pointer));
+}
+
+PyObject *handle_wrap(const handle_kind *kind, void *pointer) {
+    PyObject *handle = PyCapsule_New(pointer, kind->name, close_capsule);
+    if (handle)
+        PyCapsule_SetContext(handle, (void *)kind);
+    else
+        kind->close(pointer);
+    return handle;
+}
+
+int handle_unwrap(const handle_kind *kind, PyObject *handle, void **into) {
+    if (!PyCapsule_IsValid(handle, kind->name) || !PyCapsule_GetContext(handle)) {
+        PyErr_Format(PyExc_ValueError, "expected an open %s", kind->name);
+        return 0;
+    }
+    *into = PyCapsule_GetPointer(handle, kind->name);
+    return 1;
+}
+
+PyObject *handle_close(PyObject *module, PyObject *handle) {
+    (void)module;
+    if (!PyCapsule_CheckExact(handle) || PyCapsule_GetDestructor(handle) != close_capsule)
+        return PyErr_Format(PyExc_TypeError, "expected a handle, not %R", handle);
+    close_capsule(handle);
+    Py_RETURN_NONE;
+}
+
+void list_append(PyObject **list, PyObject *item) {
+    if (!item || PyList_Append(*list, item) < 0)
+        Py_CLEAR(*list);
+    Py_XDECREF(item);
+}
+
+PyObject *texts_to_python(const char *const *texts, size_t count) {
+    PyObject *list = PyList_New(0);
+    for (size_t i = 0; list && i < count; i++)
+        list_append(&list, text_to_python(texts[i]));
+    return list;
+}
+
+PyObject *shape_to_python(const int64_t *shape, int ndim) {
+    PyObject *list = PyList_New(0);
+    for (int axis = 0; list && axis < ndim; axis++)
+        list_append(&list, PyLong_FromLongLong(shape[axis]));
+    PyObject *tuple = list ? PyList_AsTuple(list) : NULL;
+    Py_XDECREF(list);
+    return tuple;
+}
+
+int64_t shape_elements(const int64_t *shape, int ndim) {
+    int64_t count = 1;
+    for (int axis = 0; axis < ndim; axis++)
+        count *= shape[axis];
+    return count;
+}
