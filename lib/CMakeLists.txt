@@ -22,6 +22,12 @@ target_include_directories(collate_objects SYSTEM PRIVATE ${XXHASH_INCLUDE_DIR})
 target_link_libraries(collate_objects PUBLIC collate_support HDF5::HDF5 PkgConfig::JANSSON
                                              ${CMAKE_DL_LIBS})
 
+target_sources(collate_objects PRIVATE
+  dataset/foreign/bounds.c dataset/foreign/cell.c dataset/foreign/columns.c dataset/foreign/fields.c
+  dataset/foreign/foreign.c dataset/foreign/heap.c dataset/foreign/index.c dataset/foreign/layout.c
+  dataset/foreign/names.c dataset/foreign/object.c dataset/foreign/shape.c dataset/foreign/source.c
+  dataset/foreign/table.c dataset/foreign/tree.c dataset/foreign/type.c dataset/foreign/walk.c)
+
 if(COLLATE_X86)
   target_sources(collate_support PRIVATE base/checksum_avx2.c)
   target_sources(collate_objects PRIVATE cpu/avx2.c)

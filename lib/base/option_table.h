@@ -37,6 +37,9 @@ OPTION(length_field, "Shape", TEXT, NONE, NULL, LOADER | COLLATOR,
        "The field that sorting goes by. Default: the audio field, else the largest.")
 OPTION(audio_field, "Shape", TEXT, NONE, NULL, LOADER | COLLATOR | DATASET | WRITER,
        "The field that holds samples. Default: one called audio, audio.array or array.")
+OPTION(hdf5_group, "Shape", TEXT, NONE, NULL, LOADER | DATASET,
+       "For an HDF5 file that is read in place: the group that holds the records, such as train. "
+       "Default: the whole file.")
 OPTION(sample_rate, "Shape", INTEGER, RANGE(1, INT32_MAX), NULL, LOADER | DATASET | WRITER,
        "The audio's rate in Hz, for data that does not state it. collate-convert resamples to it.")
 OPTION(dtype, "Shape", FIELD_CHOICE,
@@ -67,6 +70,9 @@ OPTION(io, "Machine", CHOICE, CHOICES("pread|mmap"), "pread", LOADER | DATASET,
        "it is mapped kills the process with SIGBUS.")
 OPTION(verify, "Machine", BOOL, NONE, "true", LOADER | DATASET,
        "Check each record's checksums as it is read.")
+OPTION(on_bad_record, "Machine", CHOICE, CHOICES("error|skip"), "error", LOADER | DATASET,
+       "For an HDF5 file that is read in place: whether a record that lacks a field, or has it in "
+       "another shape, fails the open or is skipped with a warning.")
 
 OPTION(overwrite, "Writing", BOOL, NONE, "false", WRITER,
        "Write into a folder that is not empty. Its dataset is replaced once the new one is "

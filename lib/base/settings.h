@@ -8,6 +8,7 @@
 enum { TAIL_REPEAT, TAIL_DROP, TAIL_UNEVEN };
 enum { SORT_NONE, SORT_DESCENDING };
 enum { IO_PREAD, IO_MMAP };
+enum { BAD_RECORD_ERROR, BAD_RECORD_SKIP };
 
 /* One field's value of a per-field option, or one name of a list. */
 typedef struct {

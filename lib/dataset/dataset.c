@@ -7,7 +7,7 @@
 #include <unistd.h>
 
 #include "base/convert.h"
-#include "dataset/shard_files.h"
+#include "dataset/foreign/foreign.h"
 
 const char *dataset_key(const collate_dataset *dataset, int64_t record) {
     return dataset->keys.values + dataset->keys.offsets[record];
@@ -35,6 +35,8 @@ extent dataset_locate(const collate_dataset *dataset, size_t position, int64_t r
         found.memory = field->values + first * field_width(info) * dtype_size(info->dtype);
         return found;
     }
+    if (dataset->foreign)
+        return foreign_locate(dataset, position, record, found.length);
     found.shard = shard_of(dataset, record);
     found.dtype = field->shard_dtypes[found.shard];
     int64_t rows_before = first - field->offsets[dataset->shard_offsets[found.shard]];
@@ -94,13 +96,17 @@ static collate_status open_dataset(collate_dataset *dataset, const char *path,
     dataset->verify = settings->verify;
     dataset->use_mmap = settings->io == IO_MMAP;
     dataset->folder_fd = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
-    if (dataset->folder_fd < 0)
+    if (dataset->folder_fd < 0 && errno != ENOTDIR)
         return FAIL_ERRNO(error, "cannot open the dataset %s", path);
     dataset->path = strdup(path);
     if (!dataset->path)
         return FAIL_MEMORY(error);
-    TRY(index_read(dataset, error));
-    TRY(shard_files_create(dataset, error));
+    if (dataset->folder_fd < 0) {
+        TRY(foreign_open(dataset, settings, error));
+    } else {
+        TRY(index_read(dataset, error));
+        TRY(shard_files_create(dataset, error));
+    }
 
     TRY(choose_audio(dataset, settings, error));
     dataset->choices = calloc(dataset->field_count + 1, sizeof *dataset->choices);
@@ -140,6 +146,7 @@ void collate_dataset_close(collate_dataset *dataset) {
     if (!dataset)
         return;
     shard_files_destroy(dataset);
+    foreign_close(dataset);
     index_close(dataset);
     if (dataset->folder_fd >= 0)
         close(dataset->folder_fd);

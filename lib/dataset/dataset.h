@@ -6,7 +6,7 @@
 #include "dataset/schema.h"
 #include "dataset/selection.h"
 
-/* Pointers into the mapped index, all checked at open. */
+/* Pointers into the mapped index, all checked at open. A foreign file has the first two. */
 typedef struct {
     const int64_t *offsets; /* [records + 1]: in rows for an array, in bytes for text */
     const char *values;     /* NULL for an array that lies in the shards */
@@ -34,6 +34,8 @@ struct collate_dataset {
     const int64_t *shard_offsets; /* [shards + 1], in records */
     const uint64_t *shard_checksums;
     struct shard_file *shard_files;
+
+    struct foreign *foreign; /* for someone else's HDF5 file, which has no index file or shards */
 };
 
 /* One record's value of one field. */
@@ -42,8 +44,9 @@ typedef struct {
     collate_dtype dtype;
     const char *memory; /* the value, or NULL if it has to be fetched from: */
     int64_t shard, position;
-    const uint64_t *checksums;
-    int64_t record; /* these two are for messages */
+    const uint64_t *checksums; /* NULL in a foreign file */
+    const struct cell *cell;   /* in place of a position, for a foreign value that needs decoding */
+    int64_t record;            /* these two are for messages */
     size_t field;
 } extent;
 

@@ -6,8 +6,6 @@
 #include "base/checksum.h"
 #include "dataset/container.h"
 
-enum { SHORT_BYTES = 2048 }; /* an array field whose mean is at most this is kept in the index */
-
 static collate_status start(draft *draft, collate_error *error) {
     draft->fields = calloc(draft->schema.count + 1, sizeof *draft->fields);
     if (!draft->fields)
@@ -60,8 +58,8 @@ static collate_status add_checksums(draft_field *field, const char *record, int6
 
 static collate_status keep_if_short(const collate_field *info, draft_field *field, int64_t records,
                                     collate_error *error) {
-    field->is_large |= info->is_audio ||
-                       field->indexed.bytes.size + field->shard.bytes.size > SHORT_BYTES * records;
+    field->is_large |= info->is_audio || field->indexed.bytes.size + field->shard.bytes.size >
+                                             FORMAT_SHORT_BYTES * records;
     if (field->is_large) {
         buffer_free(&field->indexed.bytes);
         return COLLATE_OK;

@@ -6,6 +6,7 @@
 #define FORMAT_VERSION 1
 #define FORMAT_HEADER_BYTES 512  /* HDF5's user block */
 #define FORMAT_BLOCK_BYTES 65536 /* of a record, under one checksum */
+#define FORMAT_SHORT_BYTES 2048  /* an array field whose mean is at most this is in the index */
 #define FORMAT_INDEX_NAME "index.h5"
 #define FORMAT_INDEX_MAGIC "COLLATEI"
 #define FORMAT_SHARD_MAGIC "COLLATES"

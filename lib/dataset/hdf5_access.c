@@ -1,6 +1,9 @@
 #include "dataset/hdf5_access.h"
 
 #include <pthread.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
 
 /* Not every build of HDF5 has a lock of its own. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -34,15 +37,39 @@ void hdf5_leave(void) {
     drop_lock();
 }
 
-static herr_t append_reason(unsigned depth, const H5E_error2_t *entry, void *error) {
-    if (depth == 0 && entry->desc)
-        error_append(error, ": %s", entry->desc);
+hdf5_version hdf5_get_version(void) {
+    unsigned major = H5_VERS_MAJOR, minor = H5_VERS_MINOR, release = H5_VERS_RELEASE;
+    H5get_libversion(&major, &minor, &release);
+    hdf5_version version;
+    snprintf(version.text, sizeof version.text, "%u.%u.%u", major, minor, release);
+    return version;
+}
+
+typedef struct {
+    collate_error *error;
+    bool is_about_version;
+} explanation;
+
+static herr_t append_reason(unsigned depth, const H5E_error2_t *entry, void *context) {
+    explanation *found = context;
+    if (depth == 0 && entry->desc) {
+        error_append(found->error, ": %s", entry->desc);
+        found->is_about_version =
+            strstr(entry->desc, "version n") || strstr(entry->desc, "bad version");
+    }
     return 0;
 }
 
 void hdf5_explain(collate_status status, const char *what, collate_error *error) {
+    explanation found = {.error = error};
     error_set(error, status, "%s", what);
-    H5Ewalk2(H5E_DEFAULT, H5E_WALK_UPWARD, append_reason, error);
+    H5Ewalk2(H5E_DEFAULT, H5E_WALK_UPWARD, append_reason, &found);
+    if (found.is_about_version)
+        error_append(error,
+                     ". The file is damaged, or has a newer format version than the installed "
+                     "HDF5 %s reads. Write it without libver=\"latest\", or build libcollate with "
+                     "a newer HDF5",
+                     hdf5_get_version().text);
 }
 
 void hdf5_close(hid_t id) {
@@ -50,15 +77,27 @@ void hdf5_close(hid_t id) {
         H5Idec_ref(id);
 }
 
-collate_status hdf5_open_file(const char *path, hid_t *file, collate_error *error) {
-    collate_status status = COLLATE_OK;
+/* HDF5 opens by name, and a writer may have put another file there meanwhile. */
+static collate_status check_same_file(hid_t file, int fd, collate_error *error) {
+    void *handle;
+    struct stat ours, theirs;
+    if (H5Fget_vfd_handle(file, H5P_DEFAULT, &handle) < 0)
+        return FAIL_HDF5(error, COLLATE_ERROR_IO, "HDF5 cannot read it");
+    if (fstat(fd, &ours) != 0 || fstat(*(int *)handle, &theirs) != 0)
+        return FAIL_ERRNO(error, "cannot read");
+    if (ours.st_ino != theirs.st_ino || ours.st_dev != theirs.st_dev)
+        return FAIL(error, COLLATE_ERROR_IO, "it was replaced while it was being opened");
+    return COLLATE_OK;
+}
+
+collate_status hdf5_open_file(const char *path, int fd, hid_t *file, collate_error *error) {
     hid_t access = H5Pcreate(H5P_FILE_ACCESS);
     *file = H5I_INVALID_HID;
     if (access >= 0 && H5Pset_fapl_sec2(access) >= 0 &&
         H5Pset_file_locking(access, false, true) >= 0)
         *file = H5Fopen(path, H5F_ACC_RDONLY, access);
-    if (*file < 0)
-        status = FAIL_HDF5(error, COLLATE_ERROR_DATA, "HDF5 cannot open it");
+    collate_status status = *file < 0 ? FAIL_HDF5(error, COLLATE_ERROR_DATA, "HDF5 cannot open it")
+                                      : check_same_file(*file, fd, error);
     hdf5_close(access);
     return status;
 }

@@ -4,7 +4,6 @@
 #include <jansson.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "dataset/dataset.h"
@@ -203,19 +202,6 @@ static collate_status read_arrays(index_reader *reader, collate_error *error) {
     return COLLATE_OK;
 }
 
-/* HDF5 opens by name, and a writer may have put another index there meanwhile. */
-static collate_status check_same_file(hid_t file, int fd, collate_error *error) {
-    void *handle;
-    struct stat ours, theirs;
-    if (H5Fget_vfd_handle(file, H5P_DEFAULT, &handle) < 0)
-        return FAIL_HDF5(error, COLLATE_ERROR_IO, "HDF5 cannot read it");
-    if (fstat(fd, &ours) != 0 || fstat(*(int *)handle, &theirs) != 0)
-        return FAIL_ERRNO(error, "cannot read");
-    if (ours.st_ino != theirs.st_ino || ours.st_dev != theirs.st_dev)
-        return FAIL(error, COLLATE_ERROR_IO, "it was replaced while it was being opened");
-    return COLLATE_OK;
-}
-
 static collate_status read_file(collate_dataset *dataset, int fd, const char *path,
                                 collate_error *error) {
     format_header header;
@@ -228,9 +214,7 @@ static collate_status read_file(collate_dataset *dataset, int fd, const char *pa
 
     index_reader reader = {.dataset = dataset, .group = "", .field = ""};
     hdf5_enter();
-    collate_status status = hdf5_open_file(path, &reader.file, error);
-    if (status == COLLATE_OK)
-        status = check_same_file(reader.file, fd, error);
+    collate_status status = hdf5_open_file(path, fd, &reader.file, error);
     if (status == COLLATE_OK)
         status = read_arrays(&reader, error);
     hdf5_close(reader.file);

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "base/checksum.h"
+#include "dataset/foreign/foreign.h"
 
 void reader_start(reader *self, const collate_dataset *dataset) {
     *self = (reader){.dataset = dataset, .verify = dataset && dataset->verify, .shard = -1};
@@ -20,13 +21,19 @@ void reader_stop(reader *reader) {
     drop_shard(reader);
     free(reader->scratch);
     reader->scratch = NULL;
+    reader->decoded_cell = NULL;
+    buffer_free(&reader->decoded);
+    buffer_free(&reader->spare);
 }
 
 static collate_status read_piece(reader *reader, int64_t shard, int64_t position, int64_t bytes,
                                  char *into, const char **data, collate_error *error) {
     if (reader->shard != shard) {
         drop_shard(reader);
-        TRY(shard_files_get(reader->dataset, shard, &reader->handle, error));
+        if (reader->dataset->foreign)
+            reader->handle = foreign_handle(reader->dataset);
+        else
+            TRY(shard_files_get(reader->dataset, shard, &reader->handle, error));
         reader->shard = shard;
     }
     if (reader->handle.map) {
@@ -46,6 +53,30 @@ static collate_status read_piece(reader *reader, int64_t shard, int64_t position
                 : FAIL_MEMORY(error);
 }
 
+/* Decodes the whole value for its first piece, and serves the others from that. */
+static collate_status decode_piece(reader *reader, const extent *extent, int64_t offset,
+                                   int64_t bytes, char *into, const char **data,
+                                   collate_error *error) {
+    if (reader->decoded_cell != extent->cell) {
+        reader->decoded_cell = NULL;
+        TRY(foreign_decode(reader->dataset, extent, &reader->decoded, &reader->spare, error));
+        reader->decoded_cell = extent->cell;
+    }
+    *data = reader->decoded.data + offset;
+    if (into)
+        *data = memcpy(into, *data, (size_t)bytes);
+    return COLLATE_OK;
+}
+
+static void name_value(const collate_dataset *dataset, const extent *extent, collate_error *error) {
+    error_prefix(error, "record \"%s\", field \"%s\"", dataset_key(dataset, extent->record),
+                 dataset->fields[extent->field].name);
+    if (dataset->foreign)
+        error_prefix(error, "%s", dataset->path);
+    else
+        error_prefix(error, "%s/%s", dataset->path, format_shard_name(extent->shard).text);
+}
+
 static collate_status verify_piece(const uint64_t *checksums, const char *data, int64_t bytes,
                                    collate_error *error) {
     for (int64_t at = 0; at < bytes; at += FORMAT_BLOCK_BYTES)
@@ -62,16 +93,14 @@ collate_status reader_fetch(reader *reader, const extent *extent, int64_t offset
             *data = memcpy(into, *data, (size_t)bytes);
         return COLLATE_OK;
     }
-    collate_status status =
-        read_piece(reader, extent->shard, extent->position + offset, bytes, into, data, error);
-    if (status == COLLATE_OK && reader->verify)
+    collate_status status = extent->cell
+                                ? decode_piece(reader, extent, offset, bytes, into, data, error)
+                                : read_piece(reader, extent->shard, extent->position + offset,
+                                             bytes, into, data, error);
+    if (status == COLLATE_OK && reader->verify && extent->checksums)
         status = verify_piece(extent->checksums + offset / FORMAT_BLOCK_BYTES, *data, bytes, error);
-    if (status != COLLATE_OK) {
-        const collate_dataset *dataset = reader->dataset;
-        error_prefix(error, "%s/%s: record \"%s\", field \"%s\"", dataset->path,
-                     format_shard_name(extent->shard).text, dataset_key(dataset, extent->record),
-                     dataset->fields[extent->field].name);
-    }
+    if (status != COLLATE_OK)
+        name_value(reader->dataset, extent, error);
     return status;
 }
 

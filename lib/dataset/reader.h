@@ -12,6 +12,8 @@ typedef struct {
     char *scratch;
     shard_handle handle; /* of `shard`, the last one used, or -1 */
     int64_t shard;
+    const struct cell *decoded_cell; /* of a foreign file: whose value `decoded` holds, or NULL */
+    buffer decoded, spare;
 } reader;
 
 void reader_start(reader *reader, const collate_dataset *dataset);

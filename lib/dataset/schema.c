@@ -1,12 +1,13 @@
 #include "dataset/schema.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/text.h"
 
-enum { MOST_CHANNELS = 8 }; /* anything wider is taken for features */
+static const char *const audio_names[] = {"audio", "audio.array", "array"};
 
 #define REFUSE(error, ...) FAIL(error, COLLATE_ERROR_RECORD, __VA_ARGS__)
 
@@ -25,6 +26,22 @@ collate_status fields_find(const collate_field *fields, size_t count, const char
     return COLLATE_ERROR_ARGUMENT;
 }
 
+bool field_is_named_audio(const char *name) {
+    for (size_t i = 0; i < COUNT_OF(audio_names); i++)
+        if (strcmp(name, audio_names[i]) == 0)
+            return true;
+    return false;
+}
+
+bool field_is_named_rate(const char *name) {
+    const char *last = text_last_part(name);
+    return strcmp(last, "sample_rate") == 0 || strcmp(last, "sampling_rate") == 0;
+}
+
+int rate_from_number(double number) {
+    return number >= 1 && number <= INT32_MAX ? (int)lround(number) : 0;
+}
+
 static bool holds_samples(const collate_field *field, int64_t most_channels) {
     return dtype_holds_samples(field->dtype) &&
            (field->ndim == 1 || (field->ndim == 2 && field->shape[1] <= most_channels));
@@ -32,7 +49,6 @@ static bool holds_samples(const collate_field *field, int64_t most_channels) {
 
 collate_status fields_mark_audio(collate_field *fields, size_t count, const char *audio_field,
                                  int *audio, collate_error *error) {
-    static const char *const usual[] = {"audio", "audio.array", "array"};
     *audio = -1;
     if (audio_field) {
         TRY(fields_find(fields, count, "audio_field", audio_field, audio, error));
@@ -42,9 +58,9 @@ collate_status fields_mark_audio(collate_field *fields, size_t count, const char
                         "[N] or [N, channels]",
                         audio_field);
     }
-    for (size_t name = 0; name < COUNT_OF(usual) && *audio < 0; name++)
+    for (size_t name = 0; name < COUNT_OF(audio_names) && *audio < 0; name++)
         for (size_t i = 0; i < count; i++)
-            if (strcmp(fields[i].name, usual[name]) == 0 &&
+            if (strcmp(fields[i].name, audio_names[name]) == 0 &&
                 holds_samples(&fields[i], MOST_CHANNELS))
                 *audio = (int)i;
     if (*audio >= 0)
@@ -52,7 +68,7 @@ collate_status fields_mark_audio(collate_field *fields, size_t count, const char
     return COLLATE_OK;
 }
 
-static collate_status check_name(const char *name, collate_error *error) {
+collate_status field_check_name(const char *name, collate_error *error) {
     if (!*name || !text_is_utf8(name) || strchr(name, '/') || strcmp(name, ".") == 0)
         return REFUSE(error, "a field's name must be UTF-8 without \"/\", and not empty or \".\"");
     if (strcmp(name, "record_key") == 0 || strcmp(name, "record_index") == 0 ||
@@ -148,7 +164,7 @@ static collate_status place(const schema *schema, const collate_value *value,
         return REFUSE(error, "it is given twice");
     ordered[position] = value;
     if (schema->records == 0)
-        TRY(check_name(value->name, error));
+        TRY(field_check_name(value->name, error));
     return check_match(&schema->fields[position], value, error);
 }
 

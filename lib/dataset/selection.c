@@ -4,16 +4,25 @@
 
 #include "dataset/schema.h"
 
+static bool selects(const char *name, const char *field) {
+    size_t length = strlen(name);
+    return strncmp(field, name, length) == 0 && (field[length] == '\0' || field[length] == '.');
+}
+
+bool selection_includes(const settings *settings, const char *field) {
+    for (size_t i = 0; i < settings->fields.count; i++)
+        if (selects(settings->fields.items[i].field, field))
+            return true;
+    return !settings->fields.given;
+}
+
 static collate_status select_name(const collate_field *fields, size_t count, const char *name,
                                   field_choice *choices, collate_error *error) {
     bool found = strcmp(name, "record_key") == 0 || strcmp(name, "record_index") == 0 ||
                  strcmp(name, "record_valid") == 0;
-    size_t length = strlen(name);
-    for (size_t i = 0; i < count; i++) {
-        const char *field = fields[i].name;
-        if (strncmp(field, name, length) == 0 && (field[length] == '\0' || field[length] == '.'))
+    for (size_t i = 0; i < count; i++)
+        if (selects(name, fields[i].name))
             choices[i].wanted = found = true;
-    }
     int unused;
     return found ? COLLATE_OK : fields_find(fields, count, "fields", name, &unused, error);
 }

@@ -6,6 +6,7 @@
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
+#include "base/log.h"
 #include "dataset/reader.h"
 
 typedef struct {
@@ -44,13 +45,20 @@ static collate_status check_value(verifier *verifier, size_t field, int64_t reco
     return COLLATE_OK;
 }
 
-static void report_records(verifier *verifier, int64_t shard) {
-    const collate_dataset *dataset = verifier->reader.dataset;
+/* Gives the number of damaged values. */
+static int64_t check_records(verifier *verifier, int64_t first, int64_t end) {
     collate_error damage;
-    for (int64_t i = dataset->shard_offsets[shard]; i < dataset->shard_offsets[shard + 1]; i++)
-        for (size_t field = 0; field < dataset->field_count; field++)
-            if (check_value(verifier, field, i, &damage) != COLLATE_OK)
+    int64_t damaged = 0;
+    for (int64_t i = first; i < end; i++) {
+        for (size_t field = 0; field < verifier->reader.dataset->field_count; field++) {
+            if (check_value(verifier, field, i, &damage) == COLLATE_OK)
+                continue;
+            damaged++;
+            if (verifier->report)
                 verifier->report(verifier->context, damage.message);
+        }
+    }
+    return damaged;
 }
 
 static bool shard_is_whole(verifier *verifier, int64_t shard) {
@@ -65,9 +73,37 @@ static bool shard_is_whole(verifier *verifier, int64_t shard) {
         error_prefix(&damage, "%s/%s", dataset->path, format_shard_name(shard).text);
         verifier->report(verifier->context, damage.message);
         if (opened)
-            report_records(verifier, shard);
+            check_records(verifier, dataset->shard_offsets[shard],
+                          dataset->shard_offsets[shard + 1]);
     }
     return whole;
+}
+
+static collate_status verify_shards(verifier *verifier, collate_error *error) {
+    const collate_dataset *dataset = verifier->reader.dataset;
+    int64_t damaged = 0;
+    for (int64_t shard = 0; shard < dataset->summary.shards; shard++)
+        damaged += !shard_is_whole(verifier, shard);
+    if (damaged)
+        return FAIL(error, COLLATE_ERROR_DATA,
+                    "%s: %" PRId64 " of %" PRId64 " shards are damaged or missing. Restore them "
+                    "from a copy, or convert the data again.",
+                    dataset->path, damaged, dataset->summary.shards);
+    return COLLATE_OK;
+}
+
+static collate_status verify_foreign(verifier *verifier, collate_error *error) {
+    const collate_dataset *dataset = verifier->reader.dataset;
+    log_message(COLLATE_LOG_WARNING,
+                "%s has none of libcollate's checksums, so this only shows whether every value "
+                "can be read",
+                dataset->path);
+    int64_t damaged = check_records(verifier, 0, dataset->summary.records);
+    if (damaged)
+        return FAIL(error, COLLATE_ERROR_DATA,
+                    "%s: %" PRId64 " of its values cannot be read. Restore the file from a copy.",
+                    dataset->path, damaged);
+    return COLLATE_OK;
 }
 
 collate_status collate_dataset_verify(collate_dataset *dataset, collate_damage_fn report,
@@ -78,15 +114,9 @@ collate_status collate_dataset_verify(collate_dataset *dataset, collate_damage_f
         return FAIL_MEMORY(error);
     reader_start(&verifier.reader, dataset);
     verifier.reader.verify = true;
-    int64_t damaged = 0;
-    for (int64_t shard = 0; shard < dataset->summary.shards; shard++)
-        damaged += !shard_is_whole(&verifier, shard);
+    collate_status status =
+        dataset->foreign ? verify_foreign(&verifier, error) : verify_shards(&verifier, error);
     reader_stop(&verifier.reader);
     free(verifier.piece);
-    if (damaged)
-        return FAIL(error, COLLATE_ERROR_DATA,
-                    "%s: %" PRId64 " of %" PRId64 " shards are damaged or missing. Restore them "
-                    "from a copy, or convert the data again.",
-                    dataset->path, damaged, dataset->summary.shards);
-    return COLLATE_OK;
+    return status;
 }

@@ -6,7 +6,6 @@
 
 #include "base/convert.h"
 #include "base/settings.h"
-#include "base/text.h"
 #include "dataset/draft.h"
 #include "dataset/format.h"
 #include "dataset/staging.h"
@@ -60,13 +59,12 @@ static int rate_of(const schema *schema, const collate_value *const *values) {
         return values[schema->audio]->sample_rate;
     for (size_t i = 0; i < schema->count; i++) {
         const collate_value *value = values[i];
-        const char *name = text_last_part(value->name);
-        if (value->ndim > 0 || value->dtype == COLLATE_TEXT ||
-            (strcmp(name, "sample_rate") != 0 && strcmp(name, "sampling_rate") != 0))
+        if (value->ndim > 0 || value->dtype == COLLATE_TEXT || !field_is_named_rate(value->name))
             continue;
-        double rate = element_as_double(element_load(value->data, value->dtype, 0), value->dtype);
-        if (rate >= 1 && rate <= INT32_MAX)
-            return (int)lround(rate);
+        int rate = rate_from_number(
+            element_as_double(element_load(value->data, value->dtype, 0), value->dtype));
+        if (rate)
+            return rate;
     }
     return 0;
 }

@@ -1,0 +1,130 @@
+/* The index of a foreign file: what the index.h5 of a native dataset would hold. */
+#include <string.h>
+
+#include "base/convert.h"
+#include "dataset/foreign/fields.h"
+
+static cell *cells_of(const collate_dataset *dataset, size_t field) {
+    return BUFFER_ITEMS(dataset->foreign->fields[field].cells, cell);
+}
+
+/* ---- Indexing ----------------------------------------------------------------------------- */
+
+typedef struct {
+    buffer value, spare;
+} scratch;
+
+static collate_status keep_value(source *source, const collate_field *info, const cell *cell,
+                                 scratch *scratch, buffer *values, collate_error *error) {
+    if (info->dtype == COLLATE_TEXT)
+        return buffer_append(values, source->tree.values.data + cell->first, cell->length + 1,
+                             error);
+    int64_t count = cell->length * field_width(info), bytes = count * dtype_size(info->dtype);
+    TRY(cell_read(source, cell, &scratch->value, &scratch->spare, error));
+    TRY(buffer_reserve(values, bytes, error));
+    convert_elements(values->data + values->size, info->dtype, scratch->value.data,
+                     cell->node->dtype, count, false);
+    values->size += bytes;
+    return COLLATE_OK;
+}
+
+static collate_status index_field(collate_dataset *dataset, size_t position, scratch *scratch,
+                                  collate_error *error) {
+    const collate_field *info = &dataset->fields[position];
+    foreign_field *field = &dataset->foreign->fields[position];
+    const cell *cells = cells_of(dataset, position);
+    int64_t records = dataset->summary.records, end = 0;
+    bool is_text = info->dtype == COLLATE_TEXT, has_offsets = is_text || info->ndim > 0;
+    int64_t bytes = info->total_length * field_width(info) * dtype_size(info->dtype);
+    bool keep = info->ndim == 0 || (!info->is_audio && bytes <= FORMAT_SHORT_BYTES * records);
+
+    if (has_offsets)
+        TRY(buffer_append_int64(&field->offsets, 0, error));
+    for (int64_t i = 0; i < records; i++) {
+        end += cells[i].length + is_text;
+        if (has_offsets)
+            TRY(buffer_append_int64(&field->offsets, end, error));
+        collate_status status = keep ? keep_value(&dataset->foreign->source, info, &cells[i],
+                                                  scratch, &field->values, error)
+                                     : COLLATE_OK;
+        if (status != COLLATE_OK) {
+            error_prefix(error, "record \"%s\", field \"%s\"", dataset_key(dataset, i), info->name);
+            return status;
+        }
+    }
+    dataset->field_indexes[position] = (field_index){
+        .offsets = BUFFER_ITEMS(field->offsets, int64_t), .values = field->values.data};
+    return COLLATE_OK;
+}
+
+static void index_keys(collate_dataset *dataset, const string_set *keys) {
+    const int64_t *offsets = BUFFER_ITEMS(keys->offsets, int64_t);
+    collate_field *info = &dataset->key_field;
+    dataset->keys = (field_index){.offsets = offsets, .values = keys->text.data};
+    info->total_length = keys->text.size - keys->count;
+    for (int64_t i = 0; i < keys->count; i++)
+        info->shape[0] = size_max(info->shape[0], offsets[i + 1] - offsets[i] - 1);
+}
+
+collate_status fields_index(collate_dataset *dataset, collate_error *error) {
+    const foreign *foreign = dataset->foreign;
+    dataset->summary = (collate_summary){
+        .records = foreign->table.keys.count, .shards = 1, .bytes = foreign->source.bytes};
+    index_keys(dataset, &foreign->table.keys);
+
+    scratch scratch = {0};
+    collate_status status = COLLATE_OK;
+    for (size_t i = 0; i < dataset->field_count && status == COLLATE_OK; i++)
+        status = index_field(dataset, i, &scratch, error);
+    buffer_free(&scratch.value);
+    buffer_free(&scratch.spare);
+    return status;
+}
+
+/* ---- The sample rate ---------------------------------------------------------------------- */
+
+/* A field of numbers beside or below the audio field, or -1. */
+static int rate_field(const collate_dataset *dataset) {
+    const char *audio = dataset->fields[dataset->audio].name;
+    int found = -1;
+    for (size_t i = 0; i < dataset->field_count; i++) {
+        const collate_field *info = &dataset->fields[i];
+        const char *dot = strrchr(info->name, '.');
+        size_t prefix = dot ? (size_t)(dot - info->name) : 0;
+        if (info->ndim == 0 && info->dtype != COLLATE_TEXT && field_is_named_rate(info->name) &&
+            strncmp(info->name, audio, prefix) == 0 && (found < 0 || dot))
+            found = (int)i;
+    }
+    return found;
+}
+
+static int rate_of(const collate_dataset *dataset, int field, int64_t record) {
+    int rate = 0;
+    if (field >= 0) {
+        extent value = dataset_locate(dataset, (size_t)field, record);
+        rate = rate_from_number(
+            element_as_double(element_load(value.memory, value.dtype, 0), value.dtype));
+    }
+    const node *at = cells_of(dataset, (size_t)dataset->audio)[record].node;
+    for (; at && !rate; at = node_parent(at))
+        rate = at->sample_rate;
+    return rate;
+}
+
+collate_status fields_find_rate(collate_dataset *dataset, collate_error *error) {
+    if (dataset->audio < 0)
+        return COLLATE_OK;
+    int field = rate_field(dataset), *known = &dataset->fields[dataset->audio].sample_rate;
+    for (int64_t record = 0, first = 0; record < dataset->summary.records; record++) {
+        int rate = rate_of(dataset, field, record);
+        if (rate && *known && rate != *known)
+            return FAIL(error, COLLATE_ERROR_DATA,
+                        "the audio of record \"%s\" is at %d Hz, but that of \"%s\" is at %d Hz",
+                        dataset_key(dataset, record), rate, dataset_key(dataset, first), *known);
+        if (!*known) {
+            *known = rate;
+            first = record;
+        }
+    }
+    return COLLATE_OK;
+}

@@ -1,0 +1,41 @@
+/* An open HDF5 file that libcollate did not write.
+ *
+ * The functions here take HDF5's lock themselves, and never log while they hold it. */
+#pragma once
+
+#include "base/file.h"
+#include "dataset/foreign/tree.h"
+#include "dataset/hdf5_access.h"
+
+typedef struct {
+    const char *path; /* for messages */
+    int fd;
+    int64_t bytes;
+    hid_t file;
+    buffer kept; /* the columns that stay open, guarded by HDF5's lock */
+    tree tree;
+} source;
+
+/* Call source_close afterwards, even after a failure. `path` must outlive the source. */
+collate_status source_open(source *source, const char *path, collate_error *error);
+/* Lets go of HDF5, once all that is still to be read lies in the file or in memory. */
+void source_leave_hdf5(source *source);
+void source_close(source *source);
+
+/* Builds the tree. With `group`, of that group alone and of the way to it; `top` is its node. */
+collate_status source_walk(source *source, const char *group, node **top, collate_error *error);
+
+/* Brings a whole dataset of numbers or text into the tree's memory. Only while opening. */
+collate_status source_load(source *source, node *node, collate_error *error);
+/* Reads a box of a dataset through HDF5, in the byte order that it is stored in.
+ * With `keep`, the dataset stays open for the next call. Any thread may call it. */
+collate_status source_read_box(source *source, const node *node, const int64_t *start,
+                               const int64_t *count, bool keep, void *into, collate_error *error);
+
+typedef struct {
+    int64_t position, length; /* in the file, and in elements */
+} heap_row;
+
+/* Finds where each row of a NODE_RAGGED lies, without reading its values. */
+collate_status source_find_rows(source *source, const node *node, heap_row *rows,
+                                collate_error *error);
