@@ -23,7 +23,7 @@ typedef struct {
 
 /* What the command line asks for. */
 typedef struct {
-    const char *output, *labels, *weights, *classes, *tokens, *audio_field;
+    const char *output, *labels, *weights, *classes, *tokens, *audio_field, *hdf5_group;
     int sample_rate; /* 0 to keep it */
     int channel;     /* from 0, or CHANNELS_* */
     int subsampling;

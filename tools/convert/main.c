@@ -31,6 +31,7 @@ static const command_flag flags[] = {
     {"time-axis", 0, "[FIELD:]N",
      "The axis of an array that is time, from 0; it is stored first. Default: the one that "
      "varies."},
+    {"hdf5-group", 0, "GROUP", "The group of an HDF5 file that holds the records, such as train."},
     {"replace-path", 0, "OLD=NEW", "Mend listed paths that start with OLD. May be repeated."},
     {"labels", 0, "FILE", "Lines of a key and its label: integers, a class name or a transcript."},
     {"weights", 0, "FILE", "Lines of a key and a number, for the field weight."},
@@ -87,9 +88,10 @@ static collate_status on_flag(void *context, const char *name, const char *value
     request *asked = &run->request;
     const struct {
         const char *name, **into;
-    } texts[] = {{"output", &asked->output},   {"labels", &asked->labels},
-                 {"weights", &asked->weights}, {"classes", &asked->classes},
-                 {"tokens", &asked->tokens},   {"audio_field", &asked->audio_field}};
+    } texts[] = {{"output", &asked->output},        {"labels", &asked->labels},
+                 {"weights", &asked->weights},      {"classes", &asked->classes},
+                 {"tokens", &asked->tokens},        {"audio_field", &asked->audio_field},
+                 {"hdf5-group", &asked->hdf5_group}};
     for (size_t i = 0; i < COUNT_OF(texts); i++)
         if (strcmp(name, texts[i].name) == 0)
             *texts[i].into = value;

@@ -121,6 +121,8 @@ static collate_status choose_axis(conversion *run, const column *values, const c
                                   int *axis, collate_error *error) {
     int ndim = model->field->ndim;
     TRY(requested_axis(run, values->name, ndim, axis, error));
+    if (model->field->is_time_first)
+        *axis = 0;
     if (*axis != NO_AXIS || !model->field->shape)
         return COLLATE_OK;
     *axis = varying_axis(values, ndim);

@@ -97,12 +97,18 @@ static collate_status load(const void *data, job *work, collate_value *value,
     return FAIL(error, COLLATE_ERROR_DATA, "field \"%s\" is missing", source->field->name);
 }
 
-static collate_status open_with(const char *path, const char *option, const char *value,
+static collate_status open_with(const request *asked, const char *path, const char *dtype,
                                 collate_dataset **dataset, collate_error *error) {
+    const char *const chosen[][2] = {{"dtype", dtype},
+                                     {"audio_field", asked->audio_field},
+                                     {"hdf5_group", asked->hdf5_group},
+                                     {"on_bad_record", asked->skip_bad ? "skip" : NULL}};
     collate_options *options;
     TRY(collate_options_create(&options, error));
-    collate_status status =
-        option ? collate_options_set(options, option, value, error) : COLLATE_OK;
+    collate_status status = COLLATE_OK;
+    for (size_t i = 0; i < COUNT_OF(chosen) && status == COLLATE_OK; i++)
+        if (chosen[i][1])
+            status = collate_options_set(options, chosen[i][0], chosen[i][1], error);
     file_in_hand = path;
     if (status == COLLATE_OK)
         status = collate_dataset_open(path, options, dataset, error);
@@ -115,7 +121,7 @@ static collate_status open_with(const char *path, const char *option, const char
  * other types must be asked for. */
 static collate_status open_as_stored(conversion *run, const char *path, collate_dataset **dataset,
                                      collate_error *error) {
-    TRY(open_with(path, NULL, NULL, dataset, error));
+    TRY(open_with(&run->request, path, NULL, dataset, error));
     const collate_field *each;
     for (size_t i = 0; (each = collate_dataset_field(*dataset, i)); i++) {
         if (!each->is_audio || each->dtype == COLLATE_FLOAT32 || each->dtype == COLLATE_INT16)
@@ -123,7 +129,7 @@ static collate_status open_as_stored(conversion *run, const char *path, collate_
         const char *stored =
             arena_format(&run->arena, "%s:%s", each->name, collate_dtype_name(each->dtype));
         collate_dataset_close(*dataset);
-        return open_with(path, "dtype", stored, dataset, error);
+        return open_with(&run->request, path, stored, dataset, error);
     }
     return COLLATE_OK;
 }
@@ -139,6 +145,12 @@ static void learn_key(conversion *run, item *into, const stored_record *from) {
     collate_record_free(record);
 }
 
+/* The library puts an axis that varies first, wherever an HDF5 file has it. */
+static bool varies(const collate_dataset *dataset, const collate_field *from) {
+    return size_mul(from->shape[0], collate_dataset_summary(dataset)->records) !=
+           from->total_length;
+}
+
 static void add_record(conversion *run, stored_record record) {
     const stored_record *kept = arena_copy(&run->arena, &record, sizeof record);
     item *added = item_add(run, record.path, 0);
@@ -152,6 +164,7 @@ static void add_record(conversion *run, stored_record record) {
                        (field){.dtype = holds_one_class(each) ? COLLATE_TEXT : each->dtype,
                                .ndim = (uint8_t)each->ndim,
                                .is_audio = each->is_audio,
+                               .is_time_first = varies(record.dataset, each),
                                .load = load,
                                .data = arena_copy(&run->arena, &source, sizeof source)});
     }
