@@ -1,0 +1,140 @@
+#include "buffer.h"
+
+#include <pthread.h>
+#include <stdlib.h>
+
+enum { MOST_CONSUMERS = 16 };
+
+typedef struct {
+    cudaStream_t stream;
+    pthread_t thread; /* matters for cudaStreamPerThread, which is another stream on each */
+    cudaEvent_t finished;
+    bool recorded;
+} consumer;
+
+struct backend_fence {
+    cudaEvent_t written;
+    int consumer_count;
+    consumer consumers[MOST_CONSUMERS]; /* their events are made on first need, and then kept */
+};
+
+static cudaError_t allocate(int64_t bytes, void **memory, backend_fence *fence) {
+    CUDA_TRY(create_event(&fence->written));
+    CUDA_TRY(create_event(&fence->consumers[0].finished));
+    return cudaMalloc(memory, (size_t)bytes);
+}
+
+collate_status device_buffer_create(backend_context *context, int64_t bytes, void **memory,
+                                    backend_fence **fence, collate_error *error) {
+    *memory = NULL;
+    *fence = calloc(1, sizeof **fence);
+    if (!*fence)
+        return FAIL_MEMORY(error);
+    visit visit;
+    cudaError_t result = context_enter(context, &visit);
+    if (result == cudaSuccess)
+        result = allocate(bytes, memory, *fence);
+    collate_status status = context_leave(context, &visit, result, "allocate a batch", error);
+    if (status != COLLATE_OK)
+        device_buffer_destroy(context, NULL, bytes, *fence);
+    return status;
+}
+
+/* Errors go unreported: they mean that the device is lost, or that the process is ending. */
+void device_buffer_destroy(backend_context *context, void *memory, int64_t bytes,
+                           backend_fence *fence) {
+    (void)bytes;
+    visit visit;
+    context_enter(context, &visit);
+    for (int i = 0; i < MOST_CONSUMERS && fence->consumers[i].finished; i++) {
+        cudaEventSynchronize(fence->consumers[i].finished);
+        cudaEventDestroy(fence->consumers[i].finished);
+    }
+    if (fence->written) {
+        cudaEventSynchronize(fence->written);
+        cudaEventDestroy(fence->written);
+    }
+    if (memory)
+        cudaFree(memory);
+    context_leave(context, &visit, cudaSuccess, NULL, NULL);
+    free(fence);
+}
+
+static cudaError_t download(cudaStream_t stream, const backend_fence *fence, void *into,
+                            const void *memory, int64_t bytes) {
+    CUDA_TRY(cudaEventSynchronize(fence->written));
+    CUDA_TRY(cudaMemcpyAsync(into, memory, (size_t)bytes, cudaMemcpyDeviceToHost, stream));
+    return cudaStreamSynchronize(stream);
+}
+
+collate_status device_buffer_read(backend_context *context, backend_fence *fence, void *into,
+                                  const void *memory, int64_t bytes, collate_error *error) {
+    RETURN_ON_DEVICE(context, download(context->reads, fence, into, memory, bytes), "read a tensor",
+                     error);
+}
+
+static bool is_reachable(const consumer *consumer) {
+    return consumer->stream != cudaStreamPerThread ||
+           pthread_equal(consumer->thread, pthread_self());
+}
+
+static cudaError_t add_consumer(backend_fence *fence, cudaStream_t stream) {
+    consumer *added = &fence->consumers[fence->consumer_count];
+    if (!added->finished)
+        CUDA_TRY(create_event(&added->finished));
+    enum cudaStreamCaptureStatus capture;
+    CUDA_TRY(cudaStreamIsCapturing(stream, &capture));
+    /* A stream that is being captured may not wait for work outside its graph. */
+    if (capture == cudaStreamCaptureStatusNone)
+        CUDA_TRY(cudaStreamWaitEvent(stream, fence->written, 0));
+    else
+        CUDA_TRY(cudaEventSynchronize(fence->written));
+    *added = (consumer){stream, pthread_self(), added->finished, false};
+    fence->consumer_count++;
+    return cudaSuccess;
+}
+
+collate_status fence_use(backend_context *context, backend_fence *fence, collate_stream stream,
+                         collate_error *error) {
+    cudaStream_t named = stream ? stream : cudaStreamLegacy;
+    for (int i = 0; i < fence->consumer_count; i++)
+        if (fence->consumers[i].stream == named && is_reachable(&fence->consumers[i]))
+            return COLLATE_OK;
+    if (fence->consumer_count == MOST_CONSUMERS)
+        return FAIL(error, COLLATE_ERROR_STATE, "a tensor can be used on at most %d streams",
+                    MOST_CONSUMERS);
+    RETURN_ON_DEVICE(context, add_consumer(fence, named), "make the stream wait for the batch",
+                     error);
+}
+
+/* An event recorded during a capture would belong to the graph, and mark nothing. */
+static bool record_end(consumer *consumer) {
+    enum cudaStreamCaptureStatus capture;
+    if (!consumer->recorded && is_reachable(consumer) &&
+        cudaStreamIsCapturing(consumer->stream, &capture) == cudaSuccess &&
+        capture == cudaStreamCaptureStatusNone)
+        consumer->recorded = cudaEventRecord(consumer->finished, consumer->stream) == cudaSuccess;
+    return consumer->recorded;
+}
+
+bool fence_release(backend_context *context, backend_fence *fence) {
+    if (fence->consumer_count == 0)
+        return true;
+    visit visit;
+    bool entered = context_enter(context, &visit) == cudaSuccess, released = entered;
+    for (int i = 0; entered && i < fence->consumer_count; i++)
+        released &= record_end(&fence->consumers[i]);
+    context_leave(context, &visit, cudaSuccess, NULL, NULL);
+    return released;
+}
+
+cudaError_t fence_begin_write(backend_fence *fence, cudaStream_t stream) {
+    for (int i = 0; i < fence->consumer_count; i++)
+        CUDA_TRY(cudaStreamWaitEvent(stream, fence->consumers[i].finished, 0));
+    fence->consumer_count = 0;
+    return cudaSuccess;
+}
+
+cudaError_t fence_end_write(backend_fence *fence, cudaStream_t stream) {
+    return cudaEventRecord(fence->written, stream);
+}

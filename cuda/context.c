@@ -1,0 +1,103 @@
+#include "context.h"
+
+#include <dlfcn.h>
+#include <stdlib.h>
+
+#include "pad.h"
+
+#ifndef DRIVER_LIBRARY
+#define DRIVER_LIBRARY "libcuda.so.1"
+#endif
+
+/* The runtime cannot say that a thread has no device, and restoring the 0 that it gives instead
+ * would create a context on device 0. So the driver's context is saved and restored. */
+cudaError_t context_enter(const backend_context *context, visit *self) {
+    *self = (visit){.capture_mode = cudaStreamCaptureModeRelaxed};
+    self->saved_context = context->get_current(&self->driver_context) == 0;
+    CUDA_TRY(cudaSetDevice(context->device));
+    CUDA_TRY(cudaThreadExchangeStreamCaptureMode(&self->capture_mode));
+    self->saved_mode = true;
+    return cudaSuccess;
+}
+
+collate_status context_leave(const backend_context *context, const visit *visit, cudaError_t result,
+                             const char *action, collate_error *error) {
+    enum cudaStreamCaptureMode mode = visit->capture_mode;
+    if (visit->saved_mode)
+        cudaThreadExchangeStreamCaptureMode(&mode);
+    if (visit->saved_context)
+        context->set_current(visit->driver_context);
+    if (result == cudaSuccess)
+        return COLLATE_OK;
+    collate_status status =
+        result == cudaErrorMemoryAllocation ? COLLATE_ERROR_MEMORY : COLLATE_ERROR_DEVICE;
+    return FAIL(error, status, "cuda:%d: cannot %s: %s", context->device, action,
+                cudaGetErrorString(result));
+}
+
+collate_status context_count_devices(int *count, collate_error *error) {
+    cudaError_t result = cudaGetDeviceCount(count);
+    if (result == cudaSuccess)
+        return COLLATE_OK;
+    *count = 0;
+    /* A missing driver and an old one give the same error, but only the old one has a version. */
+    int driver = 0;
+    if (result == cudaErrorNoDevice || result == cudaErrorStubLibrary ||
+        (result == cudaErrorInsufficientDriver &&
+         (cudaDriverGetVersion(&driver) != cudaSuccess || driver == 0)))
+        return COLLATE_OK;
+    if (result == cudaErrorInsufficientDriver)
+        return FAIL(error, COLLATE_ERROR_DEVICE,
+                    "the NVIDIA driver is for CUDA %d, but libcollate was built with CUDA %d. "
+                    "Upgrade the driver, or build libcollate with an older toolkit",
+                    driver / 1000, CUDART_VERSION / 1000);
+    return FAIL(error, COLLATE_ERROR_DEVICE, "cannot start CUDA: %s", cudaGetErrorString(result));
+}
+
+/* Our kernels are short and the next step waits for them, so they go before the trainer's. */
+static cudaError_t create_streams(backend_context *context) {
+    int lowest, highest;
+    CUDA_TRY(cudaDeviceGetStreamPriorityRange(&lowest, &highest));
+    CUDA_TRY(cudaStreamCreateWithPriority(&context->copies, cudaStreamNonBlocking, highest));
+    CUDA_TRY(cudaStreamCreateWithPriority(&context->kernels, cudaStreamNonBlocking, highest));
+    CUDA_TRY(cudaStreamCreateWithPriority(&context->reads, cudaStreamNonBlocking, highest));
+    return pad_load();
+}
+
+static collate_status start(backend_context *context, collate_error *error) {
+    void *driver = dlopen(DRIVER_LIBRARY, RTLD_NOW | RTLD_LOCAL); /* the runtime keeps it loaded */
+    if (driver) {
+        context->get_current = (int (*)(void **))dlsym(driver, "cuCtxGetCurrent");
+        context->set_current = (int (*)(void *))dlsym(driver, "cuCtxSetCurrent");
+    }
+    if (!context->get_current || !context->set_current)
+        return FAIL(error, COLLATE_ERROR_DEVICE, "cannot load the NVIDIA driver: %s", dlerror());
+    RETURN_ON_DEVICE(context, create_streams(context), "use the device", error);
+}
+
+collate_status context_open(int device, backend_context **out, collate_error *error) {
+    backend_context *context = calloc(1, sizeof *context);
+    if (!context)
+        return FAIL_MEMORY(error);
+    context->device = device;
+    collate_status status = start(context, error);
+    if (status == COLLATE_OK)
+        *out = context;
+    else
+        context_close(context);
+    return status;
+}
+
+void context_close(backend_context *context) {
+    if (context->copies) {
+        visit visit;
+        context_enter(context, &visit);
+        cudaStreamDestroy(context->copies);
+        if (context->kernels)
+            cudaStreamDestroy(context->kernels);
+        if (context->reads)
+            cudaStreamDestroy(context->reads);
+        context_leave(context, &visit, cudaSuccess, NULL, NULL);
+    }
+    free(context);
+}

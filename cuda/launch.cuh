@@ -1,0 +1,23 @@
+// The two things that kernels do in a way that the emulator can follow.
+#pragma once
+
+#include <cuda_runtime.h>
+
+#ifndef DYNAMIC_SHARED
+#define DYNAMIC_SHARED(type, name)                                                                 \
+    extern __shared__ uint4 name##_storage[];                                                      \
+    type *name = reinterpret_cast<type *>(name##_storage)
+#endif
+
+template <class T>
+struct exactly {
+    using type = T;
+};
+
+// The arguments are converted to the kernel's parameter types before their addresses are taken.
+template <class... Parameters>
+cudaError_t launch(void (*kernel)(Parameters...), dim3 grid, dim3 block, size_t shared_bytes,
+                   cudaStream_t stream, typename exactly<Parameters>::type... arguments) {
+    void *addresses[] = {&arguments...};
+    return cudaLaunchKernel(kernel, grid, block, addresses, shared_bytes, stream);
+}
