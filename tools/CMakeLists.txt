@@ -6,3 +6,5 @@ add_subdirectory(convert)
 add_executable(collate-inspect inspect/main.c inspect/dump.c inspect/info.c inspect/verify.c)
 target_link_libraries(collate-inspect PRIVATE collate_tools_common)
 install(TARGETS collate-inspect)
+
+add_subdirectory(bench)

@@ -1,0 +1,12 @@
+add_executable(collate-bench copy_limit.c main.c measure.c report.c workload.c)
+target_link_libraries(collate-bench PRIVATE collate_tools_common)
+install(TARGETS collate-bench)
+
+# Reports name the commit, so each commit configures the build again.
+set(commit unknown)
+if(EXISTS ${PROJECT_SOURCE_DIR}/.git/logs/HEAD)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/.git/logs/HEAD)
+  execute_process(COMMAND git describe --always --dirty --abbrev=12 OUTPUT_VARIABLE commit
+                  WORKING_DIRECTORY ${PROJECT_SOURCE_DIR} OUTPUT_STRIP_TRAILING_WHITESPACE)
+endif()
+set_source_files_properties(report.c PROPERTIES COMPILE_DEFINITIONS COLLATE_COMMIT="${commit}")

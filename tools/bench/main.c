@@ -1,0 +1,161 @@
+/* collate-bench: throughput and waiting time, against the machine's copy limit. */
+#include <ftw.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/text.h"
+#include "bench/bench.h"
+
+typedef struct {
+    bench_plan plan;
+    const workload *workload;
+    int64_t records;
+    const char *keep;
+    bool json;
+    json_t *given;
+} request;
+
+static const command_flag flags[] = {
+    {"workload", 0, "NAME", "With no dataset, make this one: wave (the default), feats or short."},
+    {"records", 0, "N", "Its size. Default: ten times the last-level cache, and at least 1 GiB."},
+    {"keep", 0, "FOLDER",
+     "Make it in FOLDER, and leave it there. Default: in TMPDIR, and remove it."},
+    {"seconds", 0, "S", "How long to measure, after a warm-up of at most as long. Default: 3."},
+    {"epochs", 0, "N", "Measure N whole epochs instead, after one of warm-up."},
+    {"step-ms", 0, "MS", "Hold each batch this long, as a trainer would, and report the stalls."},
+    {"json", 0, NULL, "Print JSON, with the commit, the hardware and the options."},
+    {0}};
+
+static collate_status parse_time(const char *flag, const char *text, double unit, double *seconds,
+                                 collate_error *error) {
+    if (!text_to_double(text, seconds) || !(*seconds >= 0 && *seconds < 1e9))
+        return FAIL(error, COLLATE_ERROR_ARGUMENT, "--%s: expected a time, not \"%s\"", flag, text);
+    *seconds *= unit;
+    return COLLATE_OK;
+}
+
+/* A flag that is repeated, as per-field options are, becomes a list. */
+static collate_status remember(json_t *given, const char *name, const char *value,
+                               collate_error *error) {
+    json_t *old = json_object_get(given, name), *text = json_lenient_string(value);
+    int failed = json_is_array(old)
+                     ? json_array_append_new(old, text)
+                     : json_object_set_new(given, name, old ? json_pack("[Oo]", old, text) : text);
+    return failed ? FAIL_MEMORY(error) : COLLATE_OK;
+}
+
+static collate_status on_flag(void *context, const char *name, const char *value,
+                              collate_error *error) {
+    request *request = context;
+    TRY(remember(request->given, name, value, error));
+    request->json |= strcmp(name, "json") == 0;
+    if (strcmp(name, "keep") == 0)
+        request->keep = value;
+    if (strcmp(name, "workload") == 0)
+        request->workload = workload_find(value);
+    if (!request->workload)
+        return FAIL(error, COLLATE_ERROR_ARGUMENT,
+                    "--workload: expected wave, feats or short, not \"%s\"", value);
+    if (strcmp(name, "records") == 0)
+        return command_integer(name, value, 1, INT32_MAX, &request->records, error);
+    if (strcmp(name, "epochs") == 0)
+        return command_integer(name, value, 1, INT32_MAX, &request->plan.epochs, error);
+    if (strcmp(name, "seconds") == 0)
+        return parse_time(name, value, 1, &request->plan.seconds, error);
+    if (strcmp(name, "step-ms") == 0)
+        return parse_time(name, value, 1e-3, &request->plan.step_seconds, error);
+    return COLLATE_OK;
+}
+
+static const command bench = {"collate-bench",
+                              "Usage: collate-bench [DATASET] [options]\n\n"
+                              "Measures the loader beside the machine's copy limit. Unless an "
+                              "option says otherwise, a batch\n"
+                              "has 32 records, or 256 in the workload short.\n",
+                              flags, COLLATE_FOR_LOADER, on_flag};
+
+static collate_status measure_limit(const bench_plan *plan, const trace *trace,
+                                    bench_result *result, collate_error *error) {
+    const collate_stats *stats = &result->stats;
+    if (stats->stored_bytes == 0)
+        return COLLATE_OK;
+    if (stats->device == COLLATE_CPU)
+        return copy_limit_measure(plan->path, trace, stats->workers, &result->limit, error);
+    TRY(collate_device_upload_rate(stats->device, &result->limit, error));
+    result->limit *= (double)stats->records / (double)stats->stored_bytes;
+    return COLLATE_OK;
+}
+
+static collate_status measure(const request *request, collate_error *error) {
+    bench_result result = {0};
+    trace trace = {0};
+    collate_status status = bench_measure(&request->plan, &result, &trace, error);
+    if (status == COLLATE_OK)
+        status = measure_limit(&request->plan, &trace, &result, error);
+    buffer_free(&trace.rows);
+    TRY(status);
+    if (request->json)
+        return report_json(&request->plan, &result, request->given, error);
+    report_text(&request->plan, &result);
+    return COLLATE_OK;
+}
+
+static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *walk) {
+    (void)status, (void)kind, (void)walk;
+    return remove(path);
+}
+
+static collate_status measure_workload(request request, collate_error *error) {
+    char scratch[PATH_MAX];
+    const char *temporary = getenv("TMPDIR");
+    snprintf(scratch, sizeof scratch, "%s/collate-bench-XXXXXX", temporary ? temporary : "/tmp");
+    if (!request.keep && !mkdtemp(scratch))
+        return FAIL_ERRNO(error, "cannot create %s", scratch);
+    request.plan.path = request.keep ? request.keep : scratch;
+    collate_status status =
+        workload_write(request.workload, request.records, request.plan.path, error);
+    if (status == COLLATE_OK)
+        status = measure(&request, error);
+    if (!request.keep && nftw(scratch, remove_entry, 4, FTW_DEPTH | FTW_PHYS) != 0)
+        fprintf(stderr, "%s: warning: cannot remove %s\n", bench.name, scratch);
+    return status;
+}
+
+static collate_status default_batch_size(request *request, collate_options *options,
+                                         collate_error *error) {
+    if (json_object_get(request->given, "batch_size") ||
+        json_object_get(request->given, "global_batch_size") ||
+        json_object_get(request->given, "config"))
+        return COLLATE_OK;
+    const char *size = workload_batch_size(request->workload);
+    TRY(collate_options_set(options, "batch_size", size, error));
+    return remember(request->given, "batch_size", size, error);
+}
+
+static int run(request *request, const command_line *line) {
+    bool makes_workload =
+        request->keep || request->records || json_object_get(request->given, "workload");
+    if (line->operand_count + makes_workload > 1)
+        return command_misuse(&bench, "expected one dataset, or else a workload to make");
+    request->plan.options = line->options;
+    request->plan.path = line->operand_count ? line->operands[0] : NULL;
+    collate_error error;
+    collate_status status = default_batch_size(request, line->options, &error);
+    if (status == COLLATE_OK)
+        status = request->plan.path ? measure(request, &error) : measure_workload(*request, &error);
+    return command_finish(&bench, status, &error);
+}
+
+int main(int argc, char **argv) {
+    request request = {
+        .plan.seconds = 3, .workload = workload_find("wave"), .given = json_object()};
+    command_line line;
+    int exit_status;
+    if (command_parse(&bench, argc, argv, &request, &line, &exit_status))
+        exit_status = run(&request, &line);
+    collate_options_destroy(line.options);
+    json_decref(request.given);
+    return exit_status;
+}
