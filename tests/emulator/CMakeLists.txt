@@ -3,8 +3,8 @@ add_library(cuda-emulator SHARED memory.cpp runtime.cpp streams.cpp threads.cpp)
 target_include_directories(cuda-emulator PUBLIC . ${PROJECT_SOURCE_DIR}/cuda)
 target_include_directories(cuda-emulator SYSTEM PUBLIC ${CUDAToolkit_INCLUDE_DIRS})
 target_link_libraries(cuda-emulator PRIVATE Threads::Threads)
-# Calls within it must not go to a real CUDA runtime that the process has loaded.
-target_link_options(cuda-emulator PRIVATE LINKER:-Bsymbolic)
+# Calls within it and to it must not go to a real CUDA runtime, which PyTorch loads globally.
+target_link_options(cuda-emulator PRIVATE LINKER:-Bsymbolic LINKER:--default-symver)
 
 # Compiles .cu files with the host's compiler. Each is included by a .cpp file, because a source
 # has one language in a directory.
