@@ -6,10 +6,11 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 import torch
-from libcollate import Collator, Dataset, Field, Loader
 from python_support import assert_holds_its_clips
 from torch.nn.utils.rnn import pad_sequence
 from torch.utils.data import DataLoader
+
+from libcollate import Collator, Dataset, Field, Loader
 
 
 def test_the_records_nesting_is_kept(clips):

@@ -4,9 +4,10 @@ import pickle
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from libcollate import Loader
 from python_support import indices
 from torch.utils.data import DistributedSampler
+
+from libcollate import Loader
 
 
 @pytest.fixture

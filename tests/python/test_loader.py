@@ -9,13 +9,14 @@ import pickle
 import shutil
 
 import jax
-import libcollate
 import ml_dtypes
 import numpy as np
 import pytest
 import torch
-from libcollate import Loader, _native
 from python_support import assert_holds_its_clips, indices, run_python
+
+import libcollate
+from libcollate import Loader, _native
 
 
 def first(train, **options):

@@ -5,12 +5,13 @@ Each case runs through both the loader and the collator.
 
 import itertools
 
-import libcollate
 import ml_dtypes
 import numpy as np
 import pytest
 import torch
 from torch.nn.utils.rnn import pad_sequence
+
+import libcollate
 
 INTEGERS = [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]
 FLOATS = ["float16", "bfloat16", "float32", "float64"]

@@ -3,7 +3,6 @@
 import json
 
 import datasets
-import libcollate
 import numpy as np
 import pandas as pd
 import pyarrow.parquet as pq
@@ -12,6 +11,8 @@ import soundfile
 import soxr
 import torch
 from support import crc32_f32
+
+import libcollate
 
 PCM = np.arange(-4000, 4000, 3, dtype="int16")
 

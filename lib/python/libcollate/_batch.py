@@ -126,9 +126,10 @@ class Batch(dict[str, Any]):
 
     def to(self, device: Any, non_blocking: bool = False) -> Batch:
         """Moves PyTorch tensors as Tensor.to does. Those already there are not copied."""
-        return self._like(
-            _map_tensors(self, lambda tensor: tensor.to(device, non_blocking=non_blocking))
-        )
+        moved = _map_tensors(self, lambda tensor: tensor.to(device, non_blocking=non_blocking))
+        pairs = zip(_leaves(self), _leaves(moved), strict=True)
+        stayed = all(old is new for (_, old), (_, new) in pairs)
+        return self._like(moved) if stayed else Batch(moved)  # a copy must not pin the original
 
     def copy(self) -> Batch:
         """A shallow copy, which shares the tensors."""

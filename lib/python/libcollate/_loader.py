@@ -112,6 +112,8 @@ class Loader:
         """The loader itself, for trainers that call loader.sampler.set_epoch()."""
         return self
 
+    batch_sampler = None  # Lightning expects it of anything that has a sampler
+
     def stats(self) -> dict[str, Any]:
         """The position, the placement, and totals over the batches so far."""
         with self._exclusive():
