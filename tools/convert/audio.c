@@ -19,11 +19,18 @@
 enum { HEADER_BYTES = 4096, FRAMES_ON_TRUST = 1 << 22 };
 
 bool audio_has_signature(span bytes) {
-    static const char *const starts[] = {"RIFF",  "RIFX",  "RF64", "riff",    "fLaC",
-                                         "OggS",  "FORM",  ".snd", "NIST_1A", "caff",
-                                         "ID3\2", "ID3\3", "ID3\4"};
-    for (size_t i = 0; i < COUNT_OF(starts); i++)
-        if (span_has(bytes, 0, starts[i], (int64_t)strlen(starts[i])))
+    /* Each is more than letters, which a text file might start with. */
+    static const struct {
+        const char *start;
+        int64_t position, size;
+        const char *more;
+    } signatures[] = {{"RIFF", 8, 4, "WAVE"},     {"RIFX", 8, 4, "WAVE"}, {"RF64", 8, 4, "WAVE"},
+                      {"riff", 4, 2, "\x2e\x91"}, {"fLaC", 5, 1, "\0"},   {"OggS", 4, 1, "\0"},
+                      {"FORM", 8, 3, "AIF"},      {".snd", 4, 1, "\0"},   {"NIST_1A", 7, 1, "\n"},
+                      {"caff", 4, 1, "\0"},       {"ID3", 4, 1, "\0"}};
+    for (size_t i = 0; i < COUNT_OF(signatures); i++)
+        if (span_has(bytes, 0, signatures[i].start, (int64_t)strlen(signatures[i].start)) &&
+            span_has(bytes, signatures[i].position, signatures[i].more, signatures[i].size))
             return true;
     /* An MPEG layer III frame. */
     return bytes.size > 1 && bytes.data[0] == '\xff' && (bytes.data[1] & 0xe6) == 0xe2;

@@ -5,6 +5,8 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "convert/names.h"
+
 item *item_add(conversion *run, const char *file, int64_t line) {
     item *added = ARENA_NEW(&run->arena, item);
     added->file = file;
@@ -79,6 +81,17 @@ void item_add_absent(conversion *run, item *self, const char *name) {
     item_add_field(run, self, name, (field){.form = FORM_ABSENT});
 }
 
+void item_leave_out(conversion *run, item *self, const char *name, const char *what) {
+    if (name_is_in(name, LABEL_NAMES " " AUDIO_NAMES " feats"))
+        item_reject(run, self, "field \"%s\" is %s", name, what);
+    else
+        note(run, "\"%s\" is %s, and is left out", name, what);
+}
+
+field field_of_bool(bool value) {
+    return (field){.dtype = COLLATE_BOOL, .data = value ? "\1" : ""};
+}
+
 field field_of_integer(conversion *run, int64_t value) {
     return (field){.dtype = COLLATE_INT64, .data = arena_copy(&run->arena, &value, sizeof value)};
 }
@@ -101,7 +114,12 @@ void field_replace(field *self, field value) {
     *self = value;
 }
 
-const char *field_name(conversion *run, const char *parent, const char *name) {
+const char *field_name(conversion *run, item *self, const char *parent, const char *name) {
+    if ((parent ? strlen(parent) + 1 : 0) + strlen(name) > LONGEST_NAME) {
+        item_reject(run, self, "a field's name has more than %d bytes, which is the limit",
+                    LONGEST_NAME);
+        return "";
+    }
     char *joined =
         arena_format(&run->arena, "%s%s%s", parent ? parent : "", parent ? "." : "", name);
     for (char *slash = joined; (slash = strchr(slash, '/'));)

@@ -3,7 +3,12 @@
 
 #include "convert/conversion.h"
 
-enum { MOST_FIELDS = 4096, MOST_NESTING = 32, MOST_VALUE_DIMS = COLLATE_MAX_DIMS - 1 };
+enum {
+    MOST_FIELDS = 4096,
+    MOST_NESTING = 32,
+    LONGEST_NAME = 255,
+    MOST_VALUE_DIMS = COLLATE_MAX_DIMS - 1
+};
 
 /* The loading of one item, on a worker thread. */
 typedef struct {
@@ -69,7 +74,10 @@ field *item_add_field(conversion *conversion, item *item, const char *name, fiel
 void item_add_text(conversion *conversion, item *item, const char *name, const char *text);
 void item_add_cell(conversion *conversion, item *item, const char *name, const char *text);
 void item_add_absent(conversion *conversion, item *item, const char *name);
+/* For a value that no field can hold. Tells the user, or for a label or audio rejects the item. */
+void item_leave_out(conversion *conversion, item *item, const char *name, const char *what);
 
+field field_of_bool(bool value);
 field field_of_integer(conversion *conversion, int64_t value);
 field field_of_real(conversion *conversion, double value);
 /* Copies the shape, but not the data. */
@@ -78,7 +86,7 @@ field field_of_array(conversion *conversion, collate_dtype dtype, int ndim, cons
 /* Gives a field of an item another value. */
 void field_replace(field *field, struct field value);
 /* "PARENT.NAME", or NAME for a NULL parent, in a form that the writer takes. */
-const char *field_name(conversion *conversion, const char *parent, const char *name);
+const char *field_name(conversion *conversion, item *item, const char *parent, const char *name);
 
 #define FOR_EACH_ITEM(each, conversion)                                                            \
     for (item **each##_at = BUFFER_ITEMS((conversion)->items, item *), *each;                      \

@@ -135,10 +135,7 @@ static collate_status write_items(output *self, collate_error *error) {
         status = take_job(self, BUFFER_ITEMS(run->items, item *)[i], work, error);
         self->bytes += work->bytes;
         progress_update(&shown, i + 1, self->bytes);
-        if (self->bytes - released_at > BYTES_BETWEEN_RELEASES) {
-            source_release_pages(run);
-            released_at = self->bytes;
-        }
+        source_release_pages(run, self->bytes, &released_at);
     }
     pool_stop(loaders);
     return status;

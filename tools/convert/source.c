@@ -19,7 +19,11 @@ bool span_has(span bytes, int64_t position, const char *expected, int64_t size) 
 }
 
 int64_t source_expansion_limit(int64_t bytes) {
+#ifdef FUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION
+    return size_add(size_mul(bytes, 100), 1 << 20); /* so that reaching it is quick */
+#else
     return size_add(size_mul(bytes, 100), 1 << 30);
+#endif
 }
 
 collate_status source_open(const char *path, int *fd, collate_error *error) {
@@ -106,7 +110,10 @@ collate_status source_map(conversion *run, const char *path, span *bytes, collat
     return status;
 }
 
-void source_release_pages(const conversion *run) {
+void source_release_pages(const conversion *run, int64_t position, int64_t *released_at) {
+    if (position - *released_at <= BYTES_BETWEEN_RELEASES)
+        return;
+    *released_at = position;
     const file_map *maps = BUFFER_ITEMS(run->maps, file_map);
     for (int64_t i = 0; i < BUFFER_COUNT(run->maps, file_map); i++)
         if (maps[i].bytes >= 1 << 20) /* a failure only leaves the pages where they are */

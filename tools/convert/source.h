@@ -20,8 +20,9 @@ collate_status source_open(const char *path, int *fd, collate_error *error);
 /* The file's bytes, unpacked if it is gzip. They last as long as the conversion. */
 collate_status source_map(conversion *conversion, const char *path, span *bytes,
                           collate_error *error);
-/* Gives back the pages of mapped files that were touched, so that they do not pile up. */
-void source_release_pages(const conversion *conversion);
+/* Gives back the touched pages of mapped files, so that they do not pile up, once `position` has
+ * moved far enough from `*released_at`. */
+void source_release_pages(const conversion *conversion, int64_t position, int64_t *released_at);
 #define BYTES_BETWEEN_RELEASES (32 << 20)
 
 /* A path as a list of files gives it. */

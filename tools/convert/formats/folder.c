@@ -28,9 +28,7 @@ static bool starts_like_audio(const char *path, bool *is_empty) {
     ssize_t got = read(fd, start, sizeof start);
     close(fd);
     *is_empty = got <= 0;
-    span bytes = {start, size_max(got, 0)};
-    return audio_has_signature(bytes) && !span_has(bytes, 8, "WEBP", 4) &&
-           !span_has(bytes, 8, "AVI ", 4);
+    return audio_has_signature((span){start, size_max(got, 0)});
 }
 
 bool audio_file_recognise(const char *path) {
@@ -189,8 +187,11 @@ collate_status folder_read(conversion *run, const char *path, collate_error *err
         if (source_exists(manifest))
             return input_read(run, manifest, error);
     }
+    collate_status status = kaldi_folder_read(run, path, error);
+    if (status != COLLATE_END)
+        return status;
     listing files = {0};
-    collate_status status = list_files(run, path, &files, error);
+    status = list_files(run, path, &files, error);
     if (status == COLLATE_OK)
         status = files.audio.size > 0 ? read_audio(run, &files, error)
                                       : read_containers(run, &files, error);

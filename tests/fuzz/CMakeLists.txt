@@ -1,0 +1,9 @@
+# Built only on request, by run.py, which picks clang and the flags.
+add_library(fuzz_harness OBJECT harness.c)
+target_link_libraries(fuzz_harness PUBLIC collate_convert)
+
+foreach(name ark pickle tar text)
+  add_executable(fuzz-${name} ${name}.c)
+  target_link_libraries(fuzz-${name} PRIVATE fuzz_harness)
+  target_link_options(fuzz-${name} PRIVATE -fsanitize=fuzzer)
+endforeach()

@@ -1,0 +1,74 @@
+#!/usr/bin/env python3
+"""Builds the converter's libFuzzer targets with clang, and runs each from its seeds.
+
+With no options the run is short and seeded, for CI. With --seconds it explores, and keeps its
+corpus in the build folder. An input that fails is left there too.
+"""
+
+import argparse
+import os
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+sys.path.insert(0, str(ROOT / "tests"))
+
+from convert import samples  # noqa: E402
+
+FLAGS = "-O1 -g -fsanitize=fuzzer-no-link -DFUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION"
+SEEDED_RUNS = 10000
+
+
+def build(folder, targets):
+    options = {
+        "CMAKE_C_COMPILER": "clang",
+        "CMAKE_C_FLAGS": FLAGS,
+        "CMAKE_BUILD_TYPE": "Debug",
+        "COLLATE_SANITIZE": "address,undefined",
+        "COLLATE_CUDA": "OFF",
+    }
+    settings = [f"-D{name}={value}" for name, value in options.items()]
+    configure = ["cmake", "-S", ROOT, "-B", folder, "-G", "Ninja", *settings]
+    subprocess.run(configure, check=True, stdout=subprocess.DEVNULL)
+    names = [f"fuzz-{target}" for target in targets]
+    subprocess.run(["cmake", "--build", folder, "--target", *names], check=True)
+
+
+def fuzz(folder, target, corpus, seconds):
+    corpus.mkdir(parents=True, exist_ok=True)
+    for number, seed in enumerate(samples.SEEDS[target]()):
+        (corpus / f"seed-{number}").write_bytes(seed)
+    ark = folder / "feats.ark"
+    ark.write_bytes(samples.ark_bytes({"a": samples.kaldi_plain(samples.matrix(0, 3))})[0])
+    length = [f"-max_total_time={seconds}"] if seconds else ["-seed=1", f"-runs={SEEDED_RUNS}"]
+    limits = ["-timeout=20", "-max_len=8192", f"-artifact_prefix={folder}/{target}-"]
+    result = subprocess.run(
+        [folder / "bin" / f"fuzz-{target}", *length, *limits, corpus],
+        env=os.environ | {"COLLATE_FUZZ_ARK": str(ark)},
+        capture_output=True,
+        text=True,
+        errors="replace",
+    )
+    lines = result.stderr.splitlines()
+    print(f"{target}:", "\n".join(lines[-120:] if result.returncode else lines[-1:]), flush=True)
+    return result.returncode == 0
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("targets", nargs="*", help=f"of {', '.join(samples.SEEDS)}; default: all")
+    parser.add_argument("--seconds", type=int, help="how long to explore with each target")
+    parser.add_argument("--build", type=Path, default=ROOT / "build" / "fuzz")
+    arguments = parser.parse_args()
+    targets, folder = arguments.targets or list(samples.SEEDS), arguments.build.resolve()
+    build(folder, targets)
+    with tempfile.TemporaryDirectory() as scratch:
+        corpora = folder / "corpus" if arguments.seconds else Path(scratch)
+        passed = [fuzz(folder, each, corpora / each, arguments.seconds) for each in targets]
+    return 0 if all(passed) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

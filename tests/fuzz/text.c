@@ -1,0 +1,31 @@
+/* Every text format: encodings, tables, JSON manifests, scp files and token tables. */
+#include "harness.h"
+
+#include "convert/text_file.h"
+#include "convert/tokens.h"
+
+static collate_status read_as_manifest(conversion *run, const char *path, span bytes,
+                                       collate_error *error) {
+    return hdf5_recognise(bytes) ? COLLATE_END : input_read_bytes(run, path, bytes, error);
+}
+
+/* The table then encodes the text that it was made from. */
+static collate_status read_as_tokens(conversion *run, const char *path, span bytes,
+                                     collate_error *error) {
+    char *table, *transcript;
+    TRY(text_file_decode(run, path, bytes, &table, error));
+    TRY(text_file_decode(run, path, bytes, &transcript, error));
+    run->request.tokens = path;
+    TRY(tokens_parse(run, table, error));
+    job work = {.conversion = run};
+    collate_status status =
+        tokens_encode(run->tokens, transcript, &work, &(collate_value){0}, error);
+    arena_free(&work.arena);
+    return status;
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
+    fuzz_reader(read_as_manifest, data, size);
+    fuzz_reader(read_as_tokens, data, size);
+    return 0;
+}

@@ -1,0 +1,118 @@
+#include "convert/formats/json_fields.h"
+
+#include <string.h>
+
+#include "base/size.h"
+#include "convert/names.h"
+#include "convert/text_file.h"
+
+/* Whether the nested arrays have this shape, with numbers at the bottom. */
+static bool is_block(json_t *value, const int64_t *shape, int ndim, bool *any_real) {
+    *any_real |= json_is_real(value);
+    if (ndim == 0)
+        return json_is_number(value);
+    if (!json_is_array(value) || (int64_t)json_array_size(value) != *shape)
+        return false;
+    for (size_t i = 0; i < json_array_size(value); i++)
+        if (!is_block(json_array_get(value, i), shape + 1, ndim - 1, any_real))
+            return false;
+    return true;
+}
+
+static char *copy_block(json_t *value, bool as_real, char *into) {
+    if (json_is_number(value) && as_real)
+        return mempcpy(into, &(double){json_number_value(value)}, sizeof(double));
+    if (json_is_number(value))
+        return mempcpy(into, &(int64_t){json_integer_value(value)}, sizeof(int64_t));
+    for (size_t i = 0; i < json_array_size(value); i++)
+        into = copy_block(json_array_get(value, i), as_real, into);
+    return into;
+}
+
+static void add_array(conversion *run, item *into, const char *name, json_t *array) {
+    int64_t shape[COLLATE_MAX_DIMS] = {0};
+    int ndim = 0;
+    for (json_t *at = array; json_is_array(at) && ndim < MOST_VALUE_DIMS;
+         at = json_array_get(at, 0))
+        shape[ndim++] = (int64_t)json_array_size(at);
+    bool is_real = false;
+    if (is_block(array, shape, ndim, &is_real)) {
+        char *values = arena_zeros(&run->arena, (size_t)size_product(shape, ndim) * sizeof(double));
+        copy_block(array, is_real, values);
+        item_add_field(
+            run, into, name,
+            field_of_array(run, is_real ? COLLATE_FLOAT64 : COLLATE_INT64, ndim, shape, values));
+    } else {
+        item_leave_out(run, into, name, "a list that is not a block of numbers");
+    }
+}
+
+static void add_members(conversion *run, item *into, const char *parent, json_t *object,
+                        int depth) {
+    const char *key;
+    json_t *value;
+    if (depth > MOST_NESTING)
+        item_reject(run, into, "it is nested more than %d deep, which is the limit", MOST_NESTING);
+    json_object_foreach(object, key, value) {
+        const char *name = field_name(run, into, parent, key);
+        if (into->problem)
+            return;
+        if (json_is_object(value))
+            add_members(run, into, name, value, depth + 1);
+        else if (json_is_array(value))
+            add_array(run, into, name, value);
+        else if (json_is_string(value))
+            item_add_text(run, into, name,
+                          arena_format(&run->arena, "%s", json_string_value(value)));
+        else if (json_is_integer(value))
+            item_add_field(run, into, name, field_of_integer(run, json_integer_value(value)));
+        else if (json_is_real(value))
+            item_add_field(run, into, name, field_of_real(run, json_real_value(value)));
+        else if (json_is_boolean(value))
+            item_add_field(run, into, name, field_of_bool(json_is_true(value)));
+        else
+            item_add_absent(run, into, name);
+    }
+}
+
+void item_add_json(conversion *run, item *into, const char *parent, json_t *object) {
+    add_members(run, into, parent, object, 1);
+}
+
+const char *json_take_text(conversion *run, json_t *object, const char *names) {
+    const char *key, *best = NULL;
+    json_t *value;
+    json_object_foreach(object, key, value) {
+        if ((json_is_string(value) || json_is_integer(value)) && name_is_in(key, names) &&
+            (!best || name_rank(key, names) < name_rank(best, names)))
+            best = key;
+    }
+    if (!best)
+        return NULL;
+    value = json_object_get(object, best);
+    const char *text =
+        json_is_string(value)
+            ? arena_format(&run->arena, "%s", json_string_value(value))
+            : arena_format(&run->arena, "%" JSON_INTEGER_FORMAT, json_integer_value(value));
+    json_object_del(object, best);
+    return text;
+}
+
+bool json_get_seconds(conversion *run, item *into, json_t *object, const char *name,
+                      double *seconds) {
+    json_t *value = json_object_get(object, name);
+    if (!value || json_is_null(value))
+        return false;
+    *seconds = json_number_value(value);
+    if (!json_is_number(value) &&
+        !(json_is_string(value) && line_to_number(json_string_value(value), seconds)))
+        item_reject(run, into, "its %s is not a number of seconds", name);
+    return true;
+}
+
+bool json_overlaps(const item *self, json_t *object) {
+    for (const field *each = self->fields; each; each = each->next)
+        if (json_object_get(object, each->name))
+            return true;
+    return false;
+}
