@@ -25,12 +25,13 @@ static int64_t shard_of(const collate_dataset *dataset, int64_t record) {
 extent dataset_locate(const collate_dataset *dataset, size_t position, int64_t record) {
     const collate_field *info = &dataset->fields[position];
     const field_index *field = &dataset->field_indexes[position];
-    int64_t first = field->offsets ? field->offsets[record] : record;
-    int64_t end = field->offsets ? field->offsets[record + 1] : record + 1;
-    extent found = {.length = end - first - (info->dtype == COLLATE_TEXT),
-                    .dtype = info->dtype,
-                    .record = record,
-                    .field = position};
+    extent found = {.length = 1, .dtype = info->dtype, .record = record, .field = position};
+    if (!field->offsets) { /* a number */
+        found.memory = field->values + record * dtype_size(info->dtype);
+        return found;
+    }
+    int64_t first = field->offsets[record];
+    found.length = field->offsets[record + 1] - first - (info->dtype == COLLATE_TEXT);
     if (field->values) {
         found.memory = field->values + first * field_width(info) * dtype_size(info->dtype);
         return found;

@@ -76,6 +76,10 @@ static collate_status check_shard(const collate_dataset *dataset, const collate_
     if (field->shard_dtypes[shard] >= NUMERIC_DTYPES)
         return MALFORMED(error, "unknown element type");
     int64_t first = dataset->shard_offsets[shard], end = dataset->shard_offsets[shard + 1];
+    /* Buffers are sized by the field's type. A shard of empty arrays may have any. */
+    if (field->offsets[end] > field->offsets[first] &&
+        dtype_size(field->shard_dtypes[shard]) > dtype_size(info->dtype))
+        return MALFORMED(error, "a shard's element type is wider than its field's");
     int64_t row_bytes = field_width(info) * dtype_size(field->shard_dtypes[shard]);
     if (size_add(field->shard_positions[shard],
                  (field->offsets[end] - field->offsets[first]) * row_bytes) == SIZE_HUGE)
