@@ -137,6 +137,26 @@ def test_a_single_group_is_a_record(tmp_path):
     assert_holds(path, {"only": {"feats": FRAMES[0], "label": np.array([1, 2])}})
 
 
+def test_a_file_of_fields_is_a_record(tmp_path):
+    paths = [
+        write(tmp_path, {"audio": CLIPS[i], "label": LABELS[i]}, name=f"utt.{i}.h5")
+        for i in range(2)
+    ]
+    run("convert", *paths, "-o", tmp_path / "out")
+    expected = dict(zip(["utt.0", "utt.1"], labelled("audio", CLIPS), strict=False))
+    assert_holds(tmp_path / "out", expected)
+
+
+@pytest.mark.parametrize(
+    ("name", "rows"), [("audio", CLIPS), ("feats", FRAMES), ("feats", [f.T for f in FRAMES])]
+)
+@pytest.mark.parametrize("stray", [{"labels": LABELS}, {"mean": noise(40)}])
+def test_arrays_beside_the_records_are_not_records(tmp_path, name, rows, stray):
+    path = write(tmp_path, {str(i): row for i, row in enumerate(rows)} | stray)
+    assert_holds(path, [{name: row} for row in (CLIPS if name == "audio" else FRAMES)])
+    assert f"left out: /{next(iter(stray))}" in messages(path)
+
+
 def test_a_group_per_field_is_joined_by_key(tmp_path):
     contents = {"feats/a": FRAMES[0], "feats/b": FRAMES[1], "speaker/b": "y", "speaker/a": "x"}
     expected = {

@@ -183,6 +183,7 @@ collate_status bounds_cut(const source *source, const leaf *leaf, const char *na
                           collate_error *error) {
     const tree *tree = &source->tree;
     const node *bounds = leaf->offsets ? leaf->offsets : leaf->lengths;
+    REQUIRE(error, bounds);
     int64_t records = table->keys.count, steps = node_shape(tree, leaf->node)[leaf->axis];
     TRY(check_entries(tree, leaf->lengths, records, 0, error));
     TRY(check_entries(tree, leaf->offsets, records, 1, error));

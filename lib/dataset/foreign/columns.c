@@ -37,24 +37,33 @@ static bool is_field_group(const tree *tree, const node *group) {
     return name_is_field(node_name(tree, group));
 }
 
+static bool has_telling_name(const tree *tree, const node *column) {
+    return name_is_field(node_name(tree, column)) || name_is_values(node_name(tree, column));
+}
+
 /* Records of one size also agree in their first axis, but they are alike and named like keys. */
 static bool has_even_columns(const tree *tree, const node *top) {
-    const node *first = NULL;
-    bool has_arrays = false, has_name = false, are_even = true, are_alike = true;
+    const node *first = NULL, *largest = NULL;
+    bool has_rows = false, has_name = false, are_even = true, are_alike = true;
     FOR_EACH_CHILD(child, top) {
         const char *name = node_name(tree, child);
         if (node_is_dataset(child) && child->ndim == 0 && name_is_field(name))
             return false; /* a single label: this group is one record */
-        if (!is_column(child))
+        if (!is_column(child) || name_is_statistic(name))
             continue;
         first = first ? first : child;
-        has_arrays |= child->ndim > 1 && child->kind == NODE_NUMBERS;
-        has_name |= name_is_field(name) || name_is_values(name);
+        if (!largest || node_elements(tree, child) > node_elements(tree, largest))
+            largest = child;
+        has_rows |= child->ndim > 1 || (child->kind == NODE_TEXT && node_rows(tree, child) > 1);
+        has_name |= has_telling_name(tree, child);
         are_even &= node_rows(tree, child) == node_rows(tree, first);
         are_alike &= child->ndim == first->ndim;
     }
+    if (!has_rows)
+        return false;
     /* In an inner group, a "feats" and a "label" of different lengths are one record's. */
-    return has_arrays && (are_even ? has_name || !are_alike : has_name && top->depth == 0);
+    return are_even ? has_name || !are_alike
+                    : top->depth == 0 && largest->ndim > 1 && has_telling_name(tree, largest);
 }
 
 bool columns_detect(const tree *tree, const node *top) {

@@ -1,5 +1,6 @@
 /* Telling a file's layout, and reading those in which each record has objects of its own. */
-#include <inttypes.h>
+#include <limits.h>
+#include <stdio.h>
 #include <string.h>
 
 #include "base/log.h"
@@ -53,6 +54,12 @@ static bool is_array(const node *node) {
     return node->kind == NODE_NUMBERS && !node->is_attribute && node->ndim > 0;
 }
 
+/* Files keep such arrays as "labels" and "mean" beside their records. */
+static bool is_record_array(const tree *tree, const node *node) {
+    return is_array(node) && !name_is_field(node_name(tree, node)) &&
+           !name_is_statistic(node_name(tree, node));
+}
+
 static bool has_link(const node *group, const node *like) {
     FOR_EACH_CHILD(child, group) {
         if (like && child->name == like->name && !child->is_attribute)
@@ -79,7 +86,7 @@ static level survey(const tree *tree, const node *top, int depth) {
     level found = {0};
     const node *first = NULL, *second = NULL, *previous = NULL;
     FOR_EACH_BELOW(at, top) {
-        found.arrays += at->depth == depth && is_array(at);
+        found.arrays += at->depth == depth && is_record_array(tree, at);
         found.deeper_arrays += at->depth > depth && is_array(at);
         if (at->depth != depth || at->kind != NODE_GROUP)
             continue;
@@ -96,15 +103,16 @@ static level survey(const tree *tree, const node *top, int depth) {
     return found;
 }
 
-static bool is_record(const node *node, int depth, bool are_groups) {
-    return node->depth == depth && (are_groups ? node->kind == NODE_GROUP : is_array(node));
+static bool is_record(const tree *tree, const node *node, int depth, bool are_groups) {
+    return node->depth == depth &&
+           (are_groups ? node->kind == NODE_GROUP : is_record_array(tree, node));
 }
 
 /* Keys are paths from the innermost group that holds all records. */
-static const node *common_group(const node *top, int depth, bool are_groups) {
+static const node *common_group(const tree *tree, const node *top, int depth, bool are_groups) {
     const node *group = NULL;
     FOR_EACH_BELOW(at, top) {
-        if (!is_record(at, depth, are_groups))
+        if (!is_record(tree, at, depth, are_groups))
             continue;
         if (!group)
             group = node_parent(at);
@@ -117,9 +125,9 @@ static const node *common_group(const node *top, int depth, bool are_groups) {
 static collate_status read_records(const source *source, node *top, int depth, bool are_groups,
                                    table *table, collate_error *error) {
     const tree *tree = &source->tree;
-    const node *base = common_group(top, depth, are_groups);
+    const node *base = common_group(tree, top, depth, are_groups);
     FOR_EACH_BELOW(at, top) {
-        if (!is_record(at, depth, are_groups))
+        if (!is_record(tree, at, depth, are_groups))
             continue;
         int64_t record;
         TRY(table_add_key(table, node_path_from(tree, base, at, '/').text, &record, error));
@@ -131,9 +139,24 @@ static collate_status read_records(const source *source, node *top, int depth, b
     return COLLATE_OK;
 }
 
+/* Its key is the file's stem, so that such files can be converted together. */
+static collate_status read_one_record(const source *source, node *top, table *table,
+                                      collate_error *error) {
+    const char *slash = strrchr(source->path, '/'), *name = slash ? slash + 1 : source->path;
+    const char *dot = strrchr(name, '.');
+    char key[NAME_MAX + 1];
+    snprintf(key, sizeof key, "%.*s", dot && dot > name ? (int)(dot - name) : NAME_MAX, name);
+    int64_t record;
+    TRY(table_add_key(table, key, &record, error));
+    return put_nodes(&source->tree, top, top, UNNAMED, table, record, error);
+}
+
 static collate_status read_by_record(const source *source, node *top, table *table,
                                      collate_error *error) {
     const tree *tree = &source->tree;
+    members own = members_of(tree, top);
+    if (own.groups == 0 && 2 * own.usual >= own.links && own.usual > 0)
+        return read_one_record(source, top, table, error);
     for (int depth = top->depth + 1;; depth++) {
         level found = survey(tree, top, depth);
         if (found.arrays > found.deeper_arrays)
@@ -226,13 +249,15 @@ static node *only_group(const tree *tree, const node *group) {
 
 collate_status layout_read(source *source, node *top, table *table, collate_error *error) {
     const tree *tree = &source->tree;
-    for (node *group = top; group; group = only_group(tree, group)) {
+    node *group = top;
+    do {
         TRY(refuse_splits(tree, group, error));
         if (columns_detect(tree, group))
             return columns_read(source, group, table, error);
         const node *main = main_field_group(tree, group);
         if (main)
             return read_by_field(tree, group, main, table, error);
-    }
+        group = only_group(tree, group);
+    } while (group);
     return read_by_record(source, top, table, error);
 }

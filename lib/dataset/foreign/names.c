@@ -29,6 +29,10 @@ bool name_is_key(const char *name) {
     return is_one_of("key keys id ids utt_id utt_ids uttid record_key ", name);
 }
 
+bool name_is_statistic(const char *name) {
+    return is_one_of("mean std var cmvn ", name);
+}
+
 bool name_is_split(const char *name) {
     return is_one_of("train training dev val valid validation eval test ", name);
 }

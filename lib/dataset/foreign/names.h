@@ -7,6 +7,7 @@
 bool name_is_field(const char *name);  /* a usual field of a record, such as "label" */
 bool name_is_values(const char *name); /* says nothing of its own, such as "data" */
 bool name_is_key(const char *name);
+bool name_is_statistic(const char *name); /* over all records, such as "mean" */
 bool name_is_split(const char *name);
 
 enum { NO_BOUNDS, LENGTHS, OFFSETS };

@@ -16,8 +16,7 @@ node_path node_path_from(const tree *tree, const node *top, const node *last, ch
 
     node_path path;
     size_t used = 0;
-    path.text[0] = top ? '\0' : separator;
-    path.text[1] = '\0';
+    memcpy(path.text, top ? "\0" : "/", 2);
     while (count-- > 0 && used < MOST_PATH_BYTES) {
         if (used > 0 || !top)
             path.text[used++] = separator;
