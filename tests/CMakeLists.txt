@@ -1,6 +1,40 @@
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+pkg_check_modules(CRITERION REQUIRED IMPORTED_TARGET criterion)
+
+# The library's objects are linked in, so that tests reach its insides and its allocations.
+function(add_test_program name)
+  add_executable(${name} support/allocations.c support/harness.c backend/pad_cases.c
+                 backend/test_pad.c loader/test_lifetime.c loader/test_loader.c ${ARGN})
+  target_include_directories(${name} PRIVATE .)
+  target_link_libraries(${name} PRIVATE collate_objects PkgConfig::CRITERION)
+  target_link_options(${name} PRIVATE
+    LINKER:--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=aligned_alloc)
+  # Criterion's macros
+  target_compile_options(${name} PRIVATE -Wno-conversion -Wno-format-nonliteral -Wno-format-security)
+endfunction()
+
+add_test_program(collate-tests base/test_options.c dataset/test_writer.c loader/test_collator.c)
+add_executable(print-shuffle plan/print_shuffle.c)
+target_link_libraries(print-shuffle PRIVATE collate_objects)
 
 if(COLLATE_HAS_CUDA AND COLLATE_X86)
   add_subdirectory(emulator)
+  add_library(planted_kernels STATIC)
+  add_emulated_kernels(planted_kernels ${CMAKE_CURRENT_SOURCE_DIR}/emulator/planted.cu)
+  target_sources(collate-tests PRIVATE cuda/test_conduct.c cuda/test_handover.c
+                                       emulator/test_emulator.c)
+  target_link_libraries(collate-tests PRIVATE planted_kernels)
+  target_compile_definitions(collate-tests PRIVATE
+    CUDA_PLUGIN="$<TARGET_FILE:collate-cuda-emulated>" BALLAST_BYTES=256)
+  add_dependencies(collate-tests collate-cuda-emulated)
+endif()
+
+# The same tests for a real GPU. Without one, those that need it are skipped.
+if(TARGET collate-cuda)
+  add_test_program(collate-gpu-tests cuda/test_handover.c)
+  target_link_libraries(collate-gpu-tests PRIVATE CUDA::cudart_static)
+  target_compile_definitions(collate-gpu-tests PRIVATE
+    CUDA_PLUGIN="$<TARGET_FILE:collate-cuda>" BALLAST_BYTES=1073741824)
+  add_dependencies(collate-gpu-tests collate-cuda)
 endif()

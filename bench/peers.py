@@ -1,0 +1,155 @@
+"""The peer: PyTorch's DataLoader with DistributedSampler, h5py and pad_sequence."""
+
+import json
+import time
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+import h5py
+import torch
+from torch.nn.utils.rnn import pad_sequence
+from torch.utils.data import DataLoader, Dataset, DistributedSampler
+
+Record = dict[str, torch.Tensor]
+
+
+def as_tensor(value: Any) -> torch.Tensor:
+    tensor = torch.as_tensor(value)
+    return tensor.float().div_(32768) if tensor.dtype == torch.int16 else tensor
+
+
+class FlatArrays(Dataset[Record]):
+    """Reads a libcollate dataset with h5py: slices of one long array per field and shard."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.arrays: dict[tuple[int, str], Any] = {}
+        with h5py.File(folder / "index.h5") as index:
+            schema = json.loads(index["schema"][()].tobytes())
+            self.count: int = schema["records"]
+            self.firsts = index["shards/offsets"][()]
+            self.fields = {
+                field["name"]: {name: array[()] for name, array in group.items()}
+                for field in schema["fields"]
+                for group in [index["fields"][field["name"]]]
+            }
+
+    def __len__(self) -> int:
+        return self.count
+
+    def stored(self, index: int, name: str) -> Any:
+        field = self.fields[name]
+        if "offsets" not in field:
+            return field["values"][index]
+        start, end = field["offsets"][index : index + 2]
+        if "values" in field:
+            return field["values"][start:end]
+        shard = int(self.firsts.searchsorted(index, side="right")) - 1
+        if (shard, name) not in self.arrays:
+            file = h5py.File(self.folder / f"shard-{shard:05}.h5")
+            self.arrays[shard, name] = file[name]["values"]
+        base = field["offsets"][self.firsts[shard]]
+        return self.arrays[shard, name][start - base : end - base]
+
+    def __getitem__(self, index: int) -> Record:
+        return {name: as_tensor(self.stored(index, name)) for name in self.fields}
+
+
+def write_per_record(folder: Path, path: Path) -> None:
+    """The usual layout: a dataset per record with its labels as attributes, as CAT writes it,
+    or a group per record where there are several large arrays."""
+    source = FlatArrays(folder)
+    large = [name for name, field in source.fields.items() if "values" not in field]
+    with h5py.File(path, "w") as file:
+        for index in range(len(source)):
+            values = {name: source.stored(index, name) for name in source.fields}
+            if len(large) == 1:
+                node = file.create_dataset(f"{index:08}", data=values.pop(large[0]))
+            else:
+                node = file.create_group(f"{index:08}")
+                for name in large:
+                    node[name] = values.pop(name)
+            node.attrs.update(values)
+
+
+class PerRecord(Dataset[Record]):
+    """Reads write_per_record's file. Each worker opens it once."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.file: Any = None
+        with h5py.File(path) as file:
+            self.keys = list(file)
+            self.attributes = list(file[self.keys[0]].attrs)
+
+    def __len__(self) -> int:
+        return len(self.keys)
+
+    def __getitem__(self, index: int) -> Record:
+        if self.file is None:
+            self.file = h5py.File(self.path)
+        node = self.file[self.keys[index]]
+        if isinstance(node, h5py.Dataset):
+            arrays = {"audio" if node.ndim == 1 else "feats": node}
+        else:
+            arrays = dict(node.items())
+        record = {name: as_tensor(array[()]) for name, array in arrays.items()}
+        return record | {name: as_tensor(node.attrs[name]) for name in self.attributes}
+
+
+class InMemory(Dataset[Record]):
+    """Every record as tensors in RAM, already in the output's type."""
+
+    def __init__(self, folder: Path) -> None:
+        source = FlatArrays(folder)
+        self.records = [source[index] for index in range(len(source))]
+
+    def __len__(self) -> int:
+        return len(self.records)
+
+    def __getitem__(self, index: int) -> Record:
+        return self.records[index]
+
+
+def collate(records: list[Record]) -> Record:
+    batch = {}
+    for name, first in records[0].items():
+        values = [record[name] for record in records]
+        if first.ndim == 0:
+            batch[name] = torch.stack(values)
+        else:
+            batch[name] = pad_sequence(values, batch_first=True)
+            batch[f"{name}_lengths"] = torch.tensor([len(value) for value in values])
+    return batch
+
+
+def batches(dataset: Dataset[Record], size: int, workers: int, device: str) -> Iterator[Record]:
+    """Epoch after epoch, without end."""
+    sampler: DistributedSampler[Record] = DistributedSampler(dataset, num_replicas=1, rank=0)
+    loader = DataLoader(
+        dataset,
+        size,
+        sampler=sampler,
+        collate_fn=collate,
+        num_workers=workers,
+        persistent_workers=workers > 0,
+        pin_memory=device != "cpu",
+    )
+    while True:
+        for batch in loader:
+            yield {name: value.to(device, non_blocking=True) for name, value in batch.items()}
+        sampler.set_epoch(sampler.epoch + 1)
+
+
+def rate(source: Iterable[Any], seconds: float, warm_up: int) -> float:
+    """Records a second of endless batches, after `warm_up` of them."""
+    iterator = iter(source)
+    for _ in range(warm_up):
+        next(iterator)
+    records, start = 0, time.perf_counter()
+    while time.perf_counter() - start < seconds:
+        records += len(next(iterator)["label"])
+    if torch.cuda.is_initialized():
+        torch.cuda.synchronize()
+    return records / (time.perf_counter() - start)

@@ -1,0 +1,161 @@
+/* What the plug-in does to the device, as only the emulator can tell. */
+#include <stdlib.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "backend/pad_cases.h"
+#include "emulator.h"
+#include "support/harness.h"
+
+static void use_emulator(void) {
+    setenv("COLLATE_CUDA_PLUGIN", CUDA_PLUGIN, true);
+}
+
+TestSuite(conduct, .init = use_emulator);
+
+Test(conduct, odd_lengths_get_wide_stores_and_coalesced_loads) {
+    backend cuda;
+    OK(backend_open("cuda", 0, 0, &cuda, &error));
+    emulator_count_sectors(true);
+    int64_t written = run_clip_case(&cuda);
+    emulator_counts counts = emulator_count();
+    backend_close(&cuda);
+    cr_assert_eq(counts.stored_bytes, written, "every byte is written once, and is counted");
+    cr_assert_geq(counts.stored_bytes_wide, written - 32);
+    /* A warp that loads 256 bytes in a row touches at most 9 sectors. */
+    cr_assert_geq(counts.loaded_bytes * 9, counts.loaded_sectors * 256);
+}
+
+Test(conduct, a_batch_is_one_copy_without_padding_and_no_allocation) {
+    collate_loader *loader =
+        open_loader(sample_dataset(64), options_from("device=cuda batch_size=16 prefetch=1"));
+    OK(collate_loader_wait(loader, 60, &error));
+    emulator_counts before = emulator_count();
+    for (int i = 0; i < 4 * 5; i++)
+        collate_batch_release(next_batch(loader, NULL));
+    OK(collate_loader_seek(loader, 5, 0, &error));
+    OK(collate_loader_wait(loader, 60, &error));
+    emulator_counts after = emulator_count();
+    const collate_stats *stats = collate_loader_stats(loader);
+
+    cr_assert_eq(after.allocations, before.allocations);
+    cr_assert_eq(after.uploads, 21);
+    int64_t tables = 21 * 2048, first_of_next_epoch = after.uploaded_bytes / 5;
+    cr_assert_leq(after.uploaded_bytes, stats->stored_bytes + first_of_next_epoch + tables);
+    cr_assert_lt(after.uploaded_bytes, stats->output_bytes / 4);
+    collate_loader_close(loader);
+    cr_assert_eq(emulator_count().live_objects, 0);
+}
+
+Test(conduct, the_host_never_waits_for_the_stream_of_a_batch_in_use) {
+    collate_loader *loader = open_loader(sample_dataset(40), options_from("device=cuda"));
+    cudaStream_t stream;
+    cr_assert_eq(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), cudaSuccess);
+    collate_batch *held = next_batch(loader, stream);
+    int64_t queued = emulator_pending(stream);
+    cr_assert_gt(queued, 0);
+    for (int i = 0; i < 20; i++)
+        collate_batch_release(next_batch(loader, COLLATE_NO_STREAM));
+    cr_assert_eq(emulator_pending(stream), queued);
+    OK(collate_loader_wait(loader, 60, &error));
+    collate_batch_release(held);
+    collate_loader_close(loader);
+}
+
+Test(conduct, a_rank_touches_no_device_but_its_own) {
+    collate_loader *loader =
+        open_loader(sample_dataset(20), options_from("rank=6 world_size=8 local_rank=2"));
+    collate_batch *batch = next_batch(loader, NULL);
+    cr_assert_eq(collate_batch_get(batch, "audio")->device, 2);
+    assert_sample_batch(batch);
+    collate_loader_close(loader);
+    collate_batch_release(batch);
+    cr_assert_eq(emulator_count().devices_with_context, 1 << 2);
+    cr_assert_eq(emulator_thread_device(), -1);
+}
+
+Test(conduct, the_callers_device_is_restored) {
+    cr_assert_eq(cudaSetDevice(3), cudaSuccess);
+    collate_loader *loader = open_loader(sample_dataset(20), options_from("device=cuda:1"));
+    collate_batch_release(next_batch(loader, NULL));
+    collate_loader_close(loader);
+    cr_assert_eq(emulator_thread_device(), 3);
+}
+
+Test(conduct, a_gpu_that_is_not_there_is_named) {
+    const char *path = sample_dataset(3);
+    collate_loader *loader;
+    FAILS(collate_loader_open(path, options_from("device=cuda:4"), &loader, &error),
+          COLLATE_ERROR_DEVICE, "cuda:4, but the number of visible GPUs is 4");
+    FAILS(collate_loader_open(path, options_from("local_rank=5"), &loader, &error),
+          COLLATE_ERROR_DEVICE, "local rank 5 has no GPU");
+    setenv("COLLATE_EMULATOR_DEVICES", "1", true);
+    loader = open_loader(path, options_from("local_rank=5"));
+    cr_assert_eq(collate_loader_stats(loader)->device, 0);
+    collate_loader_close(loader);
+    setenv("COLLATE_EMULATOR_DEVICES", "0", true);
+    FAILS(collate_loader_open(path, options_from("device=cuda"), &loader, &error),
+          COLLATE_ERROR_DEVICE, "no GPU");
+}
+
+Test(conduct, batches_that_do_not_fit_name_the_longest_record) {
+    collate_loader *loader;
+    FAILS(collate_loader_open(sample_dataset(8),
+                              options_from("batch_size=8 pad_to_multiple=audio:1000000000"),
+                              &loader, &error),
+          COLLATE_ERROR_MEMORY, "The longest record is \"5\"");
+    cr_assert_eq(emulator_count().live_objects, 0);
+}
+
+Test(conduct, cuda_is_refused_in_a_forked_child) {
+    const char *path = sample_dataset(3);
+    collate_loader *loader = open_loader(path, NULL);
+    collate_loader_close(loader);
+    pid_t child = fork();
+    if (child == 0)
+        _exit(collate_loader_open(path, NULL, &loader, &error) != COLLATE_ERROR_STATE);
+    int status;
+    cr_assert_eq(waitpid(child, &status, 0), child);
+    cr_assert_eq(status, 0);
+}
+
+/* After a seek the loader must be whole again, whichever call failed. */
+static int run_with_recovery(const char *path, const collate_options *options) {
+    collate_loader *loader;
+    if (collate_loader_open(path, options, &loader, &error) != COLLATE_OK)
+        return 1;
+    int failures = 0;
+    for (int step = 0; step < 4;) {
+        collate_batch *batch;
+        float audio[2 * 3001];
+        collate_status status = collate_loader_next(loader, NULL, &batch, &error);
+        const collate_tensor *tensor = collate_batch_get(batch, "audio");
+        if (status == COLLATE_OK)
+            status = collate_tensor_read(tensor, 0, 2 * tensor->shape[1], audio, &error);
+        if (status == COLLATE_OK)
+            assert_sample_audio(audio, collate_batch_get(batch, "record_index")->host, 2,
+                                tensor->shape[1]);
+        collate_batch_release(batch);
+        step += status == COLLATE_OK;
+        if (status < 0) {
+            cr_assert(strstr(error.message, "told to make") && ++failures == 1, "%s",
+                      error.message);
+            OK(collate_loader_seek(loader, 0, 0, &error));
+        }
+    }
+    collate_loader_close(loader);
+    return failures;
+}
+
+Test(conduct, any_failing_call_gives_an_error_or_right_values_and_no_leak) {
+    const char *path = sample_dataset(4);
+    const collate_options *options = options_from("device=cuda batch_size=2 prefetch=2 workers=2");
+    cr_assert_eq(run_with_recovery(path, options), 0);
+    int64_t calls = emulator_count().calls, reported = 0;
+    for (int64_t nth = 1; nth <= calls; nth++) {
+        emulator_fail_call(nth);
+        reported += run_with_recovery(path, options);
+        cr_assert_eq(emulator_count().live_objects, 0, "after call %d failed", (int)nth);
+    }
+    cr_assert_gt(reported, calls / 3); /* the others hit the read-ahead, or the closing */
+}

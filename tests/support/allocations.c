@@ -1,0 +1,31 @@
+/* The linker sends the library's allocations through these (--wrap), to count them and fail them.
+ */
+#include <errno.h>
+#include <stdatomic.h>
+
+#include "support/harness.h"
+
+static _Atomic int64_t count, failing;
+
+int64_t allocations_so_far(void) {
+    return count;
+}
+
+void fail_allocation(int64_t nth) {
+    failing = nth ? count + nth : 0;
+}
+
+#define WRAP(name, parameters, arguments)                                                          \
+    void *__real_##name parameters;                                                                \
+    void *__wrap_##name parameters;                                                                \
+    void *__wrap_##name parameters {                                                               \
+        if (++count != failing)                                                                    \
+            return __real_##name arguments;                                                        \
+        errno = ENOMEM;                                                                            \
+        return NULL;                                                                               \
+    }
+
+WRAP(malloc, (size_t bytes), (bytes))
+WRAP(calloc, (size_t items, size_t bytes), (items, bytes))
+WRAP(realloc, (void *old, size_t bytes), (old, bytes))
+WRAP(aligned_alloc, (size_t alignment, size_t bytes), (alignment, bytes))
