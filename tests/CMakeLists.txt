@@ -4,7 +4,7 @@ pkg_check_modules(CRITERION REQUIRED IMPORTED_TARGET criterion)
 
 # The library's objects are linked in, so that tests reach its insides and its allocations.
 function(add_test_program name)
-  add_executable(${name} support/allocations.c support/harness.c backend/pad_cases.c
+  add_executable(${name} harness/allocations.c harness/harness.c backend/pad_cases.c
                  backend/test_pad.c loader/test_lifetime.c loader/test_loader.c ${ARGN})
   target_include_directories(${name} PRIVATE .)
   target_link_libraries(${name} PRIVATE collate_objects PkgConfig::CRITERION)

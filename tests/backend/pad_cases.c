@@ -4,7 +4,7 @@
 
 #include "base/convert.h"
 #include "base/size.h"
-#include "support/harness.h"
+#include "harness/harness.h"
 
 enum { GUARD = 256, POISON = 0xa5, MOST_ROWS = 40, MIXED = -1 };
 

@@ -2,7 +2,7 @@
 
 #include "backend/pad_cases.h"
 #include "base/machine.h"
-#include "support/harness.h"
+#include "harness/harness.h"
 
 static void run_on(const char *device) {
     backend backend;

@@ -1,7 +1,7 @@
 #include <stdio.h>
 
 #include "base/settings.h"
-#include "support/harness.h"
+#include "harness/harness.h"
 
 static const char *config(const char *text) {
     const char *path = scratch("config.json");

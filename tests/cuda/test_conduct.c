@@ -5,7 +5,7 @@
 
 #include "backend/pad_cases.h"
 #include "emulator.h"
-#include "support/harness.h"
+#include "harness/harness.h"
 
 static void use_emulator(void) {
     setenv("COLLATE_CUDA_PLUGIN", CUDA_PLUGIN, true);

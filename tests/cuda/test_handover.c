@@ -2,7 +2,7 @@
 #include <cuda_runtime_api.h>
 #include <pthread.h>
 
-#include "support/harness.h"
+#include "harness/harness.h"
 
 #define CUDA(call) cr_assert_eq(call, cudaSuccess, "%s", #call)
 

@@ -19,7 +19,9 @@ def test_the_files_follow_the_format(tmp_path):
 
     with h5py.File(folder / "index.h5") as index, h5py.File(folder / "shard-00000.h5") as shard:
         schema = json.loads(index["schema"][()].tobytes())
-        assert [(field["name"], field["shape"], field["in_index"]) for field in schema["fields"]] == [
+        assert [
+            (field["name"], field["shape"], field["in_index"]) for field in schema["fields"]
+        ] == [
             ("feats", [None, 80], False),
             ("label", [None], True),
             ("weight", [], True),

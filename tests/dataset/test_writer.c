@@ -3,7 +3,7 @@
 #include <unistd.h>
 
 #include "base/convert.h"
-#include "support/harness.h"
+#include "harness/harness.h"
 
 static collate_writer *writer;
 

@@ -3,8 +3,8 @@
 #include <signal.h>
 
 #include "emulator.h"
+#include "harness/harness.h"
 #include "planted.h"
-#include "support/harness.h"
 
 #define CUDA(call) cr_assert_eq(call, cudaSuccess, "%s", #call)
 

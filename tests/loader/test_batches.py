@@ -41,7 +41,10 @@ def test_recorded_digits_have_their_expected_values_in_pytorchs_order(fixtures, 
             assert [length, 1] == entry["samples"]["shape"]
             assert crc32_f32(batch["audio"][row, :length]) == entry["samples"]["crc32_f32"]
             assert not batch["audio"][row, length:].any()
-            assert (batch["label"][row], batch["speaker"][row]) == (entry["label"], entry["speaker"])
+            assert (batch["label"][row], batch["speaker"][row]) == (
+                entry["label"],
+                entry["speaker"],
+            )
     assert indices == list(DistributedSampler(range(320), num_replicas=1, rank=0))
 
 

@@ -1,4 +1,4 @@
-#include "support/harness.h"
+#include "harness/harness.h"
 
 static const int32_t tokens[] = {1, 2, 3, 4, 5, 6};
 static const collate_value values[3][2] = {

@@ -1,6 +1,6 @@
 #include <pthread.h>
 
-#include "support/harness.h"
+#include "harness/harness.h"
 
 enum { HELD = 40 };
 

@@ -4,7 +4,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "support/harness.h"
+#include "harness/harness.h"
 
 enum { RECORDS = 61, STEPS = 16 /* of 4 */ };
 

@@ -52,7 +52,9 @@ def test_any_settings_give_pytorchs_batches(dataset_of):
 def test_large_shuffles_are_randperm(count):
     program = BUILD / "tests" / "print-shuffle"
     with subprocess.Popen([program, str(count), "7"], stdout=subprocess.PIPE) as ours:
-        theirs = torch.randperm(count, generator=torch.Generator().manual_seed(7), dtype=torch.int32)
+        theirs = torch.randperm(
+            count, generator=torch.Generator().manual_seed(7), dtype=torch.int32
+        )
         assert np.array_equal(np.frombuffer(ours.stdout.read(), np.int32), theirs.numpy())
 
 
@@ -60,7 +62,9 @@ def test_large_shuffles_are_randperm(count):
 @pytest.mark.parametrize("count", [2, 10])
 def test_the_valid_rows_of_all_ranks_are_the_dataset(dataset_of, count, tail):
     flags = ["--fields=", "--world-size=4", f"--tail={tail}", "--batch-size=2"]
-    batches = [each for rank in range(4) for each in dump(dataset_of(count), f"--rank={rank}", *flags)]
+    batches = [
+        each for rank in range(4) for each in dump(dataset_of(count), f"--rank={rank}", *flags)
+    ]
     valid = np.concatenate([batch["record_valid"] for batch in batches])
     indices = np.concatenate([batch["record_index"] for batch in batches])
     assert sorted(indices[valid]) == list(range(count))

@@ -3,7 +3,7 @@
 #include <errno.h>
 #include <stdatomic.h>
 
-#include "support/harness.h"
+#include "harness/harness.h"
 
 static _Atomic int64_t count, failing;
 
