@@ -142,7 +142,7 @@ def batches(dataset: Dataset[Record], size: int, workers: int, device: str) -> I
         sampler.set_epoch(sampler.epoch + 1)
 
 
-def rate(source: Iterable[Any], seconds: float, warm_up: int) -> float:
+def rate(source: Iterable[Any], seconds: float, warm_up: int, device: str) -> float:
     """Records a second of endless batches, after `warm_up` of them."""
     iterator = iter(source)
     for _ in range(warm_up):
@@ -150,6 +150,6 @@ def rate(source: Iterable[Any], seconds: float, warm_up: int) -> float:
     records, start = 0, time.perf_counter()
     while time.perf_counter() - start < seconds:
         records += len(next(iterator)["label"])
-    if torch.cuda.is_initialized():
+    if device != "cpu":
         torch.cuda.synchronize()
     return records / (time.perf_counter() - start)

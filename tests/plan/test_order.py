@@ -1,5 +1,6 @@
 """The order of records, against PyTorch's own DistributedSampler and DataLoader."""
 
+import os
 import random
 import subprocess
 
@@ -48,7 +49,12 @@ def test_any_settings_give_pytorchs_batches(dataset_of):
         assert order(dataset_of(count), f"--tail={tail}", *flags) == wanted, (count, tail, flags)
 
 
-@pytest.mark.parametrize("count", [1_000_003, 214_748_364])
+LONG = pytest.mark.skipif(
+    not os.environ.get("COLLATE_LONG_TESTS"), reason="takes a minute; set COLLATE_LONG_TESTS=1"
+)
+
+
+@pytest.mark.parametrize("count", [1_000_003, pytest.param(214_748_364, marks=LONG)])
 def test_large_shuffles_are_randperm(count):
     program = BUILD / "tests" / "print-shuffle"
     with subprocess.Popen([program, str(count), "7"], stdout=subprocess.PIPE) as ours:
