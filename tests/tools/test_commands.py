@@ -63,3 +63,8 @@ def test_the_kernel_benchmark_runs_on_the_emulator():
         pytest.skip("built without the CUDA toolkit")
     output = subprocess.check_output([BUILD / "tests" / "pad-bench-emulated", "--tiny"], text=True)
     assert len([json.loads(line)["share_of_copy"] for line in output.splitlines()]) == 8
+
+
+def test_the_options_page_is_current():
+    page = subprocess.check_output([sys.executable, ROOT / "tools" / "options-page"], text=True)
+    assert page == (ROOT / "docs" / "options.md").read_text()
