@@ -105,6 +105,16 @@ def test_hdf5_keeps_its_types_and_takes_labels(convert, write, tmp_path):
     assert [record["audio"].tolist() for record in stored] == [c.tolist() for c in clips.values()]
 
 
+def test_the_summary_counts_bad_records_of_hdf5_files(convert, tmp_path):
+    with h5py.File(tmp_path / "in.h5", "w") as file:
+        for key in "abc":
+            file[key] = np.ones(3)
+        file["b"].attrs["label"] = file["c"].attrs["label"] = 1
+    dataset = convert(tmp_path / "in.h5", "--skip-bad")
+    assert "3 input records: 2 written, 0 filtered, 1 skipped" in dataset.summary
+    assert dataset.notes.count('record "a"') == 1
+
+
 @pytest.mark.parametrize("kind", samples.SEEDS)
 def test_changed_bytes_give_a_dataset_or_a_message(write, tmp_path, kind):
     choose = random.Random(1)

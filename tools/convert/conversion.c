@@ -31,18 +31,23 @@ void conversion_free(conversion *self) {
     pthread_mutex_destroy(&self->note_lock);
 }
 
+bool tell_once(conversion *self, const char *kind, const char *text) {
+    pthread_mutex_lock(&self->note_lock);
+    bool is_new = string_set_find(&self->notes, text) < 0;
+    must_have_memory(string_set_add(&self->notes, text, NULL, NULL));
+    if (is_new && !self->quiet)
+        progress_print(kind, text);
+    pthread_mutex_unlock(&self->note_lock);
+    return is_new;
+}
+
 void note(conversion *self, const char *format, ...) {
     char text[1024];
     va_list arguments;
     va_start(arguments, format);
     vsnprintf(text, sizeof text, format, arguments);
     va_end(arguments);
-    pthread_mutex_lock(&self->note_lock);
-    if (!self->quiet && string_set_find(&self->notes, text) < 0) {
-        must_have_memory(string_set_add(&self->notes, text, NULL, NULL));
-        progress_print("note", text);
-    }
-    pthread_mutex_unlock(&self->note_lock);
+    tell_once(self, "note", text);
 }
 
 class_list *conversion_find_classes(const conversion *self, const char *field) {

@@ -40,10 +40,11 @@ typedef struct class_list {
 
 typedef struct {
     request request;
-    arena arena;     /* of the items; only the main thread adds to it */
-    buffer items;    /* item * */
-    buffer maps;     /* file_map: the files that items point into */
-    buffer datasets; /* collate_dataset *: those that items are read from */
+    arena arena;             /* of the items; only the main thread adds to it */
+    buffer items;            /* item * */
+    buffer maps;             /* file_map: the files that items point into */
+    buffer datasets;         /* collate_dataset *: those that items are read from */
+    int64_t skipped_at_open; /* records of HDF5 files that never became items */
     class_list *classes;
     const char *label_field, *transcript_field; /* NULL if there is none */
     struct token_table *tokens;
@@ -55,7 +56,8 @@ typedef struct {
 void conversion_init(conversion *conversion);
 void conversion_free(conversion *conversion);
 
-/* Tells the user, once for each distinct message. Any thread may call it. */
+/* These tell the user, once for each distinct message. Any thread may call them. */
+bool tell_once(conversion *conversion, const char *kind, const char *text); /* whether it is new */
 void note(conversion *conversion, const char *format, ...) PRINTF_LIKE(2, 3);
 
 class_list *conversion_find_classes(const conversion *conversion, const char *field);

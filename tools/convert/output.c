@@ -171,7 +171,7 @@ static void print_summary(const output *self, double seconds) {
 collate_status output_write(conversion *run, const collate_options *options, double started,
                             collate_error *error) {
     TRY(check_known_problems(run, error));
-    output self = {.conversion = run};
+    output self = {.conversion = run, .skipped = run->skipped_at_open};
     catch_signals();
     collate_status status = collate_writer_open(run->request.output, options, &self.writer, error);
     if (status == COLLATE_OK)

@@ -97,6 +97,13 @@ static collate_status load(const void *data, job *work, collate_value *value,
     return FAIL(error, COLLATE_ERROR_DATA, "field \"%s\" is missing", source->field->name);
 }
 
+/* The library drops the bad records of an HDF5 file as it opens it, and tells only its log. */
+static void on_message(void *context, collate_log_level level, const char *message) {
+    conversion *run = context;
+    bool is_skip = level == COLLATE_LOG_WARNING && strstr(message, "\" is skipped: ");
+    run->skipped_at_open += tell_once(run, is_skip ? "skipped" : "note", message) && is_skip;
+}
+
 static collate_status open_with(const request *asked, const char *path, const char *dtype,
                                 collate_dataset **dataset, collate_error *error) {
     const char *const chosen[][2] = {{"dtype", dtype},
@@ -172,6 +179,7 @@ static void add_record(conversion *run, stored_record record) {
 
 collate_status dataset_read(conversion *run, const char *path, collate_error *error) {
     watch_for_crashes();
+    collate_log_set(on_message, run);
     collate_dataset *dataset;
     TRY(open_as_stored(run, path, &dataset, error));
     BUFFER_PUSH(&run->datasets, void *, dataset);
