@@ -59,6 +59,15 @@ def test_a_folder_per_class_with_stems_that_clash(convert, write, tmp_path):
     assert "README" in dataset.notes
 
 
+def test_folders_of_digits_are_ids_until_one_has_a_name(convert, write, tmp_path):
+    for number in range(12):
+        write(f"in/{number}/{number}.wav", audio_bytes(clip(0)))
+    dataset = convert(tmp_path / "in")
+    assert dataset.column("label") == [int(key) for key in dataset.keys]
+    write("in/noise/x.wav", audio_bytes(clip(0)))
+    assert convert(tmp_path / "in").column("label") == list(range(13))
+
+
 def test_files_beside_the_subfolders_mean_no_classes(convert, write, tmp_path):
     for name in "a/1.wav", "b/2.wav", "3.wav":
         write(f"in/{name}", audio_bytes(clip(0)))

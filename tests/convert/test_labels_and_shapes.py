@@ -102,6 +102,11 @@ def test_time_axis_settles_shapes_that_are_all_alike(convert, refuse, records):
     assert 'no field "mel"' in refuse(path, "--time-axis=mel:1", status=2)
 
 
+def test_a_weight_is_a_number_only_if_every_one_is(convert, records):
+    assert convert(records(weight=[[0.5], [2.0]])).column("weight") == [0.5, 2]
+    assert convert(records(weight=[[0.5], [1.0, 2.0]])).column("weight") == [[0.5], [1, 2]]
+
+
 def test_two_axes_that_vary_are_refused(refuse, records):
     assert "several axes" in refuse(records(feats=[matrix(0, 10, 20), matrix(0, 11, 21)]))
 

@@ -138,6 +138,30 @@ def test_json_values(convert, write):
     assert '"meta.words"' in dataset.notes
 
 
+def test_numbers_as_other_programs_export_them(convert, write):
+    rows = [
+        {"path": "c.wav", "label": 3.0, "snr": float("nan"), "text": 'a "NaN"'},
+        {"path": "long.flac", "label": "10", "snr": 2, "text": ""},
+    ]
+    dataset = convert(write("list.jsonl", json_lines(rows)))
+    assert dataset.column("label") == [3, 10]
+    assert dataset.values("label")[0].dtype == np.int64
+    assert dataset.column("text") == ['a "NaN"', ""]
+    assert_array_equal(dataset.column("snr"), [np.nan, 2])
+
+
+def test_a_word_among_numbers_is_pointed_out(convert, write):
+    dataset = convert(write("list.csv", "id,path,snr\na,c.wav,1\nb,c.wav,#DIV/0!\nc,c.wav,2\n"))
+    assert 'line 3: "#DIV/0!" is not a number' in dataset.notes
+
+
+def test_digits_are_ids_unless_they_are_among_the_class_names(convert, write):
+    table = write("list.csv", "path,label\nc.wav,1\nlong.flac,0\n")
+    assert convert(table, "--classes", write("names", "no\nyes\n")).column("label") == [1, 0]
+    assert convert(table, "--classes", write("names", "1\nx\n0\n")).column("label") == [0, 2]
+    assert convert(table, "--classes", convert(table).folder).column("label") == [1, 0]
+
+
 def test_lhotse_cuts(convert, write, tmp_path):
     stereo = clip(3, 8000, channels=2)
     path = write_audio(tmp_path / "stereo.wav", stereo)

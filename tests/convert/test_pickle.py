@@ -203,6 +203,12 @@ def test_a_column_that_is_one_large_array(convert, pickled, protocol):
     assert_all_equal(dataset.values("feats"), feats)
 
 
+def test_a_pair_of_columns(convert, pickled):
+    dataset = convert(pickled((CLIPS, np.array(LABELS))))
+    assert dataset.column("label") == LABELS
+    assert_all_equal(dataset.values("audio"), CLIPS)
+
+
 def test_arrays_by_key(convert, pickled):
     arrays = {"u1": matrix(0, 3), "u2": matrix(1, 4)}
     dataset = convert(pickled(arrays))

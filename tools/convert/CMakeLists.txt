@@ -9,8 +9,8 @@ add_library(collate_convert STATIC
   formats/csv_rows.c formats/dataset.c formats/folder.c formats/json_fields.c
   formats/json_manifest.c formats/kaldi_ark.c formats/kaldi_lists.c formats/kaldi_location.c
   formats/kaldi_matrix.c formats/lhotse.c formats/table.c formats/webdataset.c
-  pickle/array.c pickle/fields.c pickle/globals.c pickle/machine.c pickle/npy.c pickle/object.c
-  pickle/records.c pickle/torch.c)
+  pickle/array.c pickle/fields.c pickle/globals.c pickle/layouts.c pickle/machine.c pickle/npy.c
+  pickle/object.c pickle/record.c pickle/torch.c)
 target_link_libraries(collate_convert PUBLIC collate_tools_common PkgConfig::CONVERT ${CSV_LIBRARY})
 
 add_executable(collate-convert main.c)

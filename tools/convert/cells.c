@@ -4,6 +4,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "base/size.h"
 #include "base/text.h"
 #include "convert/names.h"
 #include "convert/survey.h"
@@ -91,12 +92,12 @@ typedef struct {
     bool any_spaced; /* a sequence that could also be a number with its thousands apart */
     bool any_code;   /* digits that no number would keep: 007, or too many */
     bool comma_is_decimal;
-    const column_entry *with_comma;
+    const column_entry *with_comma, *odd_one;
 } cell_tally;
 
 static cell_tally tally_cells(const column *cells) {
     cell_tally tally = {.styles = POINT_DECIMAL | COMMA_DECIMAL};
-    FOR_EACH_ENTRY(each, cells) {
+    FOR_EACH_ENTRY (each, cells) {
         const char *text = each->field->data;
         if (!is_cell(each->field) || is_blank(text))
             continue;
@@ -113,6 +114,8 @@ static cell_tally tally_cells(const column *cells) {
         tally.comma_is_decimal |= each->field->form == FORM_EURO_CELL;
         if (styles && strchr(text, ',') && !tally.with_comma)
             tally.with_comma = each;
+        if (!styles && !tally.odd_one)
+            tally.odd_one = each;
     }
     return tally;
 }
@@ -124,7 +127,7 @@ static void reject_cell(conversion *run, const column_entry *entry, const char *
 }
 
 static void make_text(const column *cells, bool empty_is_absent) {
-    FOR_EACH_ENTRY(each, cells) {
+    FOR_EACH_ENTRY (each, cells) {
         if (is_cell(each->field))
             each->field->form =
                 empty_is_absent && !*(const char *)each->field->data ? FORM_ABSENT : FORM_TYPED;
@@ -132,7 +135,7 @@ static void make_text(const column *cells, bool empty_is_absent) {
 }
 
 static void make_sequences(conversion *run, const column *cells) {
-    FOR_EACH_ENTRY(each, cells) {
+    FOR_EACH_ENTRY (each, cells) {
         if (!is_cell(each->field))
             continue;
         const char *text = each->field->data;
@@ -149,14 +152,14 @@ static void make_sequences(conversion *run, const column *cells) {
 
 static void make_numbers(conversion *run, const column *cells, int style, bool is_label) {
     bool all_whole = is_label; /* pandas writes 3.0 in a column that once had a gap */
-    FOR_EACH_ENTRY(each, cells) {
+    FOR_EACH_ENTRY (each, cells) {
         char plain[64];
         double real;
         if (is_cell(each->field) && make_plain(each->field->data, style, plain))
             all_whole &=
                 line_to_number(plain, &real) && real == rint(real) && fabs(real) < LARGEST_EXACT;
     }
-    FOR_EACH_ENTRY(each, cells) {
+    FOR_EACH_ENTRY (each, cells) {
         char plain[64];
         int64_t integer;
         double real;
@@ -191,8 +194,9 @@ static void settle_numbers(conversion *run, const column *cells, const cell_tall
         &run->arena, "in \"%s\", the comma of %s may mark decimals or thousands", cells->name,
         tally->with_comma ? (const char *)example->field->data : "a number");
     if (is_label || is_weight) {
-        FOR_EACH_ENTRY(each, cells)
-        item_reject(run, each->item, "%s. Write decimals with a point, and no thousands", doubt);
+        FOR_EACH_ENTRY (each, cells)
+            item_reject(run, each->item, "%s. Write decimals with a point, and no thousands",
+                        doubt);
     } else {
         note(run, "%s: line %" PRId64 ": %s, so the column stays text", example->item->file,
              example->item->line, doubt);
@@ -200,18 +204,38 @@ static void settle_numbers(conversion *run, const column *cells, const cell_tall
     make_text(cells, true);
 }
 
+/* With --classes, digits may be names too. They are ids only if no cell is one of the names. */
+static bool names_a_class(const conversion *run, const column *cells) {
+    const class_list *classes = conversion_find_classes(run, cells->name);
+    FOR_EACH_ENTRY (each, cells) {
+        if (classes && is_cell(each->field) &&
+            string_set_find(&classes->names, each->field->data) >= 0)
+            return true;
+    }
+    return false;
+}
+
+static void keep_as_text(conversion *run, const column *cells, const cell_tally *tally) {
+    if (tally->odd_one && 2 * tally->numbers > tally->filled)
+        note(run, "%s: line %" PRId64 ": \"%.80s\" is not a number, so all of \"%s\" is text",
+             tally->odd_one->item->file, tally->odd_one->item->line,
+             (const char *)tally->odd_one->field->data, cells->name);
+    make_text(cells, true);
+}
+
 void cells_settle(conversion *run, const column *cells) {
     const request *asked = &run->request;
     bool is_label = run->label_field && strcmp(cells->name, run->label_field) == 0;
     if (name_is_in(cells->name, TRANSCRIPT_NAMES) ||
-        (is_label && (asked->classes || asked->tokens))) {
+        (is_label && (asked->tokens || names_a_class(run, cells)))) {
         make_text(cells, true);
         return;
     }
     cell_tally tally = tally_cells(cells);
     bool is_ctc_label = is_label && (asked->ctc_filter || asked->weights);
     /* A few words among a label's integers are mistakes, not the names of further classes. */
-    int64_t enough = is_label ? tally.filled - tally.filled / 10 : tally.filled;
+    int64_t few = size_min(tally.filled / 10, size_max(tally.filled / 100, 1));
+    int64_t enough = tally.filled - (is_label ? few : 0);
     bool may_be_sequences = tally.any_list || (is_label && tally.any_spaced);
     bool is_sequence =
         may_be_sequences && tally.sequences >= (is_label ? tally.filled / 2 + 1 : enough);
@@ -223,5 +247,5 @@ void cells_settle(conversion *run, const column *cells) {
     else if (tally.filled > 0 && tally.numbers >= enough && (is_label || !tally.any_code))
         settle_numbers(run, cells, &tally, is_label);
     else
-        make_text(cells, true);
+        keep_as_text(run, cells, &tally);
 }

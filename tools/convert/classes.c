@@ -42,7 +42,7 @@ collate_status classes_read(conversion *run, collate_error *error) {
     bool is_dataset = stat(path, &about) == 0 && S_ISDIR(about.st_mode);
     TRY(is_dataset ? read_from_dataset(path, list, error) : read_from_text(run, path, list, error));
     if (list->names.count == 0)
-        return FAIL(error, COLLATE_ERROR_DATA, "%s has no class names for --classes", path);
+        note(run, "%s has no class names, so the labels must be ids already", path);
     return COLLATE_OK;
 }
 
@@ -70,7 +70,8 @@ static collate_status store_list(conversion *run, const class_list *list, collat
 collate_status classes_store(conversion *run, const label_tally *tally, collate_writer *writer,
                              collate_error *error) {
     for (const class_list *list = run->classes; list; list = list->next)
-        TRY(store_list(run, list, writer, error));
+        if (list->names.count > 0)
+            TRY(store_list(run, list, writer, error));
     if (tally->count == 0 || conversion_find_classes(run, run->label_field))
         return COLLATE_OK;
     if (tally->words > 2 * tally->count && 2 * tally->distinct.count > tally->count) {

@@ -49,7 +49,8 @@ static collate_status read_text(conversion *run, const char *path, span bytes,
     span decoded = {text, (int64_t)strlen(text)};
     if (!text[strspn(text, BLANKS "\n")])
         return FAIL(error, COLLATE_ERROR_DATA, "the file is empty");
-    if (json_recognise(text))
+    if (json_recognise(text) ||
+        (name_is_in(name_extension(path), "json jsonl") && strchr(text, '{')))
         return json_read(run, path, text, error);
     collate_status status =
         name_is_in(name_extension(path), "scp") ? COLLATE_END : table_read(run, path, text, error);

@@ -44,7 +44,7 @@ typedef struct field {
     collate_dtype dtype;
     uint8_t ndim, form;
     uint8_t time_axis;
-    bool is_audio : 1, drops_other_axis : 1;
+    bool is_audio : 1, drops_other_axis : 1, is_one_number : 1;
     bool is_time_first : 1; /* for certain, so that --time-axis has nothing left to settle */
 } field;
 

@@ -26,7 +26,7 @@ static void key_table_free(key_table *table) {
 static bool lengthen_clashing_keys(conversion *run, int round) {
     key_table table = {0};
     string_set clashing = {0};
-    FOR_EACH_ITEM(each, run) {
+    FOR_EACH_ITEM (each, run) {
         if (!each->longer_keys[1])
             continue;
         const item *owner = claim(&table, each);
@@ -34,7 +34,7 @@ static bool lengthen_clashing_keys(conversion *run, int round) {
             must_have_memory(string_set_add(&clashing, each->key, NULL, NULL));
     }
     bool any = clashing.count > 0;
-    FOR_EACH_ITEM(each, run) {
+    FOR_EACH_ITEM (each, run) {
         if (!any || !each->longer_keys[1] || string_set_find(&clashing, each->key) < 0)
             continue;
         each->key = each->longer_keys[round];
@@ -51,7 +51,7 @@ void keys_settle(conversion *run) {
                   "times in the key");
     }
     key_table table = {0};
-    FOR_EACH_ITEM(each, run) {
+    FOR_EACH_ITEM (each, run) {
         if (!each->key || each->problem)
             continue;
         const item *owner = claim(&table, each);

@@ -30,9 +30,7 @@ static collate_status load_field(const field *from, job *work, collate_value *va
         TRY(strided_move_axis_first(work, value, from->time_axis, error));
     if (from->drops_other_axis)
         value->ndim = 1;
-    /* CAT keeps each weight in an array of one. */
-    if (value->ndim == 1 && value->shape[0] == 1 && strcmp(value->name, "weight") == 0 &&
-        dtype_is_float(value->dtype))
+    if (from->is_one_number)
         value->ndim = 0;
     return COLLATE_OK;
 }

@@ -5,6 +5,7 @@
 
 #include "base/dtype.h"
 #include "base/size.h"
+#include "base/text.h"
 #include "convert/names.h"
 #include "convert/survey.h"
 
@@ -50,7 +51,7 @@ static collate_status requested_axis(const conversion *run, const char *name, in
 static int varying_axis(const column *values, int ndim) {
     int64_t changes[COLLATE_MAX_DIMS] = {0}, most = 0;
     const field *previous = NULL;
-    FOR_EACH_ENTRY(each, values) {
+    FOR_EACH_ENTRY (each, values) {
         if (!each->field->shape || each->field->ndim != ndim)
             continue;
         for (int axis = 0; previous && axis < ndim; axis++)
@@ -79,7 +80,7 @@ static bool is_audio_column(const conversion *run, const column *values) {
         return false;
     int axis = varying_axis(values, 2);
     int64_t fitting = 0;
-    FOR_EACH_ENTRY(each, values) {
+    FOR_EACH_ENTRY (each, values) {
         const field *value = each->field;
         bool is_wide = value->shape && value->ndim == 2 && axis >= 0 &&
                        value->shape[1 - axis] > MOST_CHANNELS && value->shape[axis] > 2;
@@ -90,7 +91,7 @@ static bool is_audio_column(const conversion *run, const column *values) {
 
 static collate_status mark_audio(conversion *run, const column *values, collate_error *error) {
     int varying = varying_axis(values, 2);
-    FOR_EACH_ENTRY(each, values) {
+    FOR_EACH_ENTRY (each, values) {
         field *value = each->field;
         if (!could_be_audio(value))
             continue;
@@ -110,7 +111,7 @@ static collate_status mark_audio(conversion *run, const column *values, collate_
 }
 
 static bool all_are_one_row(const column *values) {
-    FOR_EACH_ENTRY(each, values) {
+    FOR_EACH_ENTRY (each, values) {
         if (each->field->shape && each->field->ndim == 2 && each->field->shape[0] != 1)
             return false;
     }
@@ -149,7 +150,7 @@ static collate_status mark_time_axis(conversion *run, const column *values,
     if (axis <= 0)
         return COLLATE_OK;
     bool is_row = ndim == 2 && model->field->shape && all_are_one_row(values);
-    FOR_EACH_ENTRY(each, values) {
+    FOR_EACH_ENTRY (each, values) {
         if (each->field->ndim != ndim)
             continue;
         each->field->time_axis = (uint8_t)axis;
@@ -162,7 +163,20 @@ static collate_status mark_time_axis(conversion *run, const column *values,
     return COLLATE_OK;
 }
 
+/* CAT keeps each weight in an array of one. */
+static void mark_numbers(const column *values) {
+    bool all = name_is_in(text_last_part(values->name), "weight " RATE_NAMES);
+    FOR_EACH_ENTRY (each, values) {
+        const field *value = each->field;
+        all &= value->ndim == 0 || (value->shape && size_product(value->shape, value->ndim) == 1);
+    }
+    FOR_EACH_ENTRY (each, values)
+        each->field->is_one_number = all;
+}
+
 static int stored_ndim(const field *value) {
+    if (value->is_one_number)
+        return 0;
     return value->is_audio || value->drops_other_axis ? 1 : value->ndim;
 }
 
@@ -187,13 +201,13 @@ static const column_entry *most_common(const column *values,
                                        bool (*same)(const field *, const field *)) {
     const column_entry *leader = values->entries;
     int64_t lead = 0, votes = 0;
-    FOR_EACH_ENTRY(each, values) {
+    FOR_EACH_ENTRY (each, values) {
         if (lead == 0)
             leader = each;
         lead += same(leader->field, each->field) ? 1 : -1;
     }
-    FOR_EACH_ENTRY(each, values)
-    votes += same(leader->field, each->field);
+    FOR_EACH_ENTRY (each, values)
+        votes += same(leader->field, each->field);
     return 2 * votes > values->count ? leader : values->entries;
 }
 
@@ -210,13 +224,14 @@ static void widen_empty(conversion *run, field *value, const field *model) {
 }
 
 collate_status shapes_settle(conversion *run, const column *values, collate_error *error) {
+    mark_numbers(values);
     if (is_audio_column(run, values))
         TRY(mark_audio(run, values, error));
     const column_entry *model = most_common(values, same_rank);
     if (stored_ndim(model->field) > 1)
         TRY(mark_time_axis(run, values, model, error));
     const field *usual = most_common(values, same_shape)->field;
-    FOR_EACH_ENTRY(each, values) {
+    FOR_EACH_ENTRY (each, values) {
         if (same_shape(each->field, usual))
             continue;
         if (is_empty(each->field) && usual->shape && usual->ndim > 0)

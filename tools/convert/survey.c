@@ -34,7 +34,7 @@ static collate_status add_entry(conversion *run, field_table *table, column_entr
 }
 
 static collate_status gather_fields(conversion *run, field_table *table, collate_error *error) {
-    FOR_EACH_ITEM(each, run) {
+    FOR_EACH_ITEM (each, run) {
         for (field *value = each->fields; value && !each->problem; value = value->next)
             TRY(add_entry(run, table, (column_entry){each, value}, error));
     }
@@ -63,7 +63,7 @@ static column find_column(conversion *run, const field_table *table, const char 
 
 static void drop_absent(column *values) {
     int64_t kept = 0;
-    FOR_EACH_ENTRY(each, values) {
+    FOR_EACH_ENTRY (each, values) {
         if (each->field->form == FORM_ABSENT)
             item_remove(each->item, each->field);
         else
@@ -96,17 +96,17 @@ static void fill_gap(conversion *run, item *lacking, const column *values, bool 
 
 static void settle_gaps(conversion *run, const column *values) {
     int64_t candidates = 0;
-    FOR_EACH_ITEM(each, run)
-    candidates += !each->problem;
+    FOR_EACH_ITEM (each, run)
+        candidates += !each->problem;
     bool is_rare = 2 * values->count < candidates;
     if (is_rare && values->entries->field->ndim > 0 && !is_target(run, values->name)) {
-        FOR_EACH_ENTRY(each, values)
-        item_reject(run, each->item, "it has the field \"%s\", which most records lack",
-                    values->name);
+        FOR_EACH_ENTRY (each, values)
+            item_reject(run, each->item, "it has the field \"%s\", which most records lack",
+                        values->name);
         return;
     }
     const column_entry *next = values->entries; /* they are in the items' order */
-    FOR_EACH_ITEM(each, run) {
+    FOR_EACH_ITEM (each, run) {
         if (next < values->entries + values->count && next->item == each)
             next++;
         else if (!each->problem)
@@ -139,8 +139,8 @@ static collate_status prepare_tokens(conversion *run, const field_table *table,
     const char *new_name = run->transcript_field ? "original_label" : "text";
     if (labels.name) {
         note(run, "the input's \"%s\" is stored as \"%s\"", labels.name, new_name);
-        FOR_EACH_ENTRY(each, &labels)
-        each->field->name = new_name;
+        FOR_EACH_ENTRY (each, &labels)
+            each->field->name = new_name;
     }
     if (!run->transcript_field)
         run->transcript_field = new_name;
@@ -170,10 +170,11 @@ static collate_status settle_fields(conversion *run, field_table *table, collate
     TRY(check_axis_rules(run, table, error));
     run->label_field = find_column(run, table, LABEL_NAMES).name;
     run->transcript_field = find_column(run, table, TRANSCRIPT_NAMES).name;
-    for (int64_t i = 0; i < table->names.count; i++)
-        TRY(settle_column(run, column_at(run, table, i), error));
     if (run->request.classes)
         TRY(classes_read(run, error));
+    for (int64_t i = 0; i < table->names.count; i++)
+        TRY(settle_column(run, column_at(run, table, i), error));
+
     return run->request.tokens ? prepare_tokens(run, table, error) : COLLATE_OK;
 }
 

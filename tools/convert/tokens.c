@@ -81,7 +81,7 @@ static collate_status parse_lines(token_table *table, char *text, collate_error 
 static collate_status parse_object(token_table *table, json_t *object, collate_error *error) {
     const char *token;
     json_t *id;
-    json_object_foreach(object, token, id) {
+    json_object_foreach (object, token, id) {
         if (!json_is_integer(id))
             return FAIL(error, COLLATE_ERROR_DATA, "the id of \"%s\" is not an integer", token);
         TRY(add_token(table, token, json_integer_value(id), error));

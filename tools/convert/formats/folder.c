@@ -111,9 +111,13 @@ static void label_by_folder(conversion *run, const listing *files, item **items,
              "%.*s has %" PRId64 " audio files beside its subfolders, so these are not taken "
              "as classes, and the records have no label",
              (int)shared, first, loose);
+    bool are_ids = true;
+    for (int64_t i = 0; i < count; i++)
+        are_ids &= items[i]->file[shared + strspn(items[i]->file + shared, "0123456789")] == '/';
     for (int64_t i = 0; i < count && loose == 0; i++) {
         const char *name = items[i]->file + shared;
-        item_add_cell(run, items[i], "label", arena_text(&run->arena, name, strcspn(name, "/")));
+        name = arena_text(&run->arena, name, strcspn(name, "/"));
+        (are_ids ? item_add_cell : item_add_text)(run, items[i], "label", name);
     }
 }
 

@@ -1,5 +1,6 @@
 #include "convert/formats/json_fields.h"
 
+#include <math.h>
 #include <string.h>
 
 #include "base/size.h"
@@ -47,13 +48,26 @@ static void add_array(conversion *run, item *into, const char *name, json_t *arr
     }
 }
 
+/* Exports put numbers in quotes, and pandas writes ids as 3.0. */
+static void add_text(conversion *run, item *into, const char *name, const char *text) {
+    bool may_be_number = name_is_in(name, LABEL_NAMES " " RATE_NAMES " duration weight");
+    (may_be_number ? item_add_cell : item_add_text)(run, into, name,
+                                                    arena_format(&run->arena, "%s", text));
+}
+
+static void add_real(conversion *run, item *into, const char *name, double value) {
+    bool is_id = name_is_in(name, LABEL_NAMES) && fabs(value) <= INT32_MAX && value == rint(value);
+    item_add_field(run, into, name,
+                   is_id ? field_of_integer(run, (int64_t)value) : field_of_real(run, value));
+}
+
 static void add_members(conversion *run, item *into, const char *parent, json_t *object,
                         int depth) {
     const char *key;
     json_t *value;
     if (depth > MOST_NESTING)
         item_reject(run, into, "it is nested more than %d deep, which is the limit", MOST_NESTING);
-    json_object_foreach(object, key, value) {
+    json_object_foreach (object, key, value) {
         const char *name = field_name(run, into, parent, key);
         if (into->problem)
             return;
@@ -62,17 +76,36 @@ static void add_members(conversion *run, item *into, const char *parent, json_t 
         else if (json_is_array(value))
             add_array(run, into, name, value);
         else if (json_is_string(value))
-            item_add_text(run, into, name,
-                          arena_format(&run->arena, "%s", json_string_value(value)));
+            add_text(run, into, name, json_string_value(value));
         else if (json_is_integer(value))
             item_add_field(run, into, name, field_of_integer(run, json_integer_value(value)));
         else if (json_is_real(value))
-            item_add_field(run, into, name, field_of_real(run, json_real_value(value)));
+            add_real(run, into, name, json_real_value(value));
         else if (json_is_boolean(value))
             item_add_field(run, into, name, field_of_bool(json_is_true(value)));
         else
             item_add_absent(run, into, name);
     }
+}
+
+json_t *json_parse(conversion *run, const char *text, json_error_t *failure) {
+    const size_t flags = JSON_REJECT_DUPLICATES | JSON_DECODE_ANY;
+    json_t *parsed = json_loads(text, flags, failure);
+    if (parsed || !strstr(failure->text, "NaN"))
+        return parsed;
+    char *mended = arena_zeros(&run->arena, 2 * strlen(text) + 1), *into = mended;
+    for (bool in_string = false; *text;) {
+        if (!in_string && strncmp(text, "NaN", 3) == 0) {
+            into = stpcpy(into, "null");
+            text += 3;
+            continue;
+        }
+        in_string ^= *text == '"';
+        if (*text == '\\' && text[1])
+            *into++ = *text++;
+        *into++ = *text++;
+    }
+    return json_loads(mended, flags, failure);
 }
 
 void item_add_json(conversion *run, item *into, const char *parent, json_t *object) {
@@ -82,7 +115,7 @@ void item_add_json(conversion *run, item *into, const char *parent, json_t *obje
 const char *json_take_text(conversion *run, json_t *object, const char *names) {
     const char *key, *best = NULL;
     json_t *value;
-    json_object_foreach(object, key, value) {
+    json_object_foreach (object, key, value) {
         if ((json_is_string(value) || json_is_integer(value)) && name_is_in(key, names) &&
             (!best || name_rank(key, names) < name_rank(best, names)))
             best = key;

@@ -5,6 +5,9 @@
 
 #include "convert/item.h"
 
+/* Takes NaN, which Python writes for a missing number, as null. */
+json_t *json_parse(conversion *conversion, const char *text, json_error_t *failure);
+
 /* Adds each member, with nested names joined by dots. `parent` may be NULL. */
 void item_add_json(conversion *conversion, item *item, const char *parent, json_t *object);
 

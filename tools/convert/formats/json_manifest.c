@@ -48,7 +48,7 @@ static void read_object(conversion *run, item *added, json_t *object) {
 static bool holds_only_objects(json_t *object) {
     const char *key;
     json_t *value;
-    json_object_foreach(object, key, value) {
+    json_object_foreach (object, key, value) {
         if (!json_is_object(value))
             return false;
     }
@@ -60,13 +60,13 @@ static void read_document(conversion *run, const char *path, json_t *document) {
     json_t *value;
     size_t position;
     if (json_is_array(document)) {
-        json_array_foreach(document, position, value) {
+        json_array_foreach (document, position, value) {
             item *added = item_add(run, path, 0);
             added->number = (int64_t)position + 1;
             read_object(run, added, value);
         }
     } else if (holds_only_objects(document)) {
-        json_object_foreach(document, key, value) {
+        json_object_foreach (document, key, value) {
             item *added = item_add(run, path, 0);
             added->key = arena_format(&run->arena, "%s", key);
             read_object(run, added, value);
@@ -78,7 +78,7 @@ static void read_document(conversion *run, const char *path, json_t *document) {
 
 collate_status json_read(conversion *run, const char *path, char *text, collate_error *error) {
     json_error_t failure;
-    json_t *document = json_loads(text, JSON_REJECT_DUPLICATES, &failure);
+    json_t *document = json_parse(run, text, &failure);
     if (document) {
         read_document(run, path, document);
         json_decref(document);
@@ -91,7 +91,7 @@ collate_status json_read(conversion *run, const char *path, char *text, collate_
     line_reader lines = {.rest = text};
     for (const char *line; (line = lines_next(&lines));) {
         item *added = item_add(run, path, lines.number);
-        json_t *object = json_loads(line, JSON_REJECT_DUPLICATES, &failure);
+        json_t *object = json_parse(run, line, &failure);
         if (object)
             read_object(run, added, object);
         else

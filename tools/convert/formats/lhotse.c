@@ -86,7 +86,7 @@ static void add_supervisions(conversion *run, item *into, json_t *supervisions) 
     json_t *each, *first = json_array_get(supervisions, 0);
     size_t position;
     bool has_text = false;
-    json_array_foreach(supervisions, position, each) {
+    json_array_foreach (supervisions, position, each) {
         const char *part = text_of(each, "text");
         has_text |= json_is_string(json_object_get(each, "text"));
         must_have_memory(buffer_append(&text, " ", text.size > 0 && *part, NULL));

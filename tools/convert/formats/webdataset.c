@@ -38,7 +38,7 @@ static char *decode_text(conversion *run, item *into, const archive_member *memb
 static void add_json(conversion *run, item *into, const archive_member *member,
                      const char *suffix) {
     json_error_t failure;
-    json_t *object = json_loads(decode_text(run, into, member), JSON_DECODE_ANY, &failure);
+    json_t *object = json_parse(run, decode_text(run, into, member), &failure);
     if (!object)
         item_reject(run, into, "%s: not valid JSON: %s", member->name, failure.text);
     else if (!json_is_object(object))

@@ -82,7 +82,8 @@ typedef struct {
     conversion *conversion;
     arena *arena;
     const char *path;
-    int64_t budget; /* the bytes that its objects and records may still take */
+    int64_t budget;  /* the bytes that its objects and records may still take */
+    int64_t records; /* so far */
     string_set storage_keys;
     buffer storages; /* py *, by a key's number */
     bool has_storages, is_nested;

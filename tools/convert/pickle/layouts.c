@@ -5,122 +5,15 @@
 #include "base/dtype.h"
 #include "base/size.h"
 #include "convert/archive.h"
-#include "convert/formats/kaldi_matrix.h"
 #include "convert/input.h"
 #include "convert/names.h"
 #include "convert/pickle/fields.h"
 #include "convert/pickle/machine.h"
+#include "convert/pickle/record.h"
 
 #define FIELD_NAMES                                                                                \
     KEY_NAMES " " AUDIO_NAMES " " LABEL_NAMES " " TRANSCRIPT_NAMES " " RATE_NAMES                  \
               " feats features fft_mag waveform arkname"
-#define USUAL_RATES "8000 11025 16000 22050 24000 32000 44100 48000 96000"
-
-enum { COST_OF_RECORD = 512 };
-
-typedef struct {
-    py_file file;
-    int64_t count; /* of records so far */
-} reader;
-
-/* ---- One record ---- */
-
-static int64_t find_member(py_file *file, const py *dict, const char *names) {
-    int64_t best = -1;
-    int best_rank = INT32_MAX;
-    for (int64_t i = 0; i < dict->count; i += 2) {
-        const py *key = dict->items[i];
-        char name[32] = "";
-        span text = key->kind == PY_STR     ? key->text
-                    : key->kind == PY_BYTES ? key->bytes->stored
-                                            : (span){"", 0};
-        if (text.size < (int64_t)sizeof name)
-            memcpy(name, text.data, (size_t)text.size);
-        int rank = name_rank(name, names);
-        if (rank >= 0 && rank < best_rank) {
-            best = i + 1;
-            best_rank = rank;
-        }
-    }
-    return py_spend(file, 8 * dict->count, NULL) == COLLATE_OK ? best : -1;
-}
-
-static collate_status read_dict(py_file *file, item *into, py *dict, collate_error *error) {
-    int64_t position = find_member(file, dict, KEY_NAMES);
-    if (into->key || position < 0 || !(into->key = py_name(file, dict->items[position])))
-        return item_add_object(file, into, NULL, dict, error);
-    py rest = {.kind = PY_DICT};
-    TRY(py_append(file, &rest, dict->items, position - 1, error));
-    TRY(py_append(file, &rest, dict->items + position + 1, dict->count - position - 1, error));
-    return item_add_object(file, into, NULL, &rest, error);
-}
-
-static bool is_location(py_file *file, const py *object) {
-    const char *text = py_is_text(object) ? py_name(file, object) : NULL;
-    return text && kaldi_is_location(text);
-}
-
-/* A tuple's members have no names, so they get those that their kinds and places suggest. */
-static const char *name_member(py_file *file, const item *into, const py *tuple, int64_t position,
-                               bool is_cat) {
-    const py *member = tuple->items[position];
-    bool has_input = item_find(into, "audio") || item_find(into, "feats");
-    bool is_last = position == tuple->count - 1;
-    const char *word = py_name(file, member), *name = NULL;
-    py_block block;
-    if (is_cat && position > 0 && position < 4)
-        name = (const char *[]){"feats", "label", "weight"}[position - 1];
-    else if (!has_input && py_measure(file, member, &block) && block.ndim > 0 &&
-             (dtype_holds_samples(block.dtype) || !is_last))
-        name = py_block_name(&block);
-    else if (word && !py_is_text(member) && name_is_in(word, USUAL_RATES) &&
-             into->field_count == 1 && item_find(into, "audio"))
-        name = "sample_rate";
-    else if (is_last || (position == 0 && tuple->count == 2))
-        name = "label";
-    return name && !item_find(into, name) ? name
-                                          : arena_format(file->arena, "item_%" PRId64, position);
-}
-
-static collate_status read_tuple(py_file *file, item *into, py *tuple, collate_error *error) {
-    TRY(py_expand(file, tuple, error));
-    bool is_cat = tuple->count >= 3 && is_location(file, tuple->items[1]);
-    bool has_key = !into->key && tuple->count > 1 && py_is_text(tuple->items[0]);
-    if (has_key)
-        into->key = py_name(file, tuple->items[0]);
-    for (int64_t i = has_key; i < tuple->count && !into->problem; i++) {
-        py *member = tuple->items[i];
-        const char *name =
-            member->kind == PY_DICT ? NULL : name_member(file, into, tuple, i, is_cat);
-        if (name && !is_cat)
-            note(file->conversion, "member %" PRId64 " of each tuple is stored as \"%s\"", i, name);
-        TRY(item_add_object(file, into, name, member, error));
-    }
-    return COLLATE_OK;
-}
-
-static collate_status read_record(reader *self, const char *key, py *record, collate_error *error) {
-    py_file *file = &self->file;
-    TRY(py_spend(file, COST_OF_RECORD, error));
-    item *added = item_add(file->conversion, file->path, 0);
-    added->number = ++self->count;
-    added->key = key;
-    py_block block;
-    if (record->kind == PY_DICT)
-        TRY(read_dict(file, added, record, error));
-    else if (record->kind != PY_TUPLE && py_measure(file, record, &block) && block.ndim > 0)
-        TRY(item_add_object(file, added, py_block_name(&block), record, error));
-    else if (py_is_sequence(record))
-        TRY(read_tuple(file, added, record, error));
-    else if (record->kind == PY_ARRAY && record->array->ndim > 0)
-        TRY(item_add_object(file, added, "audio", record, error));
-    else
-        item_reject(file->conversion, added, "it is %s, and not a dict, a tuple or an array",
-                    py_describe(record));
-    if (added->field_count == 0)
-        item_reject(file->conversion, added, "it has no fields");
-    return py_spend(file, 0, error);
-}
 
 /* ---- A dict of columns ---- */
 
@@ -181,9 +74,9 @@ static collate_status take_row(py_file *file, const py *dict, int64_t index, int
 
 /* CAT's third layout pads each label with -1, and puts its length last. */
 static void unpad_cat_label(py_file *file, py *row) {
-    int64_t position = find_member(file, row, "label"), length;
-    if (position < 0 || find_member(file, row, "arkname") < 0 ||
-        find_member(file, row, "linfo") < 0)
+    int64_t position = py_find_member(file, row, "label"), length;
+    if (position < 0 || py_find_member(file, row, "arkname") < 0 ||
+        py_find_member(file, row, "linfo") < 0)
         return;
     const py *label = row->items[position];
     int64_t width = label->kind == PY_ARRAY && label->array->ndim == 1 ? label->array->shape[0] : 0;
@@ -197,18 +90,18 @@ static void unpad_cat_label(py_file *file, py *row) {
     row->items[position] = py_new(file, (py){PY_ARRAY, .array = cut});
 }
 
-static collate_status read_columns(reader *self, const py *dict, const column_facts *facts,
+static collate_status read_columns(py_file *file, const py *dict, const column_facts *facts,
                                    collate_error *error) {
     if (facts->shortest != facts->longest)
         return FAIL(error, COLLATE_ERROR_DATA,
                     "it is a dict of columns, but they have from %" PRId64 " to %" PRId64 " rows",
                     facts->shortest, facts->longest);
-    TRY(expand_columns(&self->file, dict, 1, error));
+    TRY(expand_columns(file, dict, 1, error));
     for (int64_t i = 0; i < facts->longest; i++) {
         py *row;
-        TRY(take_row(&self->file, dict, i, 1, &row, error));
-        unpad_cat_label(&self->file, row);
-        TRY(read_record(self, NULL, row, error));
+        TRY(take_row(file, dict, i, 1, &row, error));
+        unpad_cat_label(file, row);
+        TRY(py_read_record(file, NULL, row, error));
     }
     return COLLATE_OK;
 }
@@ -216,7 +109,7 @@ static collate_status read_columns(reader *self, const py *dict, const column_fa
 /* ---- The top level ---- */
 
 static bool has_single(py_file *file, const py *dict, const char *names) {
-    int64_t position = find_member(file, dict, names);
+    int64_t position = py_find_member(file, dict, names);
     return position >= 0 && py_length(dict->items[position]) < 0 &&
            dict->items[position]->kind != PY_DICT;
 }
@@ -240,7 +133,7 @@ static bool is_mixed(const py *sequence) {
 
 /* Under names that are not a field's, a dict of like things is records by their keys. */
 static bool is_keyed(py_file *file, const py *dict) {
-    if (find_member(file, dict, FIELD_NAMES) >= 0)
+    if (py_find_member(file, dict, FIELD_NAMES) >= 0)
         return false;
     int64_t records = 0;
     for (int64_t i = 1; i < dict->count; i += 2) {
@@ -255,8 +148,7 @@ static bool is_keyed(py_file *file, const py *dict) {
     return 4 * records > dict->count;
 }
 
-static collate_status read_top_dict(reader *self, py *dict, bool is_alone, collate_error *error) {
-    py_file *file = &self->file;
+static collate_status read_top_dict(py_file *file, py *dict, bool is_alone, collate_error *error) {
     if (is_keyed(file, dict)) {
         for (int64_t i = 0; i < dict->count; i += 2) {
             const char *key = py_name(file, dict->items[i]);
@@ -265,7 +157,7 @@ static collate_status read_top_dict(reader *self, py *dict, bool is_alone, colla
                 return FAIL(error, COLLATE_ERROR_DATA,
                             "a record's key is %s, and not text or an integer",
                             py_describe(dict->items[i]));
-            TRY(read_record(self, key, dict->items[i + 1], error));
+            TRY(py_read_record(file, key, dict->items[i + 1], error));
         }
         return COLLATE_OK;
     }
@@ -276,8 +168,8 @@ static collate_status read_top_dict(reader *self, py *dict, bool is_alone, colla
                           ? is_even || is_alone
                           : facts.has_matrix && is_even && facts.count > 1 && is_alone;
     if (has_single(file, dict, KEY_NAMES " " LABEL_NAMES " " TRANSCRIPT_NAMES) || !is_columns)
-        return dict->count > 0 ? read_record(self, NULL, dict, error) : COLLATE_OK;
-    return read_columns(self, dict, &facts, error);
+        return dict->count > 0 ? py_read_record(file, NULL, dict, error) : COLLATE_OK;
+    return read_columns(file, dict, &facts, error);
 }
 
 static bool is_one_record(const py *sequence, bool is_alone) {
@@ -292,19 +184,46 @@ static bool is_one_record(const py *sequence, bool is_alone) {
            (is_mixed(sequence) || (sequence->kind == PY_TUPLE && !is_alone));
 }
 
-static collate_status read_top(reader *self, py *top, bool is_alone, collate_error *error) {
+/* (X, y), as scikit-learn has it. */
+static bool is_pair_of_columns(py_file *file, const py *top) {
+    if (!py_is_sequence(top) || top->count != 2)
+        return false;
+    int64_t length = py_length(top->items[0]);
+    if (length < 1 || length != py_length(top->items[1]))
+        return false;
+    const py *input = py_row(file, top->items[0], 0), *label = py_row(file, top->items[1], 0);
+    return py_length(input) >= 0 && py_length(label) < 0 && label->kind != PY_DICT &&
+           label->kind != PY_NONE;
+}
+
+static collate_status read_pair_of_columns(py_file *file, const py *top, collate_error *error) {
+    for (int i = 0; i < 2; i++)
+        TRY(py_expand(file, top->items[i], error));
+    for (int64_t i = 0, count = py_length(top->items[0]); i < count; i++) {
+        py *row = py_new(file, (py){.kind = PY_TUPLE});
+        TRY(py_append(file, row,
+                      (py *[]){py_row(file, top->items[0], i), py_row(file, top->items[1], i)}, 2,
+                      error));
+        TRY(py_read_record(file, NULL, row, error));
+    }
+    return COLLATE_OK;
+}
+
+static collate_status read_top(py_file *file, py *top, bool is_alone, collate_error *error) {
+    if (is_alone && is_pair_of_columns(file, top))
+        return read_pair_of_columns(file, top, error);
     if (top->kind == PY_DICT)
-        return read_top_dict(self, top, is_alone, error);
+        return read_top_dict(file, top, is_alone, error);
     if (top->kind == PY_ARRAY || (py_is_sequence(top) && is_one_record(top, is_alone)))
-        return read_record(self, NULL, top, error);
+        return py_read_record(file, NULL, top, error);
     if (!py_is_sequence(top))
         return FAIL(error, COLLATE_ERROR_DATA,
                     "the pickle holds %s, and not a list of records, a dict of records or a dict "
                     "of columns",
                     py_describe(top));
-    TRY(py_expand(&self->file, top, error));
+    TRY(py_expand(file, top, error));
     for (int64_t i = 0; i < top->count; i++)
-        TRY(read_record(self, NULL, top->items[i], error));
+        TRY(py_read_record(file, NULL, top->items[i], error));
     return COLLATE_OK;
 }
 
@@ -312,11 +231,11 @@ static bool starts_pickle(span bytes) {
     return bytes.size > 1 && bytes.data[0] == '\x80' && bytes.data[1] >= 2 && bytes.data[1] < ' ';
 }
 
-static collate_status read_all(reader *self, span bytes, collate_error *error) {
+static collate_status read_all(py_file *file, span bytes, collate_error *error) {
     py *top;
     if (SPAN_STARTS_WITH(bytes, ZIP_SIGNATURE)) {
-        TRY(torch_read_zip(&self->file, bytes, &top, error));
-        return read_top(self, top, true, error);
+        TRY(torch_read_zip(file, bytes, &top, error));
+        return read_top(file, top, true, error);
     }
     const char *start = bytes.data;
     for (int64_t released_at = 0; bytes.size > 0;) {
@@ -324,10 +243,10 @@ static collate_status read_all(reader *self, span bytes, collate_error *error) {
         if (!starts_pickle(bytes))
             return FAIL(error, COLLATE_ERROR_DATA,
                         "byte %td: what follows the pickle is not another one", bytes.data - start);
-        TRY(torch_is_legacy(bytes) ? torch_read_legacy(&self->file, &bytes, &top, error)
-                                   : py_unpickle(&self->file, &bytes, &top, error));
-        TRY(read_top(self, top, is_first && bytes.size == 0, error));
-        source_release_pages(self->file.conversion, bytes.data - start, &released_at);
+        TRY(torch_is_legacy(bytes) ? torch_read_legacy(file, &bytes, &top, error)
+                                   : py_unpickle(file, &bytes, &top, error));
+        TRY(read_top(file, top, is_first && bytes.size == 0, error));
+        source_release_pages(file->conversion, bytes.data - start, &released_at);
     }
     return COLLATE_OK;
 }
@@ -337,8 +256,10 @@ bool pickle_recognise(span bytes) {
 }
 
 collate_status pickle_read(conversion *run, const char *path, span bytes, collate_error *error) {
-    reader self = {.file = py_file_open(run, path, bytes.size)};
-    collate_status status = read_all(&self, bytes, error);
-    py_file_close(&self.file);
+    py_file file = py_file_open(run, path, bytes.size);
+    collate_status status = read_all(&file, bytes, error);
+    if (status == COLLATE_ERROR_RECORD) /* but there is no record to skip */
+        status = error->status = COLLATE_ERROR_DATA;
+    py_file_close(&file);
     return status;
 }
