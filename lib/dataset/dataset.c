@@ -47,6 +47,21 @@ extent dataset_locate(const collate_dataset *dataset, size_t position, int64_t r
     return found;
 }
 
+void dataset_prefetch(const collate_dataset *dataset, int64_t record) {
+    __builtin_prefetch(dataset->keys.offsets + record);
+    for (size_t i = 0; i < dataset->field_count; i++) {
+        const field_index *field = &dataset->field_indexes[i];
+        if (!dataset->choices[i].wanted)
+            continue;
+        if (field->offsets)
+            __builtin_prefetch(field->offsets + record);
+        else if (field->values)
+            __builtin_prefetch(field->values + record * dtype_size(dataset->fields[i].dtype));
+        if (field->checksum_offsets)
+            __builtin_prefetch(field->checksum_offsets + record);
+    }
+}
+
 int64_t dataset_longest(const collate_dataset *dataset, size_t field) {
     int64_t record = 0;
     while (dataset_locate(dataset, field, record).length < dataset->fields[field].shape[0])

@@ -51,6 +51,8 @@ typedef struct {
 } extent;
 
 extent dataset_locate(const collate_dataset *dataset, size_t field, int64_t record);
+/* A hint that the record is about to be located. */
+void dataset_prefetch(const collate_dataset *dataset, int64_t record);
 const char *dataset_key(const collate_dataset *dataset, int64_t record);
 /* The first of the records that are longest in an array field. */
 int64_t dataset_longest(const collate_dataset *dataset, size_t field);

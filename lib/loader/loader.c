@@ -10,6 +10,7 @@
 
 enum {
     MOST_DEFAULT_WORKERS = 16,
+    LOOK_AHEAD = 4, /* rows; shuffled records miss the cache in every array of the index */
     HELD_BATCHES = 2 /* a Python loop still holds one batch while it takes the next */
 };
 
@@ -49,8 +50,11 @@ static void plan_next(void *context, assembly *assembly) {
         recipe_sort(recipe);
     }
     for (int64_t i = 0; i < recipe->count; i++) {
+        if (i + LOOK_AHEAD < recipe->count)
+            dataset_prefetch(dataset, recipe->rows[i + LOOK_AHEAD].record);
         int64_t record = recipe->rows[i].record;
         assembly->keys[i] = dataset_key(dataset, record);
+        __builtin_prefetch(assembly->keys[i]);
         for (size_t field = 0; field < dataset->field_count; field++)
             if (dataset->choices[field].wanted)
                 *assembly_extent(assembly, i, field) = dataset_locate(dataset, field, record);
