@@ -1,13 +1,13 @@
 #include "buffer.h"
 
-#include <pthread.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 
 enum { MOST_CONSUMERS = 16 };
 
 typedef struct {
     cudaStream_t stream;
-    pthread_t thread; /* matters for cudaStreamPerThread, which is another stream on each */
+    uint64_t thread; /* matters for cudaStreamPerThread, which is another stream on each */
     cudaEvent_t finished;
     bool recorded;
 } consumer;
@@ -73,9 +73,17 @@ collate_status device_buffer_read(backend_context *context, backend_fence *fence
                      error);
 }
 
+/* Unlike a pthread_t, it is never given to a later thread. */
+static uint64_t this_thread(void) {
+    static _Atomic uint64_t threads;
+    static _Thread_local uint64_t number;
+    if (number == 0)
+        number = ++threads;
+    return number;
+}
+
 static bool is_reachable(const consumer *consumer) {
-    return consumer->stream != cudaStreamPerThread ||
-           pthread_equal(consumer->thread, pthread_self());
+    return consumer->stream != cudaStreamPerThread || consumer->thread == this_thread();
 }
 
 static cudaError_t add_consumer(backend_fence *fence, cudaStream_t stream) {
@@ -84,12 +92,14 @@ static cudaError_t add_consumer(backend_fence *fence, cudaStream_t stream) {
         CUDA_TRY(create_event(&added->finished));
     enum cudaStreamCaptureStatus capture;
     CUDA_TRY(cudaStreamIsCapturing(stream, &capture));
-    /* A stream that is being captured may not wait for work outside its graph. */
-    if (capture == cudaStreamCaptureStatusNone)
+    if (capture == cudaStreamCaptureStatusNone) {
+        /* A stream of another device would take the wait, and then fail at every release. */
+        CUDA_TRY(cudaEventRecord(added->finished, stream));
         CUDA_TRY(cudaStreamWaitEvent(stream, fence->written, 0));
-    else
+    } else { /* it may not wait for work outside its graph */
         CUDA_TRY(cudaEventSynchronize(fence->written));
-    *added = (consumer){stream, pthread_self(), added->finished, false};
+    }
+    *added = (consumer){stream, this_thread(), added->finished, false};
     fence->consumer_count++;
     return cudaSuccess;
 }
@@ -107,13 +117,20 @@ collate_status fence_use(backend_context *context, backend_fence *fence, collate
                      error);
 }
 
-/* An event recorded during a capture would belong to the graph, and mark nothing. */
-static bool record_end(consumer *consumer) {
+static bool is_running(cudaStream_t stream) {
     enum cudaStreamCaptureStatus capture;
-    if (!consumer->recorded && is_reachable(consumer) &&
-        cudaStreamIsCapturing(consumer->stream, &capture) == cudaSuccess &&
-        capture == cudaStreamCaptureStatusNone)
-        consumer->recorded = cudaEventRecord(consumer->finished, consumer->stream) == cudaSuccess;
+    return cudaStreamIsCapturing(stream, &capture) == cudaSuccess &&
+           capture == cudaStreamCaptureStatusNone;
+}
+
+/* An event recorded during a capture would belong to the graph and mark nothing, and another
+ * thread can begin one at any moment. The legacy stream comes after every per-thread stream. */
+static bool record_end(consumer *consumer) {
+    cudaStream_t stream = is_reachable(consumer) ? consumer->stream : cudaStreamLegacy;
+    if (!consumer->recorded)
+        consumer->recorded = is_running(stream) &&
+                             cudaEventRecord(consumer->finished, stream) == cudaSuccess &&
+                             is_running(stream);
     return consumer->recorded;
 }
 

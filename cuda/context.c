@@ -42,10 +42,14 @@ collate_status context_count_devices(int *count, collate_error *error) {
     *count = 0;
     /* A missing driver and an old one give the same error, but only the old one has a version. */
     int driver = 0;
-    if (result == cudaErrorNoDevice || result == cudaErrorStubLibrary ||
-        (result == cudaErrorInsufficientDriver &&
-         (cudaDriverGetVersion(&driver) != cudaSuccess || driver == 0)))
+    if (result == cudaErrorNoDevice)
         return COLLATE_OK;
+    if (result == cudaErrorStubLibrary ||
+        (result == cudaErrorInsufficientDriver &&
+         (cudaDriverGetVersion(&driver) != cudaSuccess || driver == 0))) {
+        *count = BACKEND_NO_DRIVER;
+        return COLLATE_OK;
+    }
     if (result == cudaErrorInsufficientDriver)
         return FAIL(error, COLLATE_ERROR_DEVICE,
                     "the NVIDIA driver is for CUDA %d, but libcollate was built with CUDA %d. "

@@ -49,7 +49,7 @@ static collate_status load_plugin(const backend_table **table, collate_error *er
     return COLLATE_OK;
 }
 
-/* For when there is no plug-in to ask. */
+/* For when there is no plug-in or no driver to ask. */
 static bool gpu_is_present(void) {
     const char *visible = getenv("CUDA_VISIBLE_DEVICES");
     if (visible && (*visible == '\0' || *visible == '-'))
@@ -70,6 +70,9 @@ static collate_status count_gpus(const backend_table **table, int *count, collat
     if (status != COLLATE_OK)
         return gpu_is_present() || secure_getenv("COLLATE_CUDA_PLUGIN") ? status : COLLATE_OK;
     TRY((*table)->count_devices(count, error));
+    if (*count == BACKEND_NO_DRIVER && gpu_is_present())
+        return FAIL(error, COLLATE_ERROR_DEVICE,
+                    "there is a GPU, but the driver's libcuda.so.1 is missing or is a stub");
     if (*count > 0)
         cuda_process = getpid();
     return COLLATE_OK;

@@ -8,6 +8,8 @@
 #define BACKEND_ENTRY "collate_backend_entry"
 #define BACKEND_INTERFACE 1 /* raise it with every change to this file or to pad.h */
 
+#define BACKEND_NO_DRIVER (-1) /* as a count of devices */
+
 typedef struct backend_context backend_context;
 /* Host memory that workers fill with stored bytes and row tables. The back end owns whatever it
  * needs to carry them to the device. */

@@ -92,6 +92,7 @@ static collate_status take_lock(staging *staging, collate_error *error) {
                     staging->folder);
     }
     staging->lock_fd = fd;
+    staging->process = getpid();
     return COLLATE_OK;
 }
 
@@ -105,6 +106,8 @@ collate_status staging_open(staging *staging, const char *folder, bool overwrite
     if (!overwrite)
         TRY(check_empty(folder, error));
     TRY(take_lock(staging, error));
+    if (!overwrite) /* another writer may have finished meanwhile */
+        TRY(check_empty(folder, error));
     return remove_dataset(staging_path(staging, "").text, error);
 }
 
@@ -141,8 +144,8 @@ collate_status staging_commit(staging *staging, int64_t shard_count, collate_err
 }
 
 void staging_close(staging *staging) {
-    if (staging->lock_fd < 0)
-        return;
+    if (staging->lock_fd < 0 || staging->process != getpid())
+        return; /* a forked child leaves its parent's files alone */
     remove_dataset(staging_path(staging, "").text, NULL);
     unlink(staging_path(staging, LOCK_NAME).text);
     close(staging->lock_fd);

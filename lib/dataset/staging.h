@@ -3,12 +3,14 @@
 #pragma once
 
 #include <limits.h>
+#include <sys/types.h>
 
 #include "base/error.h"
 
 typedef struct {
     char folder[PATH_MAX]; /* absolute, in case the caller changes directory */
     int lock_fd;           /* -1 unless the staging folder is ours */
+    pid_t process;
     bool made_folder;
 } staging;
 

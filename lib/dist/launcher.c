@@ -87,9 +87,11 @@ static collate_status read_options(const settings *settings, placement *place,
         return FAIL(error, COLLATE_ERROR_ARGUMENT,
                     "option rank (%" PRId64 ") must be below world_size (%" PRId64 ")",
                     settings->rank, settings->world_size);
-    /* A rank that reads a whole dataset by itself, to evaluate, still belongs on its own GPU. */
+    /* A rank that reads a whole dataset by itself, to evaluate, still belongs on its own GPU. But
+     * the ranks that one launched task spawns would all inherit that task's. */
     placement launched = *place;
-    if (read_environment(&launched, NULL) == COLLATE_OK)
+    if (read_environment(&launched, NULL) == COLLATE_OK &&
+        launched.world_size >= settings->world_size)
         *place = launched;
     place->rank = (int)size_max(settings->rank, 0);
     place->world_size = (int)settings->world_size;
@@ -102,6 +104,7 @@ collate_status launcher_detect(const settings *settings, placement *place, colla
         TRY(read_options(settings, place, error));
     else
         TRY(read_environment(place, error));
+    TRY(read_variable("LOCAL_RANK", &place->local_rank, error));
     if (settings->local_rank != UNSET)
         place->local_rank = (int)settings->local_rank;
     place->local_size = (int)size_max(place->local_size, 1);

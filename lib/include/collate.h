@@ -159,8 +159,9 @@ typedef struct collate_batch collate_batch;
 COLLATE_API const collate_tensor *collate_batch_get(const collate_batch *batch, const char *name);
 /* Walks the tensors; NULL past the last. */
 COLLATE_API const collate_tensor *collate_batch_at(const collate_batch *batch, size_t position);
-/* Never waits. The memory is reused once the work queued so far has finished on every stream
- * that was named for it. Those streams must still exist. */
+/* The memory is reused once the work queued so far has finished on every stream that was named for
+ * it. Those streams must still exist; one that is being captured must outlive the loader and its
+ * batches. It does not wait, except to free device memory once the loader is closed. */
 COLLATE_API void collate_batch_release(collate_batch *batch);
 
 /* Keeps one tensor valid after its batch is released, without the batch's other arrays. */

@@ -74,6 +74,35 @@ Test(conduct, a_rank_touches_no_device_but_its_own) {
     cr_assert_eq(emulator_thread_device(), -1);
 }
 
+static void assert_device(int device, const char *options) {
+    collate_loader *loader = open_loader(scratch("sample"), options_from("%s", options));
+    cr_assert_eq(collate_loader_stats(loader)->device, device, "%s", options);
+    collate_loader_close(loader);
+}
+
+Test(conduct, ranks_given_by_options_still_get_their_own_gpus) {
+    sample_dataset(8);
+    setenv("SLURM_PROCID", "0", true);
+    setenv("SLURM_LOCALID", "0", true);
+    setenv("SLURM_STEP_NUM_TASKS", "1", true);
+    assert_device(3, "rank=3 world_size=4");
+    setenv("SLURM_LOCALID", "2", true);
+    setenv("SLURM_STEP_NUM_TASKS", "4", true);
+    assert_device(2, "world_size=1");
+    setenv("LOCAL_RANK", "1", true);
+    assert_device(1, "world_size=1");
+}
+
+Test(conduct, a_stream_of_another_device_is_refused) {
+    collate_loader *loader = open_loader(sample_dataset(8), options_from("device=cuda:1"));
+    cudaStream_t stream;
+    collate_batch *batch;
+    cr_assert_eq(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), cudaSuccess);
+    FAILS(collate_loader_next(loader, stream, &batch, &error), COLLATE_ERROR_DEVICE, "stream");
+    collate_batch_release(next_batch(loader, NULL));
+    collate_loader_close(loader);
+}
+
 Test(conduct, the_callers_device_is_restored) {
     cr_assert_eq(cudaSetDevice(3), cudaSuccess);
     collate_loader *loader = open_loader(sample_dataset(20), options_from("device=cuda:1"));

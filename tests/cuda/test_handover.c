@@ -20,7 +20,8 @@ static void *ballast;
 static collate_loader *start(void) {
     need_cuda();
     collate_loader *loader = open_loader(
-        sample_dataset(50), options_from("device=cuda:0 batch_size=%d prefetch=2 workers=3", ROWS));
+        sample_dataset(50),
+        options_from("device=cuda:0 batch_size=%d prefetch=2 workers=3 pool_bytes=8M", ROWS));
     CUDA(cudaSetDevice(0));
     CUDA(cudaMalloc(&ballast, BALLAST_BYTES));
     for (int i = 0; i < STEPS; i++)
@@ -90,22 +91,25 @@ Test(handover, a_kept_tensor_is_guarded_on_a_stream_named_later) {
     check_copies(second);
 }
 
-static void *release(void *batch) {
-    collate_batch_release(batch);
+static void *consume_on_own_stream(void *batch) {
+    static int step;
+    CUDA(cudaSetDevice(0));
+    OK(collate_tensor_use_stream(collate_batch_get(batch, "audio"), cudaStreamPerThread, &error));
+    queue_copy(&copies[step++], batch, cudaStreamPerThread);
     return NULL;
 }
 
-Test(handover, another_thread_may_release_a_batch_of_the_per_thread_stream) {
+Test(handover, a_batch_may_be_released_away_from_its_per_thread_stream) {
     collate_loader *loader = start();
     for (int i = 0; i < STEPS; i++) {
-        collate_batch *batch = next_batch(loader, cudaStreamPerThread);
-        queue_copy(&copies[i], batch, cudaStreamPerThread);
+        collate_batch *batch = next_batch(loader, COLLATE_NO_STREAM);
         pthread_t thread;
-        cr_assert_eq(pthread_create(&thread, NULL, release, batch), 0);
+        cr_assert_eq(pthread_create(&thread, NULL, consume_on_own_stream, batch), 0);
         pthread_join(thread, NULL);
+        collate_batch_release(batch);
     }
-    check_copies(cudaStreamPerThread);
     collate_loader_close(loader);
+    check_copies(NULL);
 }
 
 Test(handover, loading_does_not_break_a_graph_capture) {

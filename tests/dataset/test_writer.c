@@ -1,5 +1,6 @@
 #include <math.h>
 #include <stdio.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/convert.h"
@@ -144,6 +145,19 @@ Test(writer, an_unfinished_or_empty_dataset_leaves_nothing) {
         OK(add(NULL, (collate_value){"x", COLLATE_INT8, 1, {1}, "a", 0}));
     collate_writer_close(writer);
     cr_assert_neq(access(scratch("out"), F_OK), 0);
+}
+
+Test(writer, closing_in_a_forked_child_leaves_the_parents_shards) {
+    start("shard_bytes=1");
+    for (int i = 0; i < 3; i++)
+        OK(add(NULL, (collate_value){"x", COLLATE_INT8, 1, {1}, "a", 0}));
+    pid_t child = fork();
+    if (child == 0) {
+        collate_writer_close(writer);
+        _exit(0);
+    }
+    cr_assert_eq(waitpid(child, NULL, 0), child);
+    collate_dataset_close(finish());
 }
 
 Test(writer, a_label_that_would_wrap_is_refused_at_open) {

@@ -202,6 +202,10 @@ cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) {
     FIND(target, stream);
     if (target->device != event->device)
         return cudaErrorInvalidResourceHandle;
+    if (!stream || stream == cudaStreamLegacy) // it comes after the per-thread streams
+        for (const auto &[key, each] : queues)
+            if (std::get<1>(key) == target->device && std::get<2>(key) != std::thread::id())
+                target->pending.emplace_back([awaited = end_of(each)] { run_to(awaited); });
     if (auto time = event->time)
         target->pending.emplace_back([time] { *time = std::chrono::steady_clock::now(); });
     event->in_graph = target->capture != cudaStreamCaptureStatusNone;
