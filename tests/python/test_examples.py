@@ -1,0 +1,73 @@
+"""The examples and the migration page, each in two real processes."""
+
+import re
+import sys
+
+import h5py
+import numpy as np
+import torch
+from python_support import run_program
+from support import ROOT
+
+import libcollate
+
+EXAMPLES = ROOT / "examples" / "python"
+SAMPLE = ROOT / "data" / "sample.tsv"
+TORCHRUN = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--nproc-per-node=2"]
+ONE_THREAD = {"OMP_NUM_THREADS": "1"}
+
+
+def accuracy(folder, *command):
+    """Also checks that the two ranks together saw each held-out clip once."""
+    output = run_program(*command, folder, cwd=folder, env=ONE_THREAD)
+    right, clips = map(int, re.search(r"held-out accuracy: (\d+) of (\d+)", output).groups())
+    assert clips == len(libcollate.Dataset(folder / "test"))
+    return right / clips
+
+
+def test_ddp_learns_the_sample(tmp_path):
+    assert accuracy(tmp_path, *TORCHRUN, EXAMPLES / "train_ddp.py", SAMPLE) > 0.8
+
+
+def test_ddp_learns_real_speech(tmp_path, fixtures):
+    manifest = fixtures / "speech" / "fsdd.tsv"
+    assert accuracy(tmp_path, *TORCHRUN, EXAMPLES / "train_ddp.py", manifest) > 0.8
+
+
+def test_lightning_learns_the_sample_with_its_own_launcher(tmp_path):
+    assert accuracy(tmp_path, sys.executable, EXAMPLES / "train_lightning.py", SAMPLE) > 0.5
+
+
+MIGRATION = """
+import torch, torch.distributed as dist
+dist.init_process_group("gloo")
+device, seen = "cpu", []
+train_step = lambda batch: seen.append({{
+    name: value.cpu() for name, value in batch.items() if not name.startswith("record_")
+}})
+exec({before!r})
+if dist.get_rank() == 0:
+    exec({convert!r})
+dist.barrier()
+old, seen = seen, []
+exec({after!r})
+torch.save((old, seen), f"rank-{{dist.get_rank()}}.pt")
+dist.destroy_process_group()
+"""
+
+
+def test_the_migration_pages_scripts_give_the_same_batches(tmp_path, clips):
+    with h5py.File(tmp_path / "train.h5", "w") as file:
+        for i, clip in enumerate(clips):
+            file[f"{i}/audio"] = clip["audio"]["array"]
+            file[f"{i}/fft_mag"] = clip["audio"]["fft_mag"]
+            file[f"{i}/label"] = np.asarray(clip["label"])
+    page = (ROOT / "docs" / "migrating.md").read_text()
+    before, convert, after = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
+    script = tmp_path / "both.py"
+    script.write_text(MIGRATION.format(before=before, convert=convert, after=after))
+    run_program(*TORCHRUN, script, cwd=tmp_path, env=ONE_THREAD)
+    for rank in range(2):
+        old, new = torch.load(tmp_path / f"rank-{rank}.pt")
+        assert len(old) == 9
+        torch.testing.assert_close(new, old, rtol=0, atol=0)
