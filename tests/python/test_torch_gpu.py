@@ -98,4 +98,6 @@ class HandOver(unittest.TestCase):
 
 
 if __name__ == "__main__":
+    if not torch.cuda.is_available():  # or skipping every test would look like a pass
+        raise SystemExit("PyTorch sees no GPU")
     unittest.main(verbosity=2)
