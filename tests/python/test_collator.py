@@ -55,6 +55,7 @@ def test_strided_swapped_and_tracked_arrays_are_taken():
         matrix.astype(">f4"),
         matrix[::-1].copy()[::-1],
         frozen,
+        Collator(framework="dlpack")([{"x": row} for row in matrix])["x"],
         torch.from_numpy(matrix.T.copy()).T,
         torch.tensor(matrix, requires_grad=True),
         torch.arange(-4.0, 12.0).view(4, 4)[1:],

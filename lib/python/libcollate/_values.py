@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
+import functools
 import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 
-_READY = (str, bool, int, float)
-
 
 def as_mapping(record: Any) -> Mapping[Any, Any]:
-    if isinstance(record, Mapping):
+    if isinstance(record, (dict, Mapping)):  # the first is much quicker to test for
         return record
     if hasattr(record, "_asdict"):  # a named tuple
         return dict(record._asdict())
@@ -26,10 +25,10 @@ def as_mapping(record: Any) -> Mapping[Any, Any]:
     )
 
 
-def _from_torch(torch: Any, tensor: Any) -> object:
+def _from_torch(_: str, tensor: Any) -> object:
     if tensor.requires_grad or not tensor.is_cpu or tensor.is_neg():
         tensor = tensor.detach().cpu().resolve_neg()
-    return torch.utils.dlpack.to_dlpack(tensor.contiguous())
+    return sys.modules["torch.utils.dlpack"].to_dlpack(tensor.contiguous())
 
 
 def _from_array_like(name: str, value: Any) -> object:
@@ -50,16 +49,23 @@ def _from_array_like(name: str, value: Any) -> object:
     return array.astype(array.dtype.newbyteorder("="), order="C")
 
 
+@functools.lru_cache(maxsize=64)
+def _converter(kind: type) -> Callable[[str, Any], object]:
+    """Chosen once per type, since a collator asks for every value of every record."""
+    torch = sys.modules.get("torch")
+    if issubclass(kind, (str, int, float)):
+        return lambda _, value: value
+    if torch and issubclass(kind, torch.Tensor):
+        return _from_torch
+    if hasattr(kind, "__dlpack__") and not hasattr(kind, "__array__"):
+        return lambda name, value: _from_array_like(name, np.from_dlpack(value))
+    return _from_array_like
+
+
 def to_native(name: str, value: Any) -> object:
     """Copies only what is strided, byte-swapped, on a GPU or not yet an array."""
-    if isinstance(value, _READY):
-        return value
-    torch = sys.modules.get("torch")
-    if torch and isinstance(value, torch.Tensor):
-        return _from_torch(torch, value)
-    if hasattr(value, "__dlpack__") and not hasattr(value, "__array__"):
-        return np.from_dlpack(value)
-    return _from_array_like(name, value)
+    kind: type = type(value)
+    return _converter(kind)(name, value)
 
 
 def put(fields: dict[str, object], name: str, value: object) -> None:
