@@ -31,5 +31,7 @@ const backend_table *collate_backend_entry(void) {
                                         .upload_rate = stage_upload_rate,
                                         .range_push = range_push,
                                         .range_pop = range_pop};
+    /* NVTX starts itself on first use, which is not safe from two workers at once. */
+    nvtxInitialize(NULL);
     return &table;
 }

@@ -1,13 +1,21 @@
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
-pkg_check_modules(CRITERION REQUIRED IMPORTED_TARGET criterion)
+
+add_library(tsan_runner STATIC harness/tsan/main.c)
+target_include_directories(tsan_runner PUBLIC harness/tsan)
+if(COLLATE_SANITIZE MATCHES thread)
+  set(runner tsan_runner)
+else()
+  pkg_check_modules(CRITERION REQUIRED IMPORTED_TARGET criterion)
+  set(runner PkgConfig::CRITERION)
+endif()
 
 # The library's objects are linked in, so that tests reach its insides and its allocations.
 function(add_test_program name)
   add_executable(${name} harness/allocations.c harness/harness.c backend/pad_cases.c
                  backend/test_pad.c loader/test_lifetime.c loader/test_loader.c ${ARGN})
   target_include_directories(${name} PRIVATE .)
-  target_link_libraries(${name} PRIVATE collate_objects PkgConfig::CRITERION)
+  target_link_libraries(${name} PRIVATE collate_objects ${runner})
   target_link_options(${name} PRIVATE
     LINKER:--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=aligned_alloc)
   # Criterion's macros
