@@ -2,22 +2,9 @@
 #include "native.h"
 
 HANDLE_KIND(dataset, collate_dataset_close)
+HANDLE_OPENER(dataset, collate_dataset_open)
 HANDLE_KIND(writer, collate_writer_close)
-
-static PyObject *dataset_open(PyObject *Py_UNUSED(module), PyObject *arguments) {
-    const char *path;
-    collate_options *options;
-    if (!PyArg_ParseTuple(arguments, "yO&", &path, as_options, &options))
-        return NULL;
-    collate_dataset *dataset;
-    collate_error error;
-    collate_status status;
-    WITHOUT_GIL(status = collate_dataset_open(path, options, &dataset, &error));
-    if (succeeded(status, &error))
-        return handle_wrap(&dataset_kind, dataset);
-    collate_dataset_close(dataset);
-    return NULL;
-}
+HANDLE_OPENER(writer, collate_writer_open)
 
 static PyObject *dataset_length(PyObject *Py_UNUSED(module), PyObject *handle) {
     collate_dataset *dataset;
@@ -76,21 +63,6 @@ static PyObject *dataset_read(PyObject *Py_UNUSED(module), PyObject *arguments) 
     PyObject *result = succeeded(status, &error) ? record_to_python(record) : NULL;
     collate_record_free(record);
     return result;
-}
-
-static PyObject *writer_open(PyObject *Py_UNUSED(module), PyObject *arguments) {
-    const char *folder;
-    collate_options *options;
-    if (!PyArg_ParseTuple(arguments, "yO&", &folder, as_options, &options))
-        return NULL;
-    collate_writer *writer;
-    collate_error error;
-    collate_status status;
-    WITHOUT_GIL(status = collate_writer_open(folder, options, &writer, &error));
-    if (succeeded(status, &error))
-        return handle_wrap(&writer_kind, writer);
-    collate_writer_close(writer);
-    return NULL;
 }
 
 static PyObject *writer_add(PyObject *Py_UNUSED(module), PyObject *arguments) {

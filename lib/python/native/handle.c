@@ -20,6 +20,21 @@ PyObject *handle_wrap(const handle_kind *kind, void *pointer) {
     return handle;
 }
 
+PyObject *handle_open(const handle_kind *kind, handle_opener open, PyObject *arguments) {
+    const char *path;
+    collate_options *options;
+    if (!PyArg_ParseTuple(arguments, "yO&", &path, as_options, &options))
+        return NULL;
+    void *pointer;
+    collate_error error;
+    collate_status status;
+    WITHOUT_GIL(status = open(path, options, &pointer, &error));
+    if (succeeded(status, &error))
+        return handle_wrap(kind, pointer);
+    kind->close(pointer); /* it is open if only logging failed */
+    return NULL;
+}
+
 int handle_unwrap(const handle_kind *kind, PyObject *handle, void **into) {
     if (!PyCapsule_IsValid(handle, kind->name) || !PyCapsule_GetContext(handle)) {
         PyErr_Format(PyExc_ValueError, "expected an open %s", kind->name);

@@ -2,22 +2,8 @@
 #include "native.h"
 
 HANDLE_KIND(loader, collate_loader_close)
+HANDLE_OPENER(loader, collate_loader_open)
 HANDLE_KIND(collator, collate_collator_close)
-
-static PyObject *loader_open(PyObject *Py_UNUSED(module), PyObject *arguments) {
-    const char *path;
-    collate_options *options;
-    if (!PyArg_ParseTuple(arguments, "yO&", &path, as_options, &options))
-        return NULL;
-    collate_loader *loader;
-    collate_error error;
-    collate_status status;
-    WITHOUT_GIL(status = collate_loader_open(path, options, &loader, &error));
-    if (succeeded(status, &error))
-        return handle_wrap(&loader_kind, loader);
-    collate_loader_close(loader);
-    return NULL;
-}
 
 static collate_status move_to(collate_loader *loader, int64_t epoch, int64_t step,
                               collate_error *error) {

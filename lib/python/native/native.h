@@ -38,6 +38,23 @@ PyObject *handle_close(PyObject *module, PyObject *handle);
     }
 int handle_unwrap(const handle_kind *kind, PyObject *handle, void **into);
 
+typedef collate_status (*handle_opener)(const char *path, const collate_options *options,
+                                        void **pointer, collate_error *error);
+PyObject *handle_open(const handle_kind *kind, handle_opener open, PyObject *arguments);
+
+/* Defines the Python function NAME_open(path, options). */
+#define HANDLE_OPENER(name, opener)                                                                \
+    static collate_status open_##name(const char *path, const collate_options *options,            \
+                                      void **pointer, collate_error *error) {                      \
+        collate_##name *opened;                                                                    \
+        collate_status status = opener(path, options, &opened, error);                             \
+        *pointer = opened;                                                                         \
+        return status;                                                                             \
+    }                                                                                              \
+    static PyObject *name##_open(PyObject *Py_UNUSED(module), PyObject *arguments) {               \
+        return handle_open(&name##_kind, open_##name, arguments);                                  \
+    }
+
 /* Runs a statement that touches no Python object while other threads run. */
 #define WITHOUT_GIL(statement)                                                                     \
     do {                                                                                           \
