@@ -8,6 +8,7 @@ import logging
 import pickle
 import shutil
 
+import h5py
 import jax
 import ml_dtypes
 import numpy as np
@@ -256,3 +257,14 @@ def test_the_fall_back_to_the_cpu_is_logged_once(train, caplog):
         list(loader)
         list(loader)
     assert ["CPU" in message for message in caplog.messages] == [True]
+
+
+def test_an_hdf5_file_is_opened_once_and_the_librarys_warning_is_logged(tmp_path, caplog):
+    with h5py.File(tmp_path / "train.h5", "w") as file:
+        for name in ("utt1", "utt2", "utt3"):
+            file[name] = np.ones((4, 2), "float32")
+        file["utt1"].attrs["label"] = file["utt2"].attrs["label"] = 5
+    batch = first(tmp_path / "train.h5", on_bad_record="skip", shuffle=False)
+    assert batch["record_key"] == ["utt1", "utt2"]
+    [warning] = [record for record in caplog.records if "utt3" in record.message]
+    assert (warning.name, warning.levelname) == ("libcollate", "WARNING")

@@ -34,7 +34,7 @@ class Dataset:
     A record is a dict with a batch's names and types, and "record_key".
 
     Args:
-        path: The dataset's folder.
+        path: The dataset's folder, or an HDF5 file to read in place.
         framework: "torch" gives tensors, and the others NumPy arrays. Default: torch if installed.
     """
 

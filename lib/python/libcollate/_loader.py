@@ -26,7 +26,7 @@ class Loader:
     torch.distributed if it has a process group by then, else from the launcher.
 
     Args:
-        path: The dataset's folder.
+        path: The dataset's folder, or an HDF5 file to read in place.
         framework: "torch", "numpy", "jax" or "dlpack". Default: torch if installed, else numpy.
     """
 
@@ -43,8 +43,10 @@ class Loader:
         self._coming_epoch = int(self._options.get("epoch") or 0)
         self._closed = False
         self._start_in_this_process()
-        # A wrong path or field name should fail on the line that gave it.
-        _native.dataset_open(self._path, self._options.to_native())
+        # A wrong path or field name should fail on the line that gave it. But opening an HDF5
+        # file in place reads through all of its records, which is too slow to do twice.
+        if not os.path.isfile(self._path):
+            _native.dataset_open(self._path, self._options.to_native())
 
     def _start_in_this_process(self) -> None:
         self._process = os.getpid()
