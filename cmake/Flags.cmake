@@ -1,6 +1,7 @@
 # Compiler, linker and output settings that every target shares.
 set(CMAKE_C_STANDARD 11)
 set(CMAKE_CXX_STANDARD 17)
+set(CMAKE_CXX_EXTENSIONS OFF) # also puts -std into compile_commands.json, for clang-tidy
 set(CMAKE_CUDA_STANDARD 17)
 set(CMAKE_C_VISIBILITY_PRESET hidden)
 set(CMAKE_CUDA_VISIBILITY_PRESET hidden)
