@@ -22,7 +22,7 @@ collate_status keyed_list_add(conversion *run, const char *path, keyed_list *lis
 keyed_entry *keyed_list_take(conversion *run, keyed_list *list, const char *key, item *wanting,
                              const char *what) {
     int64_t number = string_set_find(&list->keys, key);
-    if (number < 0) {
+    if (number < 0 || !list->entries.data) {
         item_reject(run, wanting, "its %s is missing: %s has no line for \"%s\"", what, list->path,
                     key);
         return NULL;
