@@ -15,7 +15,7 @@ add_library(collate_objects OBJECT
   dataset/format.c dataset/hdf5_access.c dataset/index_read.c dataset/index_write.c
   dataset/reader.c dataset/record.c dataset/schema.c dataset/selection.c dataset/shard_files.c
   dataset/staging.c dataset/verify.c dataset/writer.c
-  backend/backend.c cpu/cpu.c cpu/kernels.c cpu/memory.c cpu/rows.c dist/launcher.c
+  backend/backend.c cpu/cpu.c cpu/kernels.c cpu/memory.c cpu/rows.c
   loader/assembly.c loader/batch.c loader/collator.c loader/lay_out.c loader/loader.c
   loader/pool.c loader/ring.c loader/spec.c plan/recipe.c plan/sampler.c)
 target_include_directories(collate_objects SYSTEM PRIVATE ${XXHASH_INCLUDE_DIR})
@@ -27,6 +27,8 @@ target_sources(collate_objects PRIVATE
   dataset/foreign/foreign.c dataset/foreign/heap.c dataset/foreign/index.c dataset/foreign/layout.c
   dataset/foreign/names.c dataset/foreign/object.c dataset/foreign/shape.c dataset/foreign/source.c
   dataset/foreign/table.c dataset/foreign/tree.c dataset/foreign/type.c dataset/foreign/walk.c)
+
+add_subdirectory(dist)
 
 if(COLLATE_X86)
   target_sources(collate_support PRIVATE base/checksum_avx2.c)

@@ -1,0 +1,1 @@
+target_sources(collate_objects PRIVATE launcher.c)
