@@ -1,5 +1,5 @@
 # The emulator builds the same sources, so it is told of them.
-set(host_sources buffer.c context.c plugin.c stage.c)
+set(host_sources buffer.c context.c library.c plugin.c stage.c)
 set(kernel_sources pad.cu)
 list(TRANSFORM host_sources PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/)
 list(TRANSFORM kernel_sources PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/)

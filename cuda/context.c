@@ -1,19 +1,15 @@
 #include "context.h"
 
-#include <dlfcn.h>
 #include <stdlib.h>
 
+#include "library.h"
 #include "pad.h"
-
-#ifndef DRIVER_LIBRARY
-#define DRIVER_LIBRARY "libcuda.so.1"
-#endif
 
 /* The runtime cannot say that a thread has no device, and restoring the 0 that it gives instead
  * would create a context on device 0. So the driver's context is saved and restored. */
 cudaError_t context_enter(const backend_context *context, visit *self) {
     *self = (visit){.capture_mode = cudaStreamCaptureModeRelaxed};
-    self->saved_context = context->get_current(&self->driver_context) == 0;
+    self->saved_context = context->driver.get_current(&self->driver_context) == 0;
     CUDA_TRY(cudaSetDevice(context->device));
     CUDA_TRY(cudaThreadExchangeStreamCaptureMode(&self->capture_mode));
     self->saved_mode = true;
@@ -26,7 +22,7 @@ collate_status context_leave(const backend_context *context, const visit *visit,
     if (visit->saved_mode)
         cudaThreadExchangeStreamCaptureMode(&mode);
     if (visit->saved_context)
-        context->set_current(visit->driver_context);
+        context->driver.set_current(visit->driver_context);
     if (result == cudaSuccess)
         return COLLATE_OK;
     collate_status status =
@@ -69,13 +65,10 @@ static cudaError_t create_streams(backend_context *context) {
 }
 
 static collate_status start(backend_context *context, collate_error *error) {
-    void *driver = dlopen(DRIVER_LIBRARY, RTLD_NOW | RTLD_LOCAL); /* the runtime keeps it loaded */
-    if (driver) {
-        context->get_current = (int (*)(void **))dlsym(driver, "cuCtxGetCurrent");
-        context->set_current = (int (*)(void *))dlsym(driver, "cuCtxSetCurrent");
-    }
-    if (!context->get_current || !context->set_current)
-        return FAIL(error, COLLATE_ERROR_DEVICE, "cannot load the NVIDIA driver: %s", dlerror());
+    static const char *const files[] = {"libcuda.so.1", NULL};
+    static const char *const symbols[] = {"cuCtxGetCurrent", "cuCtxSetCurrent", NULL};
+    TRY(library_load(&(library_spec){"the NVIDIA driver", NULL, files, symbols}, &context->driver,
+                     error));
     RETURN_ON_DEVICE(context, create_streams(context), "use the device", error);
 }
 

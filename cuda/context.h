@@ -10,9 +10,10 @@ struct backend_context {
     int device;
     /* Separate, so that one batch is copied while another is padded. */
     cudaStream_t copies, kernels, reads;
-    /* cuCtxGetCurrent and cuCtxSetCurrent */
-    int (*get_current)(void **driver_context);
-    int (*set_current)(void *driver_context);
+    struct {
+        int (*get_current)(void **driver_context);
+        int (*set_current)(void *driver_context);
+    } driver;
 };
 
 /* What the thread had before it entered. */

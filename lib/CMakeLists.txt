@@ -1,5 +1,6 @@
 find_package(HDF5 1.10.7 REQUIRED COMPONENTS C)
 find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
+find_path(RANDOM123_INCLUDE_DIR Random123/philox.h REQUIRED)
 
 # Helpers with no state of the library's. The tools link a copy of their own.
 add_library(collate_support STATIC
@@ -7,6 +8,7 @@ add_library(collate_support STATIC
   base/machine.c base/string_set.c base/text.c)
 target_include_directories(collate_support PUBLIC . include)
 target_include_directories(collate_support SYSTEM PRIVATE ${XXHASH_INCLUDE_DIR})
+target_include_directories(collate_support SYSTEM PUBLIC ${RANDOM123_INCLUDE_DIR})
 target_link_libraries(collate_support PUBLIC Threads::Threads m)
 
 add_library(collate_objects OBJECT
@@ -52,7 +54,7 @@ file(RELATIVE_PATH pc_to_include ${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig
 configure_file(collate.pc.in collate.pc @ONLY)
 
 install(TARGETS collate EXPORT collate)
-install(FILES include/collate.h TYPE INCLUDE)
+install(FILES include/collate.h include/collate_group.h TYPE INCLUDE)
 install(EXPORT collate NAMESPACE collate:: FILE collate-config.cmake
         DESTINATION ${CMAKE_INSTALL_LIBDIR}/cmake/collate)
 install(FILES ${CMAKE_CURRENT_BINARY_DIR}/collate-config-version.cmake

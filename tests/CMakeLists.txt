@@ -46,3 +46,5 @@ if(TARGET collate-cuda)
     CUDA_PLUGIN="$<TARGET_FILE:collate-cuda>" BALLAST_BYTES=1073741824)
   add_dependencies(collate-gpu-tests collate-cuda)
 endif()
+
+add_subdirectory(dist)

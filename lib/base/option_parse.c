@@ -13,10 +13,13 @@
 #define COLLATOR COLLATE_FOR_COLLATOR
 #define DATASET COLLATE_FOR_DATASET
 #define WRITER COLLATE_FOR_WRITER
+#define GROUP COLLATE_FOR_GROUP
 #define NONE .lowest = 0
 #define RANGE(low, high) .lowest = (low), .highest = (high)
 #define CHOICES(text) .info.type = (text)
 #define TYPE_BOOL .info.type = "bool",
+#define TYPE_SWITCH .info.type = "bool",
+#define TYPE_NUMBER .info.type = "number",
 #define TYPE_INTEGER .info.type = "integer",
 #define TYPE_BYTES .info.type = "bytes",
 #define TYPE_CHOICE
@@ -75,6 +78,32 @@ static collate_status parse_bool(const option *option, const char *text, bool *v
     return refuse(option, text, "true or false", error);
 }
 
+static collate_status parse_switch(const option *option, const char *text, int64_t *value,
+                                   collate_error *error) {
+    bool on;
+    TRY(parse_bool(option, text, &on, error));
+    *value = on;
+    return COLLATE_OK;
+}
+
+static collate_status refuse_range(const option *option, const char *text, bool too_low,
+                                   collate_error *error) {
+    return FAIL(error, COLLATE_ERROR_ARGUMENT, "option %s must be at %s %" PRId64 ", not %s",
+                option->info.name, too_low ? "least" : "most",
+                too_low ? option->lowest : option->highest, text);
+}
+
+static collate_status parse_number(const option *option, const char *text, double *value,
+                                   collate_error *error) {
+    double number;
+    if (!text_to_double(text, &number) || isnan(number))
+        return refuse(option, text, "a number", error);
+    if (number < (double)option->lowest || number > (double)option->highest)
+        return refuse_range(option, text, number < (double)option->lowest, error);
+    *value = number;
+    return COLLATE_OK;
+}
+
 /* K, M, G and T are powers of 1024, with or without "B" or "iB". */
 static bool text_to_bytes(const char *text, int64_t *bytes) {
     static const char units[] = "KMGTkmgt";
@@ -114,9 +143,7 @@ static collate_status parse_integer(const option *option, const char *text, int6
     if (!parsed)
         return refuse(option, text, is_size ? "a size such as 512M or 4G" : "an integer", error);
     if (number < option->lowest || number > option->highest)
-        return FAIL(error, COLLATE_ERROR_ARGUMENT, "option %s must be at %s %" PRId64 ", not %s",
-                    option->info.name, number < option->lowest ? "least" : "most",
-                    number < option->lowest ? option->lowest : option->highest, text);
+        return refuse_range(option, text, number < option->lowest, error);
     *value = number;
     return COLLATE_OK;
 }
@@ -221,6 +248,8 @@ collate_status option_parse(const option *option, const char *text, bool from_co
     void *value = (char *)into + option->offset;
     switch (option->kind) {
     case KIND_BOOL: return parse_bool(option, text, value, error);
+    case KIND_SWITCH: return parse_switch(option, text, value, error);
+    case KIND_NUMBER: return parse_number(option, text, value, error);
     case KIND_INTEGER:
     case KIND_BYTES: return parse_integer(option, text, value, error);
     case KIND_CHOICE: return parse_choice(option, text, value, error);
@@ -234,6 +263,8 @@ void option_clear(const option *option, settings *in) {
     void *value = (char *)in + option->offset;
     if (option->kind == KIND_BOOL) {
         *(bool *)value = false;
+    } else if (option->kind == KIND_NUMBER) {
+        *(double *)value = NAN;
     } else if (option->kind == KIND_TEXT) {
         free(*(char **)value);
         *(char **)value = NULL;

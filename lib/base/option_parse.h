@@ -5,6 +5,8 @@
 
 typedef enum {
     KIND_BOOL,
+    KIND_SWITCH,
+    KIND_NUMBER,
     KIND_INTEGER,
     KIND_BYTES,
     KIND_CHOICE,

@@ -2,21 +2,21 @@
  *
  * OPTION(name, topic, kind, detail, default, readers, help)
  *
- * `detail` is RANGE(lowest, highest) for INTEGER and BYTES, and CHOICES("a|b") for CHOICE and
- * FIELD_CHOICE; a choice's position is its value, so the enums of settings.h follow that order. */
+ * `detail` is RANGE(lowest, highest) for INTEGER, NUMBER and BYTES, and CHOICES("a|b") for CHOICE
+ * and FIELD_CHOICE; a choice's position is its value, so the enums of settings.h follow suit. */
 
 /* clang-format off */
 OPTION(shuffle, "Order", BOOL, NONE, "true", LOADER,
        "Shuffle each epoch as PyTorch's DistributedSampler does.")
-OPTION(seed, "Order", INTEGER, RANGE(INT64_MIN, INT64_MAX), "0", LOADER,
-       "Seed of the shuffle. Give every rank the same one.")
+OPTION(seed, "Order", INTEGER, RANGE(INT64_MIN, INT64_MAX), "0", LOADER | COLLATOR | WRITER | GROUP,
+       "Seed of the shuffle and of every other draw. Give every rank the same one.")
 OPTION(epoch, "Order", INTEGER, RANGE(0, INT64_MAX / 2), "0", LOADER,
        "The epoch to start with.")
-OPTION(rank, "Order", INTEGER, RANGE(0, INT32_MAX), NULL, LOADER | COLLATOR,
+OPTION(rank, "Order", INTEGER, RANGE(0, INT32_MAX), NULL, LOADER | COLLATOR | GROUP,
        "This process's rank; needs world_size. Default: from the launcher.")
-OPTION(world_size, "Order", INTEGER, RANGE(1, INT32_MAX), NULL, LOADER | COLLATOR,
+OPTION(world_size, "Order", INTEGER, RANGE(1, INT32_MAX), NULL, LOADER | COLLATOR | GROUP,
        "The number of ranks; needs rank unless it is 1. Default: from the launcher.")
-OPTION(local_rank, "Order", INTEGER, RANGE(0, INT32_MAX), NULL, LOADER | COLLATOR,
+OPTION(local_rank, "Order", INTEGER, RANGE(0, INT32_MAX), NULL, LOADER | COLLATOR | GROUP,
        "The rank within this machine, which picks the GPU. Default: from the launcher.")
 OPTION(tail, "Order", CHOICE, CHOICES("repeat|drop|uneven"), "repeat", LOADER,
        "When the ranks do not divide the records: repeat some with record_valid false, drop the "
@@ -40,7 +40,8 @@ OPTION(audio_field, "Shape", TEXT, NONE, NULL, LOADER | COLLATOR | DATASET | WRI
 OPTION(hdf5_group, "Shape", TEXT, NONE, NULL, LOADER | DATASET,
        "For an HDF5 file that is read in place: the group that holds the records, such as train. "
        "Default: the whole file.")
-OPTION(sample_rate, "Shape", INTEGER, RANGE(1, INT32_MAX), NULL, LOADER | DATASET | WRITER,
+OPTION(sample_rate, "Shape", INTEGER, RANGE(1, INT32_MAX), NULL,
+       LOADER | COLLATOR | DATASET | WRITER,
        "The audio's rate in Hz, for data that does not state it. collate-convert resamples to it.")
 OPTION(dtype, "Shape", FIELD_CHOICE,
        CHOICES("bool|int8|int16|int32|int64|uint8|uint16|uint32|uint64|float16|bfloat16|float32|"
@@ -56,7 +57,47 @@ OPTION(layout, "Shape", FIELD_CHOICE, CHOICES("padded|time_major|packed"), NULL,
 OPTION(mask, "Shape", LIST, NONE, NULL, LOADER | COLLATOR,
        "Fields that also get NAME_mask, which is true where there is data.")
 
-OPTION(device, "Machine", TEXT, NONE, NULL, LOADER | COLLATOR,
+OPTION(fft_mag, "Features", BOOL, NONE, "false", LOADER | COLLATOR | WRITER,
+       "Add fft_mag: the magnitude of the FFT of the whole clip, N/2 + 1 values for N samples.")
+OPTION(features, "Features", CHOICE, CHOICES("stft|mel|kaldi_fbank|whisper|nemo"), NULL,
+       LOADER | COLLATOR | WRITER,
+       "Add feats, [frames, bins], computed from the audio. Each kind has the defaults of the tool "
+       "that it follows.")
+OPTION(n_fft, "Features", INTEGER, RANGE(2, 16384), NULL, LOADER | COLLATOR | WRITER,
+       "The size of a frame's FFT.")
+OPTION(win_length, "Features", INTEGER, RANGE(2, 16384), NULL, LOADER | COLLATOR | WRITER,
+       "Samples in the window; at most n_fft.")
+OPTION(hop_length, "Features", INTEGER, RANGE(1, 16384), NULL, LOADER | COLLATOR | WRITER,
+       "Samples from one frame to the next.")
+OPTION(n_mels, "Features", INTEGER, RANGE(1, 1024), "80", LOADER | COLLATOR | WRITER,
+       "The number of mel filters.")
+OPTION(f_min, "Features", NUMBER, RANGE(0, INT32_MAX), NULL, LOADER | COLLATOR | WRITER,
+       "Where the lowest filter begins, in Hz. Default: 20 for kaldi_fbank, else 0.")
+OPTION(f_max, "Features", NUMBER, RANGE(-INT32_MAX, INT32_MAX), NULL, LOADER | COLLATOR | WRITER,
+       "Where the highest filter ends, in Hz; 0 or less counts from the Nyquist frequency. "
+       "Default: 0.")
+OPTION(edges, "Features", CHOICE, CHOICES("snip|reflect|zeros|symmetric"), NULL,
+       LOADER | COLLATOR | WRITER,
+       "Only whole windows; centred frames that reflect the clip, or see zeros, beyond its ends; "
+       "or Kaldi's snip_edges=false.")
+OPTION(preemphasis, "Features", NUMBER, RANGE(0, 1), NULL, LOADER | COLLATOR | WRITER,
+       "The coefficient. Default: 0.97 for kaldi_fbank and nemo, else 0.")
+OPTION(dither, "Features", NUMBER, RANGE(0, INT32_MAX), "0", LOADER | COLLATOR | WRITER,
+       "The standard deviation of noise added to the samples, after input_scale.")
+OPTION(input_scale, "Features", NUMBER, RANGE(0, INT32_MAX), NULL, LOADER | COLLATOR | WRITER,
+       "What full scale is to the features. Default: 32768 for kaldi_fbank, else 1.")
+OPTION(log, "Features", SWITCH, NONE, NULL, LOADER | COLLATOR | WRITER,
+       "Take the logarithm. Default: false for stft and mel, else true.")
+OPTION(normalize, "Features", CHOICE, CHOICES("none|utterance|global"), NULL,
+       LOADER | COLLATOR | WRITER,
+       "Give each bin of feats, computed or stored, mean 0 and deviation 1 over the record, or by "
+       "normalize_stats. Default: utterance for nemo, else none.")
+OPTION(normalize_stats, "Features", TEXT, NONE, NULL, LOADER | COLLATOR | WRITER,
+       "For normalize=global: the JSON file that `collate-inspect stats` prints.")
+
+#include "dist/option_rows.h"
+
+OPTION(device, "Machine", TEXT, NONE, NULL, LOADER | COLLATOR | GROUP,
        "auto, cpu, cuda (the rank's GPU) or cuda:N. auto takes the rank's GPU, or the CPU if there "
        "is none. Default: auto for a loader, cpu for a collator.")
 OPTION(workers, "Machine", INTEGER, RANGE(1, 1024), NULL, LOADER,
@@ -80,6 +121,6 @@ OPTION(overwrite, "Writing", BOOL, NONE, "false", WRITER,
 OPTION(shard_bytes, "Writing", BYTES, RANGE(1, INT64_MAX), "256M", WRITER,
        "The size of a shard, which is held in memory while it fills.")
 
-OPTION(config, "General", TEXT, NONE, NULL, LOADER | COLLATOR | DATASET | WRITER,
+OPTION(config, "General", TEXT, NONE, NULL, LOADER | COLLATOR | DATASET | WRITER | GROUP,
        "A JSON file with an object of options. Options set directly win over it.")
 /* clang-format on */

@@ -7,6 +7,8 @@
 
 enum { TAIL_REPEAT, TAIL_DROP, TAIL_UNEVEN };
 enum { SORT_NONE, SORT_DESCENDING };
+enum { FEATURES_STFT, FEATURES_MEL, FEATURES_KALDI, FEATURES_WHISPER, FEATURES_NEMO };
+enum { NORMALIZE_NONE, NORMALIZE_UTTERANCE, NORMALIZE_GLOBAL };
 enum { IO_PREAD, IO_MMAP };
 enum { BAD_RECORD_ERROR, BAD_RECORD_SKIP };
 
@@ -26,6 +28,8 @@ typedef struct {
 } setting_list;
 
 #define SETTING_BOOL bool
+#define SETTING_SWITCH int64_t /* a bool that can be UNSET */
+#define SETTING_NUMBER double  /* NaN if it has no default and was not given */
 #define SETTING_INTEGER int64_t
 #define SETTING_BYTES int64_t
 #define SETTING_CHOICE int64_t

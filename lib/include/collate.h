@@ -98,13 +98,14 @@ enum {
     COLLATE_FOR_LOADER = 1,
     COLLATE_FOR_COLLATOR = 2,
     COLLATE_FOR_DATASET = 4,
-    COLLATE_FOR_WRITER = 8
+    COLLATE_FOR_WRITER = 8,
+    COLLATE_FOR_GROUP = 16
 };
 
 typedef struct collate_option {
     const char *name;
     const char *topic;
-    const char *type;          /* "bool", "integer", "bytes", "text", "list", or "a|b|c" */
+    const char *type; /* "bool", "integer", "number", "bytes", "text", "list", or "a|b|c" */
     const char *default_value; /* NULL where `help` says what happens without it */
     const char *help;
     bool per_field;
@@ -210,6 +211,9 @@ typedef struct collate_stats {
 
 /* Owned by the loader, which keeps it up to date until it is closed. */
 COLLATE_API const collate_stats *collate_loader_stats(const collate_loader *loader);
+/* Equal on all ranks that read the same dataset by the same plan. It may change between versions.
+ */
+COLLATE_API uint64_t collate_loader_fingerprint(const collate_loader *loader);
 COLLATE_API void collate_loader_close(collate_loader *loader);
 
 /* Measures the bytes a second that a CUDA device takes from pinned memory: a loader's ceiling. */
@@ -298,6 +302,8 @@ COLLATE_CHECKED collate_status collate_writer_set_classes(collate_writer *writer
 COLLATE_CHECKED collate_status collate_writer_finish(collate_writer *writer, collate_error *error);
 /* Removes whatever an unfinished writer has written. */
 COLLATE_API void collate_writer_close(collate_writer *writer);
+
+#include "collate_group.h"
 
 #ifdef __cplusplus
 }

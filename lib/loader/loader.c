@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "base/checksum.h"
 #include "base/log.h"
 #include "base/machine.h"
 #include "dist/launcher.h"
@@ -10,7 +11,7 @@
 
 enum {
     MOST_DEFAULT_WORKERS = 16,
-    LOOK_AHEAD = 4, /* rows; shuffled records miss the cache in every array of the index */
+    LOOK_AHEAD = 4,  /* rows; shuffled records miss the cache in every array of the index */
     HELD_BATCHES = 2 /* a Python loop still holds one batch while it takes the next */
 };
 
@@ -275,4 +276,14 @@ collate_status collate_loader_seek(collate_loader *loader, int64_t epoch, int64_
 
 const collate_stats *collate_loader_stats(const collate_loader *loader) {
     return &loader->stats;
+}
+
+uint64_t collate_loader_fingerprint(const collate_loader *loader) {
+    const collate_dataset *dataset = loader->dataset;
+    const sampler *sampler = &loader->sampler;
+    uint64_t parts[] = {
+        checksum(dataset->keys.values, (size_t)dataset->keys.offsets[sampler->records]),
+        (uint64_t)sampler->world_size, (uint64_t)sampler->batch_size, sampler->seed,
+        sampler->order != NULL};
+    return checksum(parts, sizeof parts);
 }

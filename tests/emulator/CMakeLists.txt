@@ -26,7 +26,7 @@ add_library(emulated_kernels STATIC)
 add_emulated_kernels(emulated_kernels ${COLLATE_CUDA_KERNEL_SOURCES})
 
 add_library(collate-cuda-emulated MODULE ${COLLATE_CUDA_HOST_SOURCES})
-target_compile_definitions(collate-cuda-emulated PRIVATE DRIVER_LIBRARY="libcuda-emulator.so")
+target_compile_definitions(collate-cuda-emulated PRIVATE STAND_IN_LIBRARY="libcuda-emulator.so")
 target_link_libraries(collate-cuda-emulated PRIVATE emulated_kernels ${CMAKE_DL_LIBS})
 target_link_options(collate-cuda-emulated PRIVATE LINKER:--no-undefined)
 

@@ -1,0 +1,1 @@
+/* Options of the topic "Group"; see base/option_table.h. */

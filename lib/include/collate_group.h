@@ -1,0 +1,1 @@
+/* Groups of ranks. Included by collate.h. */
