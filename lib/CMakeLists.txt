@@ -12,12 +12,12 @@ target_include_directories(collate_support SYSTEM PUBLIC ${RANDOM123_INCLUDE_DIR
 target_link_libraries(collate_support PUBLIC Threads::Threads m)
 
 add_library(collate_objects OBJECT
-  base/log.c base/names.c base/option_parse.c base/options.c
+  base/json_file.c base/log.c base/memory.c base/names.c base/option_parse.c base/options.c
   dataset/column.c dataset/container.c dataset/dataset.c dataset/draft.c dataset/draft_classes.c
   dataset/format.c dataset/hdf5_access.c dataset/index_read.c dataset/index_write.c
   dataset/reader.c dataset/record.c dataset/schema.c dataset/selection.c dataset/shard_files.c
   dataset/staging.c dataset/verify.c dataset/writer.c
-  backend/backend.c cpu/cpu.c cpu/kernels.c cpu/memory.c cpu/rows.c
+  backend/backend.c loader/sizing.c loader/transforms.c
   loader/assembly.c loader/batch.c loader/collator.c loader/lay_out.c loader/loader.c
   loader/pool.c loader/ring.c loader/spec.c plan/recipe.c plan/sampler.c)
 target_include_directories(collate_objects SYSTEM PRIVATE ${XXHASH_INCLUDE_DIR})
@@ -30,13 +30,24 @@ target_sources(collate_objects PRIVATE
   dataset/foreign/names.c dataset/foreign/object.c dataset/foreign/shape.c dataset/foreign/source.c
   dataset/foreign/table.c dataset/foreign/tree.c dataset/foreign/type.c dataset/foreign/walk.c)
 
+target_sources(collate_objects PRIVATE
+  features/filters.c features/finishing.c features/spectrogram.c
+  cpu/cpu.c cpu/fft_plan.c cpu/finish.c cpu/kernels.c cpu/lanes/plain.c cpu/resample.c cpu/rows.c
+  cpu/spectrogram.c cpu/spectrum.c cpu/transform.c)
+# With errno to set, a square root is not vectorised.
+set_source_files_properties(cpu/lanes/plain.c PROPERTIES COMPILE_OPTIONS -fno-math-errno)
+
 add_subdirectory(dist)
 
 if(COLLATE_X86)
   target_sources(collate_support PRIVATE base/checksum_avx2.c)
-  target_sources(collate_objects PRIVATE cpu/avx2.c)
+  target_sources(collate_objects PRIVATE cpu/avx2.c cpu/lanes/avx2.c cpu/lanes/avx512.c)
   set_source_files_properties(base/checksum_avx2.c cpu/avx2.c
                               PROPERTIES COMPILE_OPTIONS "${COLLATE_AVX2_FLAGS}")
+  set_source_files_properties(cpu/lanes/avx2.c PROPERTIES COMPILE_OPTIONS
+                              "${COLLATE_AVX2_FLAGS};-fno-math-errno")
+  set_source_files_properties(cpu/lanes/avx512.c PROPERTIES COMPILE_OPTIONS
+    "${COLLATE_AVX2_FLAGS};-mavx512f;-mavx512dq;-mprefer-vector-width=512;-fno-math-errno")
 endif()
 
 add_library(collate SHARED)

@@ -14,6 +14,8 @@ typedef struct {
     int64_t dtype;  /* as stored, which can differ between rows */
 } pad_row;
 
+typedef struct backend_transform backend_transform;
+
 typedef struct {
     void *out;       /* on a 64-byte boundary */
     int64_t total;   /* elements in `out` */
@@ -24,6 +26,8 @@ typedef struct {
     uint64_t pad_bits; /* one element of padding, repeated to fill the word */
     collate_dtype dtype;
     pad_layout layout;
-    bool audio;   /* see element_convert */
-    bool is_mask; /* every element of a row is true, and there is no source */
+    bool audio;                   /* see element_convert */
+    bool is_mask;                 /* every element of a row is true, and there is no source */
+    backend_transform *transform; /* if not NULL, it computes the rows, from: */
+    int64_t clips_at;             /* a clip_row table in the stage */
 } pad_op;

@@ -3,10 +3,10 @@
  * Any thread may call them. None leaves a trace on its thread, such as a current device. */
 #pragma once
 
-#include "backend/pad.h"
+#include "backend/transform.h"
 
 #define BACKEND_ENTRY "collate_backend_entry"
-#define BACKEND_INTERFACE 1 /* raise it with every change to this file or to pad.h */
+#define BACKEND_INTERFACE 2 /* raise it with every change to this file or those it includes */
 
 #define BACKEND_NO_DRIVER (-1) /* as a count of devices */
 
@@ -41,6 +41,12 @@ typedef struct {
                                    char **host, collate_error *error);
     void (*stage_destroy)(backend_context *context, backend_stage *stage);
 
+    /* Does all that is slow or allocates. `spec` must stay as it is until the instance is gone. */
+    collate_status (*transform_create)(backend_context *context, const transform_spec *spec,
+                                       backend_transform **transform, collate_error *error);
+    /* Waits for the work that uses it. */
+    void (*transform_destroy)(backend_context *context, backend_transform *transform);
+
     /* Runs the job, or queues it. The job itself is not needed afterwards. */
     collate_status (*submit)(backend_context *context, backend_stage *stage, const backend_job *job,
                              collate_error *error);
@@ -73,6 +79,11 @@ typedef struct {
     void (*write)(backend_context *context, const pad_op *op, int64_t at, const void *source,
                   collate_dtype from, int64_t count);
     void (*pad)(backend_context *context, const pad_op *op, int64_t at, int64_t count);
+    /* Transforms are never in a job. A worker computes a row, with its padding, from the values at
+     * `source`, in a workspace of its own on a 64-byte boundary. */
+    int64_t (*workspace_bytes)(const backend_transform *transform);
+    void (*transform_row)(const pad_op *op, const char *stage, int64_t row, const char *source,
+                          char *workspace);
     void (*flush)(backend_context *context);
 } backend_table;
 

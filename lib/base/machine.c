@@ -21,6 +21,16 @@ bool machine_has_avx2(void) {
 #endif
 }
 
+bool machine_has_avx512(void) {
+#ifdef __x86_64__
+    const char *choice = getenv("COLLATE_CPU");
+    return machine_has_avx2() && !(choice && strcmp(choice, "avx2") == 0) &&
+           __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq");
+#else
+    return false;
+#endif
+}
+
 /* Reads up to two numbers; those that are missing or "max" come back as 0. */
 static void read_limits(const char *path, int64_t limits[2]) {
     char line[64] = "";

@@ -6,6 +6,8 @@
 
 /* AVX2 with F16C. COLLATE_CPU=plain in the environment turns it off. */
 bool machine_has_avx2(void);
+/* COLLATE_CPU=avx2 turns it off too. */
+bool machine_has_avx512(void);
 /* Both heed the affinity mask and a container's limits. */
 int machine_cores(void);
 int64_t machine_memory(void);

@@ -1,11 +1,10 @@
 /* collate_options: values set directly or from a JSON file. */
-#include <jansson.h>
 #include <pthread.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/buffer.h"
+#include "base/json_file.h"
 #include "base/option_parse.h"
 
 struct collate_options {
@@ -142,20 +141,9 @@ static collate_status apply_member(collate_options *options, const char *name, j
 
 static collate_status read_config(collate_options *options, const char *path,
                                   collate_error *error) {
-    FILE *file = fopen(path, "re");
-    if (!file)
-        return FAIL_ERRNO(error, "config file %s", path);
-    char mark[3];
-    if (fread(mark, 1, 1, file) == 1 && (mark[0] != '\xef' || fread(mark + 1, 1, 2, file) != 2))
-        ungetc((unsigned char)mark[0], file); /* anything but a byte order mark */
-    json_error_t problem;
-    json_t *root = json_loadf(file, JSON_REJECT_DUPLICATES, &problem);
-    fclose(file);
-
-    collate_status status = COLLATE_OK;
-    if (!root)
-        status = FAIL(error, COLLATE_ERROR_ARGUMENT, "line %d: %s", problem.line, problem.text);
-    else if (!json_is_object(root))
+    json_t *root;
+    collate_status status = json_file_read(path, &root, error);
+    if (status == COLLATE_OK && !json_is_object(root))
         status = FAIL(error, COLLATE_ERROR_ARGUMENT, "expected a JSON object of options");
     for (void *at = json_object_iter(root); at && status == COLLATE_OK;
          at = json_object_iter_next(root, at))

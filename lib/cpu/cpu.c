@@ -3,8 +3,9 @@
 
 #include "backend/backend.h"
 #include "base/error.h"
-#include "cpu/memory.h"
+#include "base/memory.h"
 #include "cpu/rows.h"
+#include "cpu/transform.h"
 
 struct backend_context {
     cpu_kernels kernels;
@@ -32,23 +33,23 @@ static collate_status buffer_create(backend_context *context, int64_t bytes, voi
                                     backend_fence **fence, collate_error *error) {
     (void)context;
     *fence = NULL;
-    *memory = cpu_memory_create(bytes);
+    *memory = memory_create(bytes);
     return *memory ? COLLATE_OK : FAIL_MEMORY(error);
 }
 
 static void buffer_destroy(backend_context *context, void *memory, int64_t bytes,
                            backend_fence *fence) {
     (void)context, (void)fence;
-    cpu_memory_destroy(memory, bytes);
+    memory_destroy(memory, bytes);
 }
 
 static collate_status stage_create(backend_context *context, int64_t bytes, backend_stage **stage,
                                    char **host, collate_error *error) {
     (void)context;
-    *host = cpu_memory_create(bytes);
+    *host = memory_create(bytes);
     *stage = *host ? malloc(sizeof **stage) : NULL;
     if (!*stage) {
-        cpu_memory_destroy(*host, bytes);
+        memory_destroy(*host, bytes);
         return FAIL_MEMORY(error);
     }
     **stage = (backend_stage){*host, bytes};
@@ -57,7 +58,7 @@ static collate_status stage_create(backend_context *context, int64_t bytes, back
 
 static void stage_destroy(backend_context *context, backend_stage *stage) {
     (void)context;
-    cpu_memory_destroy(stage->memory, stage->bytes);
+    memory_destroy(stage->memory, stage->bytes);
     free(stage);
 }
 
@@ -79,6 +80,20 @@ static void pad_run(backend_context *context, const pad_op *op, int64_t at, int6
     cpu_pad(&context->kernels, op, at, count);
 }
 
+static collate_status transform_create(backend_context *context, const transform_spec *spec,
+                                       backend_transform **transform, collate_error *error) {
+    return cpu_transform_create(&context->kernels, spec, transform, error);
+}
+
+static void transform_destroy(backend_context *context, backend_transform *transform) {
+    (void)context;
+    cpu_transform_destroy(transform);
+}
+
+static int64_t workspace_bytes(const backend_transform *transform) {
+    return transform->workspace_bytes;
+}
+
 static void flush(backend_context *context) {
     context->kernels.fence();
 }
@@ -91,9 +106,13 @@ const backend_table *cpu_backend(void) {
                                         .buffer_destroy = buffer_destroy,
                                         .stage_create = stage_create,
                                         .stage_destroy = stage_destroy,
+                                        .transform_create = transform_create,
+                                        .transform_destroy = transform_destroy,
                                         .submit = submit,
                                         .write = write_run,
                                         .pad = pad_run,
+                                        .workspace_bytes = workspace_bytes,
+                                        .transform_row = cpu_transform_row,
                                         .flush = flush};
     return &table;
 }

@@ -23,9 +23,12 @@ static void fill_plain(char *into, uint64_t bits, int64_t bytes, bool stream) {
 static void fence_plain(void) {}
 
 void cpu_kernels_choose(cpu_kernels *kernels) {
-    *kernels = (cpu_kernels){.copy = copy_plain, .fill = fill_plain, .fence = fence_plain};
+    *kernels = (cpu_kernels){
+        .copy = copy_plain, .fill = fill_plain, .fence = fence_plain, .lanes = &lanes_plain};
 #ifdef __x86_64__
-    if (machine_has_avx2())
+    if (machine_has_avx2()) {
         cpu_kernels_add_avx2(kernels);
+        kernels->lanes = machine_has_avx512() ? &lanes_avx512 : &lanes_avx2;
+    }
 #endif
 }

@@ -1,7 +1,7 @@
 /* The CPU's inner loops: plain C, with entries that vector versions overwrite. */
 #pragma once
 
-#include "base/dtype.h"
+#include "cpu/lanes.h"
 
 /* With `stream`, the stores may bypass the cache, and `fence` must follow them.
  * `into` is aligned to its element type; `source` need not be. */
@@ -14,6 +14,7 @@ typedef struct {
     /* `bits` is one element repeated, and `into` starts an element. */
     void (*fill)(char *into, uint64_t bits, int64_t bytes, bool stream);
     void (*fence)(void);
+    const cpu_lanes *lanes;
 } cpu_kernels;
 
 void cpu_kernels_choose(cpu_kernels *kernels);

@@ -50,6 +50,10 @@ typedef struct {
     size_t field;
 } extent;
 
+static inline int64_t extent_bytes(const extent *array, const collate_field *field) {
+    return array->length * field_width(field) * dtype_size(array->dtype);
+}
+
 extent dataset_locate(const collate_dataset *dataset, size_t field, int64_t record);
 /* A hint that the record is about to be located. */
 void dataset_prefetch(const collate_dataset *dataset, int64_t record);

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/convert.h"
 #include "base/text.h"
 
 static const char *const audio_names[] = {"audio", "audio.array", "array"};
@@ -220,4 +221,15 @@ void schema_free(schema *self) {
     free(self->fields);
     string_set_free(&self->names);
     *self = (schema){0};
+}
+
+int schema_rate_of(const schema *schema, const collate_value *const *values) {
+    int rate = values[schema->audio]->sample_rate;
+    for (size_t i = 0; i < schema->count && rate == 0; i++) {
+        const collate_value *value = values[i];
+        if (value->ndim == 0 && value->dtype != COLLATE_TEXT && field_is_named_rate(value->name))
+            rate = rate_from_number(
+                element_as_double(element_load(value->data, value->dtype, 0), value->dtype));
+    }
+    return rate;
 }

@@ -22,6 +22,8 @@ collate_status schema_check(schema *schema, const collate_record *record, const 
                             buffer *ordered, collate_error *error);
 /* Counts one value of a checked record in; after the last, the caller counts `records` up. */
 void schema_note(collate_field *field, const collate_value *value);
+/* The rate that a checked record states for its audio, or 0. */
+int schema_rate_of(const schema *schema, const collate_value *const *values);
 void schema_free(schema *schema);
 
 /* Refuses, with COLLATE_ERROR_RECORD, a name that no field can have. */

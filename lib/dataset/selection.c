@@ -9,7 +9,17 @@ static bool selects(const char *name, const char *field) {
     return strncmp(field, name, length) == 0 && (field[length] == '\0' || field[length] == '.');
 }
 
+/* A dataset does not have these, though its loader does. */
+static bool is_computed(const settings *settings, const char *name) {
+    return (settings->fft_mag && strcmp(name, "fft_mag") == 0) ||
+           (settings->features != UNSET && strcmp(name, "feats") == 0);
+}
+
 bool selection_includes(const settings *settings, const char *field) {
+    bool is_audio = settings->audio_field ? strcmp(field, settings->audio_field) == 0
+                                          : field_is_named_audio(field);
+    if (is_audio && (settings->fft_mag || settings->features != UNSET))
+        return true;
     for (size_t i = 0; i < settings->fields.count; i++)
         if (selects(settings->fields.items[i].field, field))
             return true;
@@ -17,9 +27,10 @@ bool selection_includes(const settings *settings, const char *field) {
 }
 
 static collate_status select_name(const collate_field *fields, size_t count, const char *name,
-                                  field_choice *choices, collate_error *error) {
-    bool found = strcmp(name, "record_key") == 0 || strcmp(name, "record_index") == 0 ||
-                 strcmp(name, "record_valid") == 0;
+                                  const settings *settings, field_choice *choices,
+                                  collate_error *error) {
+    bool found = is_computed(settings, name) || strcmp(name, "record_key") == 0 ||
+                 strcmp(name, "record_index") == 0 || strcmp(name, "record_valid") == 0;
     for (size_t i = 0; i < count; i++)
         if (selects(name, fields[i].name))
             choices[i].wanted = found = true;
@@ -46,12 +57,17 @@ collate_status selection_make(const collate_field *fields, size_t count, const s
         choices[i] = (field_choice){!settings->fields.given,
                                     fields[i].is_audio ? COLLATE_FLOAT32 : fields[i].dtype};
     for (size_t i = 0; i < settings->fields.count; i++)
-        TRY(select_name(fields, count, settings->fields.items[i].field, choices, error));
+        TRY(select_name(fields, count, settings->fields.items[i].field, settings, choices, error));
     for (size_t i = 0; i < settings->dtype.count; i++) {
         const setting_item *item = &settings->dtype.items[i];
         int at;
-        TRY(fields_find(fields, count, "dtype", item->field, &at, error));
-        TRY(set_dtype(&fields[at], (collate_dtype)item->integer, &choices[at], error));
+        bool optional = is_computed(settings, item->field);
+        collate_status found =
+            fields_find(fields, count, "dtype", item->field, &at, optional ? NULL : error);
+        if (found == COLLATE_OK)
+            TRY(set_dtype(&fields[at], (collate_dtype)item->integer, &choices[at], error));
+        else if (!optional)
+            return found;
     }
     return COLLATE_OK;
 }

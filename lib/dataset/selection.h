@@ -8,7 +8,7 @@ typedef struct {
     collate_dtype dtype;
 } field_choice;
 
-/* Whether the option `fields` asks for a field of this name. */
+/* Whether a field of this name is delivered, or is needed to compute one. */
 bool selection_includes(const settings *settings, const char *field);
 /* Fills one choice per field. */
 collate_status selection_make(const collate_field *fields, size_t count, const settings *settings,

@@ -53,27 +53,11 @@ void collate_writer_close(collate_writer *writer) {
     free(writer);
 }
 
-/* The rate that a record states, or 0. */
-static int rate_of(const schema *schema, const collate_value *const *values) {
-    if (values[schema->audio]->sample_rate > 0)
-        return values[schema->audio]->sample_rate;
-    for (size_t i = 0; i < schema->count; i++) {
-        const collate_value *value = values[i];
-        if (value->ndim > 0 || value->dtype == COLLATE_TEXT || !field_is_named_rate(value->name))
-            continue;
-        int rate = rate_from_number(
-            element_as_double(element_load(value->data, value->dtype, 0), value->dtype));
-        if (rate)
-            return rate;
-    }
-    return 0;
-}
-
 static collate_status take_rate(collate_writer *writer, const collate_value *const *values,
                                 collate_error *error) {
     schema *schema = &writer->draft.schema;
     int *known = &schema->fields[schema->audio].sample_rate;
-    int rate = rate_of(schema, values);
+    int rate = schema_rate_of(schema, values);
     int64_t option = writer->settings->sample_rate;
     if (option != UNSET && rate && rate != option)
         return FAIL(error, COLLATE_ERROR_RECORD,

@@ -6,10 +6,12 @@ static collate_status reserve_lists(assembly *assembly, collate_error *error) {
     int64_t extents = size_mul(spec->rows, (int64_t)spec->field_count);
     int64_t bytes =
         (spec->rows + ops) * (int64_t)sizeof(void *) + 2 * ops * (int64_t)sizeof(pad_op);
-    TRY(buffer_reserve(&assembly->lists, size_add(bytes, size_mul(extents, sizeof(extent))),
+    TRY(buffer_reserve(&assembly->lists,
+                       size_add(bytes, size_mul(extents, sizeof(extent) + sizeof(int64_t))),
                        error));
     assembly->extents = BUFFER_ITEMS(assembly->lists, extent);
-    assembly->ops = (void *)(assembly->extents + extents);
+    assembly->places = (void *)(assembly->extents + extents);
+    assembly->ops = (void *)(assembly->places + extents);
     assembly->job_ops = assembly->ops + ops;
     assembly->job_fences = (void *)(assembly->job_ops + ops);
     assembly->keys = (void *)(assembly->job_fences + ops);
@@ -67,22 +69,43 @@ static collate_status write_row(const backend *backend, const pad_op *op, const 
     return COLLATE_OK;
 }
 
-collate_status assembly_fill(const assembly *assembly, int64_t position, reader *reader,
+static void transform_row(const assembly *assembly, int64_t row, size_t field, const char *values,
+                          char *workspace) {
+    const batch_spec *spec = assembly->spec;
+    for (size_t i = 0; i < spec->field_count; i++)
+        if (spec->uses[i].array >= 0 && spec->uses[i].transform && spec_source(spec, i) == field)
+            assembly->backend->table->transform_row(&assembly->ops[spec->uses[i].array],
+                                                    assembly->stage_memory, row, values,
+                                                    workspace + spec->held_bytes);
+}
+
+/* A value is read once, however many tensors are made from it. */
+static collate_status fill_field(const assembly *assembly, int64_t row, size_t field,
+                                 reader *reader, char *workspace, collate_error *error) {
+    const batch_spec *spec = assembly->spec;
+    const field_use *use = &spec->uses[field];
+    extent value = *assembly_extent(assembly, row, field);
+    if (use->is_staged || (use->is_source && !value.memory)) {
+        char *into = use->is_staged ? assembly->stage_memory + *assembly_place(assembly, row, field)
+                                    : workspace;
+        TRY(reader_copy(reader, &value, extent_bytes(&value, &spec->fields[field]), into, error));
+        value.memory = into;
+    }
+    if (spec->on_host && use->is_source)
+        transform_row(assembly, row, field, value.memory, workspace);
+    if (use->array < 0 || use->transform || use->is_staged)
+        return COLLATE_OK;
+    const pad_op *op = &assembly->ops[use->array];
+    return write_row(assembly->backend, op, &assembly_rows(assembly, op)[row], &value, reader,
+                     error);
+}
+
+collate_status assembly_fill(const assembly *assembly, int64_t row, reader *reader, char *workspace,
                              collate_error *error) {
     const batch_spec *spec = assembly->spec;
-    for (size_t i = 0; i < spec->tensor_count; i++) {
-        const tensor_spec *tensor = &spec->tensors[i];
-        if (tensor->role != ROLE_ARRAY)
-            continue;
-        const pad_op *op = &assembly->ops[i];
-        const pad_row *row = &assembly_rows(assembly, op)[position];
-        const extent *extent = assembly_extent(assembly, position, tensor->field);
-        if (spec_is_direct(spec, tensor))
-            TRY(write_row(assembly->backend, op, row, extent, reader, error));
-        else
-            TRY(reader_copy(reader, extent, row->count * dtype_size(extent->dtype),
-                            assembly->stage_memory + row->source, error));
-    }
+    for (size_t i = 0; i < spec->field_count; i++)
+        if (spec->uses[i].is_read && spec->fields[i].ndim > 0)
+            TRY(fill_field(assembly, row, i, reader, workspace, error));
     return COLLATE_OK;
 }
 

@@ -23,7 +23,8 @@ typedef struct {
 
     recipe recipe;
     const char **keys; /* for each row */
-    extent *extents;   /* [row][field]; only those of wanted fields are read */
+    extent *extents;   /* [row][field]; the caller gives those of the fields that are read */
+    int64_t *places;   /* [row][field]: where a staged value lies */
 
     backend_stage *stage;
     char *stage_memory;
@@ -32,7 +33,7 @@ typedef struct {
     pad_op *job_ops; /* those that go through the stage */
     backend_fence **job_fences;
     size_t job_count;
-    buffer lists; /* holds keys, extents, ops, job_ops and job_fences */
+    buffer lists; /* holds keys, extents, places, ops, job_ops and job_fences */
     assembly_totals totals;
 } assembly;
 
@@ -43,7 +44,8 @@ void assembly_free(assembly *assembly);
 
 collate_status assembly_begin(assembly *assembly, collate_error *error);
 void assembly_lay_out(assembly *assembly);
-collate_status assembly_fill(const assembly *assembly, int64_t row, reader *reader,
+/* `workspace` is the thread's own, of the spec's workspace_bytes. */
+collate_status assembly_fill(const assembly *assembly, int64_t row, reader *reader, char *workspace,
                              collate_error *error);
 /* A thread calls this after the last row that it fills. */
 void assembly_flush(const assembly *assembly);
@@ -51,6 +53,10 @@ collate_status assembly_submit(assembly *assembly, collate_error *error);
 
 static inline extent *assembly_extent(const assembly *assembly, int64_t row, size_t field) {
     return &assembly->extents[(size_t)row * assembly->spec->field_count + field];
+}
+
+static inline int64_t *assembly_place(const assembly *assembly, int64_t row, size_t field) {
+    return &assembly->places[(size_t)row * assembly->spec->field_count + field];
 }
 
 static inline pad_row *assembly_rows(const assembly *assembly, const pad_op *op) {

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/convert.h"
+#include "base/memory.h"
 #include "dist/launcher.h"
 #include "loader/assembly.h"
 
@@ -16,6 +17,10 @@ struct collate_collator {
     /* Two, so that on a GPU one batch is staged while the last is still being copied. */
     assembly assemblies[2];
     int turn;
+    transforms transforms;
+    char *workspace;
+    int64_t workspace_bytes;
+    int64_t calls; /* stands for the epoch in random draws */
 };
 
 /* What one call works with. The fields are found anew each time. */
@@ -26,7 +31,7 @@ typedef struct {
     schema schema;
     batch_spec spec;
     buffer ordered, values; /* `const collate_value *`: of one record, and [record][field] */
-    buffer choices, positions;
+    buffer positions;
 } collation;
 
 static collate_status open_collator(collate_collator *collator, const collate_options *options,
@@ -63,9 +68,26 @@ void collate_collator_close(collate_collator *collator) {
         return;
     assembly_free(&collator->assemblies[0]);
     assembly_free(&collator->assemblies[1]);
+    transforms_free(&collator->transforms);
+    memory_destroy(collator->workspace, collator->workspace_bytes);
     pool_close(collator->pool);
     collate_options_destroy(collator->options);
     free(collator);
+}
+
+/* Only features depend on the rate, so without them a batch may mix rates. */
+static collate_status take_rate(collation *job, collate_error *error) {
+    schema *schema = &job->schema;
+    if (schema->audio < 0 || job->settings->features == UNSET)
+        return COLLATE_OK;
+    int *known = &schema->fields[schema->audio].sample_rate;
+    int rate = schema_rate_of(schema, BUFFER_ITEMS(job->ordered, const collate_value *));
+    if (!*known)
+        *known = job->settings->sample_rate == UNSET ? rate : (int)job->settings->sample_rate;
+    if (rate && rate != *known)
+        return FAIL(error, COLLATE_ERROR_RECORD,
+                    "its audio is at %d Hz, but the features are for %d Hz", rate, *known);
+    return COLLATE_OK;
 }
 
 static collate_status survey_record(collation *job, const collate_record *record,
@@ -73,6 +95,8 @@ static collate_status survey_record(collation *job, const collate_record *record
     schema *schema = &job->schema;
     collate_status status =
         schema_check(schema, record, job->settings->audio_field, &job->ordered, error);
+    if (status == COLLATE_OK)
+        status = take_rate(job, error);
     if (status == COLLATE_ERROR_RECORD)
         error_prefix(error, "record %" PRId64, schema->records);
     TRY(status);
@@ -86,12 +110,11 @@ static collate_status survey_record(collation *job, const collate_record *record
 }
 
 /* A label that wraps would train silently wrong. */
-static collate_status check_ranges(const collation *job, const field_choice *choices,
-                                   collate_error *error) {
+static collate_status check_ranges(const collation *job, collate_error *error) {
     size_t fields = job->schema.count;
     for (size_t i = 0; i < (size_t)job->count * fields; i++) {
         const collate_value *value = BUFFER_ITEMS(job->values, const collate_value *)[i];
-        field_choice choice = choices[i % fields];
+        field_choice choice = job->spec.choices[i % fields];
         if (choice.wanted &&
             convert_would_wrap(value->data, value->dtype, choice.dtype, value_elements(value)))
             return FAIL(error, COLLATE_ERROR_RECORD,
@@ -101,20 +124,15 @@ static collate_status check_ranges(const collation *job, const field_choice *cho
     return COLLATE_OK;
 }
 
-static collate_status survey(collation *job, bool on_host, collate_error *error) {
+static collate_status survey(collation *job, transforms *transforms, bool on_host,
+                             collate_error *error) {
     for (int64_t i = 0; i < job->count; i++)
         TRY(survey_record(job, &job->records[i], error));
     const schema *schema = &job->schema;
     TRY(buffer_reserve(&job->positions, job->count * POSITION_BYTES, error));
-    TRY(buffer_reserve(&job->choices, (int64_t)(schema->count * sizeof(field_choice)), error));
-    field_choice *choices = BUFFER_ITEMS(job->choices, field_choice);
-    TRY(selection_make(schema->fields, schema->count, job->settings, choices, error));
-    TRY(check_ranges(job, choices, error));
-    job->spec = (batch_spec){.fields = schema->fields,
-                             .choices = choices,
-                             .field_count = schema->count,
-                             .audio = schema->audio};
-    TRY(spec_make(&job->spec, job->settings, error));
+    TRY(spec_make(&job->spec, schema->fields, schema->count, schema->audio, transforms,
+                  job->settings, error));
+    TRY(check_ranges(job, error));
     return spec_size(&job->spec, job->count, job->longest_key, on_host, error);
 }
 
@@ -126,13 +144,16 @@ static extent locate(const collation *job, size_t field, int64_t record) {
 
 static void list_rows(const collation *job, assembly *assembly) {
     recipe *recipe = &assembly->recipe;
-    int sort_field = job->spec.sort_field;
+    const batch_spec *spec = &job->spec;
     recipe->count = job->count;
     for (int64_t i = 0; i < job->count; i++)
-        recipe->rows[i] =
-            (recipe_row){i, sort_field < 0 ? 0 : locate(job, (size_t)sort_field, i).length, true};
-    if (sort_field >= 0)
+        recipe->rows[i] = (recipe_row){.record = i, .valid = true};
+    if (spec->sort_field >= 0) {
+        size_t field = (size_t)spec->sort_field, source = spec_source(spec, field);
+        for (int64_t i = 0; i < job->count; i++)
+            recipe->rows[i].length = spec_length(spec, field, locate(job, source, i).length);
         recipe_sort(recipe);
+    }
 
     for (int64_t i = 0; i < job->count; i++) {
         int64_t record = recipe->rows[i].record;
@@ -144,20 +165,33 @@ static void list_rows(const collation *job, assembly *assembly) {
     }
 }
 
+static collate_status reserve_workspace(collate_collator *collator, int64_t bytes,
+                                        collate_error *error) {
+    if (collator->workspace && bytes <= collator->workspace_bytes)
+        return COLLATE_OK;
+    memory_destroy(collator->workspace, collator->workspace_bytes);
+    collator->workspace_bytes = size_max(bytes, size_mul(collator->workspace_bytes, 2));
+    collator->workspace = memory_create(collator->workspace_bytes);
+    return collator->workspace ? COLLATE_OK : FAIL_MEMORY(error);
+}
+
 static collate_status assemble(collate_collator *collator, collation *job, assembly *assembly,
                                collate_error *error) {
     const backend *backend = pool_backend(collator->pool);
-    TRY(survey(job, backend_is_host(backend), error));
+    TRY(survey(job, &collator->transforms, backend_is_host(backend), error));
+    TRY(spec_prepare(&job->spec, backend, error));
+    TRY(reserve_workspace(collator, job->spec.workspace_bytes, error));
     TRY(batch_create(collator->pool, &job->spec, true, &assembly->batch, error));
     TRY(assembly_reserve(assembly, backend, &job->spec, error));
     TRY(assembly_begin(assembly, error));
     list_rows(job, assembly);
+    assembly->recipe.epoch = collator->calls++;
     assembly_lay_out(assembly);
 
     reader reader; /* holds nothing, since every extent is in memory */
     reader_start(&reader, NULL);
     for (int64_t row = 0; row < job->count; row++)
-        TRY(assembly_fill(assembly, row, &reader, error));
+        TRY(assembly_fill(assembly, row, &reader, collator->workspace, error));
     assembly_flush(assembly);
     return assembly_submit(assembly, error);
 }
@@ -189,7 +223,6 @@ collate_status collate_collator_run(collate_collator *collator, const collate_re
     schema_free(&job.schema);
     buffer_free(&job.ordered);
     buffer_free(&job.values);
-    buffer_free(&job.choices);
     buffer_free(&job.positions);
     return status;
 }

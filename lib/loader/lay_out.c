@@ -1,5 +1,6 @@
 /* assembly_lay_out: all of a batch that can be made from the lengths alone. */
 #include "base/convert.h"
+#include "base/random.h"
 #include "loader/assembly.h"
 
 static int64_t take_stage(assembly *assembly, int64_t bytes) {
@@ -26,17 +27,61 @@ static void set_shape(collate_tensor *tensor, const tensor_spec *spec, const col
     tensor->ndim = ndim;
 }
 
+static void place_stored(assembly *assembly, size_t field) {
+    const batch_spec *spec = assembly->spec;
+    bool staged = spec->uses[field].is_staged;
+    for (int64_t i = 0; i < assembly->recipe.count; i++) {
+        const extent *value = assembly_extent(assembly, i, field);
+        int64_t bytes = extent_bytes(value, &spec->fields[field]);
+        *assembly_place(assembly, i, field) = staged ? take_stage(assembly, bytes) : 0;
+        assembly->totals.stored_bytes += bytes;
+        assembly->totals.audio_samples += (int)field == spec->audio ? value->length : 0;
+    }
+}
+
+static int64_t length_of(const assembly *assembly, int64_t row, size_t field) {
+    const batch_spec *spec = assembly->spec;
+    return spec_length(spec, field,
+                       assembly_extent(assembly, row, spec_source(spec, field))->length);
+}
+
 static void place_rows(assembly *assembly, const tensor_spec *spec, const pad_op *op) {
     pad_row *rows = assembly_rows(assembly, op);
-    bool staged = spec->role == ROLE_ARRAY && !spec_is_direct(assembly->spec, spec);
+    size_t source = spec_source(assembly->spec, spec->field);
+    const transform *transform = spec_transform(assembly->spec, spec);
+    bool pads_itself =
+        transform && transform_fixed_length(transform) && op->layout != LAYOUT_PACKED;
     int64_t begin = 0;
     for (int64_t i = 0; i < op->row_count; i++) {
-        const extent *extent = assembly_extent(assembly, i, spec->field);
-        int64_t count = extent->length * spec->width, bytes = count * dtype_size(extent->dtype);
-        rows[i] = (pad_row){staged ? take_stage(assembly, bytes) : 0, begin, count, extent->dtype};
+        int64_t count = pads_itself ? op->span : length_of(assembly, i, spec->field) * spec->width;
+        rows[i] = (pad_row){*assembly_place(assembly, i, source), begin, count,
+                            assembly_extent(assembly, i, source)->dtype};
         begin += spec->layout == LAYOUT_PACKED ? count : op->span;
-        if (spec->role == ROLE_ARRAY)
-            assembly->totals.stored_bytes += bytes;
+    }
+}
+
+static void place_clips(assembly *assembly, const transform *transform, pad_op *op) {
+    const transform_spec *spec = &transform->spec;
+    const recipe *recipe = &assembly->recipe;
+    op->transform = transform->instance;
+    op->clips_at = take_stage(assembly, op->row_count * (int64_t)sizeof(clip_row));
+    clip_row *clips = (clip_row *)(assembly->stage_memory + op->clips_at);
+    for (int64_t i = 0, before = 0; i < op->row_count; before += clips[i++].frames) {
+        const extent *value = assembly_extent(assembly, i, transform->source);
+        int64_t length = transform_length(transform, value->length);
+        clips[i] = (clip_row){.source = *assembly_place(assembly, i, transform->source),
+                              .length = value->length,
+                              .dtype = value->dtype,
+                              .frames = length,
+                              .frames_before = before,
+                              .own_frames = length};
+        if (spec->kind == TRANSFORM_FEATURES)
+            clips[i].frames = spectrogram_frames(&spec->spectrogram, value->length);
+        if (spec->spectrogram.dither != 0) {
+            random_stream random = random_start(assembly->spec->seed, recipe->epoch,
+                                                recipe->rows[i].record, RANDOM_DITHER);
+            clips[i].noise_key = random_next(&random);
+        }
     }
 }
 
@@ -44,10 +89,11 @@ static void lay_out_array(assembly *assembly, size_t position) {
     const tensor_spec *spec = &assembly->spec->tensors[position];
     const collate_field *field = &assembly->spec->fields[spec->field];
     batch_tensor *entry = &assembly->batch->tensors[position];
-    int64_t rows = assembly->recipe.count, longest = 0, sum = 0;
+    int64_t rows = assembly->recipe.count, longest = spec->least, sum = 0;
     for (int64_t i = 0; i < rows; i++) {
-        longest = size_max(longest, assembly_extent(assembly, i, spec->field)->length);
-        sum += assembly_extent(assembly, i, spec->field)->length;
+        int64_t length = length_of(assembly, i, spec->field);
+        longest = size_max(longest, length);
+        sum += length;
     }
     int64_t padded = size_round_up(longest, spec->multiple);
     set_shape(&entry->tensor, spec, field, rows, padded, sum);
@@ -65,14 +111,14 @@ static void lay_out_array(assembly *assembly, size_t position) {
                    .audio = field->is_audio,
                    .is_mask = spec->role == ROLE_MASK};
     place_rows(assembly, spec, op);
+    if (spec_transform(assembly->spec, spec))
+        place_clips(assembly, spec_transform(assembly->spec, spec), op);
     if (!spec_is_direct(assembly->spec, spec))
         add_to_job(assembly, op, entry->values);
     if (op->is_mask)
         return;
     assembly->totals.output_bytes += op->total * dtype_size(op->dtype);
     assembly->totals.padding_bytes += (op->total - sum * spec->width) * dtype_size(op->dtype);
-    if ((int)spec->field == assembly->spec->audio)
-        assembly->totals.audio_samples = sum;
 }
 
 static void build_numbers(const assembly *assembly, const tensor_spec *spec,
@@ -89,8 +135,10 @@ static void build_numbers(const assembly *assembly, const tensor_spec *spec,
         switch (spec->role) {
         case ROLE_INDEX: ((int64_t *)out)[i] = recipe->rows[i].record; break;
         case ROLE_VALID: ((bool *)out)[i] = recipe->rows[i].valid; break;
-        case ROLE_LENGTHS: ((int64_t *)out)[i] = value->length; break;
-        case ROLE_OFFSETS: offsets[i + 1] = offsets[i] + (int32_t)value->length; break;
+        case ROLE_LENGTHS: ((int64_t *)out)[i] = length_of(assembly, i, spec->field); break;
+        case ROLE_OFFSETS:
+            offsets[i + 1] = offsets[i] + (int32_t)length_of(assembly, i, spec->field);
+            break;
         default:
             convert_elements((char *)out + i * dtype_size(spec->dtype), spec->dtype, value->memory,
                              value->dtype, 1, false);
@@ -133,6 +181,9 @@ void assembly_lay_out(assembly *assembly) {
     assembly->stage_used = 0;
     assembly->job_count = 0;
     assembly->totals = (assembly_totals){0};
+    for (size_t i = 0; i < assembly->spec->field_count; i++)
+        if (assembly->spec->uses[i].is_read && assembly->spec->fields[i].ndim > 0)
+            place_stored(assembly, i);
     for (size_t i = 0; i < assembly->spec->tensor_count; i++) {
         const tensor_spec *spec = &assembly->spec->tensors[i];
         collate_tensor *tensor = &assembly->batch->tensors[i].tensor;

@@ -21,6 +21,7 @@ typedef struct {
 
 struct collate_loader {
     collate_dataset *dataset;
+    transforms transforms;
     batch_spec spec;
     pool *pool;
     ring *ring; /* NULL if this rank's epochs have no steps */
@@ -44,10 +45,12 @@ static void plan_next(void *context, assembly *assembly) {
     loader->planned = next_batch_from(loader, loader->planned);
     sampler_deal(&loader->sampler, loader->planned.epoch, loader->planned.step++, recipe);
 
-    if (loader->spec.sort_field >= 0) {
+    const batch_spec *spec = &loader->spec;
+    if (spec->sort_field >= 0) {
+        size_t field = (size_t)spec->sort_field, source = spec_source(spec, field);
         for (recipe_row *row = recipe->rows; row < recipe->rows + recipe->count; row++)
             row->length =
-                dataset_locate(dataset, (size_t)loader->spec.sort_field, row->record).length;
+                spec_length(spec, field, dataset_locate(dataset, source, row->record).length);
         recipe_sort(recipe);
     }
     for (int64_t i = 0; i < recipe->count; i++) {
@@ -57,7 +60,7 @@ static void plan_next(void *context, assembly *assembly) {
         assembly->keys[i] = dataset_key(dataset, record);
         __builtin_prefetch(assembly->keys[i]);
         for (size_t field = 0; field < dataset->field_count; field++)
-            if (dataset->choices[field].wanted)
+            if (spec->uses[field].is_read)
                 *assembly_extent(assembly, i, field) = dataset_locate(dataset, field, record);
     }
 }
@@ -95,17 +98,22 @@ static void explain_size(const collate_loader *loader, collate_error *error) {
     error_prefix(error, "cannot set aside %.1f GiB for batches of %" PRId64 " records",
                  (double)loader->stats.ring_bytes / (1 << 30), spec->rows);
     if (largest)
-        error_append(error, ". The longest record is \"%s\", whose \"%s\" has length %" PRId64,
-                     dataset_key(loader->dataset, dataset_longest(loader->dataset, largest->field)),
-                     largest->name, spec->fields[largest->field].shape[0]);
+        error_append(
+            error, ". The longest record is \"%s\", whose \"%s\" has length %" PRId64,
+            dataset_key(loader->dataset,
+                        dataset_longest(loader->dataset, spec_source(spec, largest->field))),
+            largest->name, spec->fields[largest->field].shape[0]);
     error_append(error, ". Lower batch_size or prefetch, or split the longest records.");
 }
 
 static collate_status allocate(collate_loader *loader, collate_error *error) {
-    const batch_spec *spec = &loader->spec;
+    batch_spec *spec = &loader->spec;
+    TRY(spec_prepare(spec, pool_backend(loader->pool), error));
     int64_t batches = size_mul(batch_bytes(spec), loader->prefetch + HELD_BATCHES);
     int64_t stages = size_mul(spec->stage_bytes, loader->prefetch);
-    loader->stats.ring_bytes = size_add(batches, size_mul(stages, spec->on_host ? 1 : 2));
+    int64_t workspaces = size_mul(spec->workspace_bytes, loader->stats.workers);
+    loader->stats.ring_bytes =
+        size_add(size_add(batches, workspaces), size_mul(stages, spec->on_host ? 1 : 2));
     /* Linux would grant the memory, and kill the job once it is touched. */
     if ((spec->on_host ? loader->stats.ring_bytes : stages) > machine_memory())
         return FAIL(error, COLLATE_ERROR_MEMORY, "there are only %.1f GiB of memory",
@@ -130,6 +138,17 @@ static collate_status start(collate_loader *loader, const settings *settings,
     return top_up(loader, error);
 }
 
+static void warn_of_cut_clips(const collate_loader *loader) {
+    const collate_dataset *dataset = loader->dataset;
+    const transform *feats = &loader->transforms.items[TRANSFORM_FOR_FEATS];
+    int64_t most = feats->spec.spectrogram.fixed_samples;
+    if (most && loader->spec.fields[feats->source].shape[0] > most)
+        log_message(
+            COLLATE_LOG_WARNING,
+            "features=whisper takes only the first 30 s of a clip, and record \"%s\" is longer",
+            dataset_key(dataset, dataset_longest(dataset, feats->source)));
+}
+
 static collate_status open_loader(collate_loader *loader, const char *path,
                                   const collate_options *options, collate_error *error) {
     const settings *settings = settings_of(options);
@@ -139,11 +158,9 @@ static collate_status open_loader(collate_loader *loader, const char *path,
     const collate_dataset *dataset = loader->dataset;
     TRY(sampler_make(&loader->sampler, dataset->summary.records, place.rank, place.world_size,
                      settings, error));
-    loader->spec = (batch_spec){.fields = dataset->fields,
-                                .choices = dataset->choices,
-                                .field_count = dataset->field_count,
-                                .audio = dataset->audio};
-    TRY(spec_make(&loader->spec, settings, error));
+    TRY(spec_make(&loader->spec, dataset->fields, dataset->field_count, dataset->audio,
+                  &loader->transforms, settings, error));
+    warn_of_cut_clips(loader);
 
     backend backend;
     TRY(backend_open(settings->device ? settings->device : "auto", place.rank, place.local_rank,
@@ -189,6 +206,7 @@ void collate_loader_close(collate_loader *loader) {
     if (!loader || (loader->pool && pool_check_process(loader->pool, NULL) != COLLATE_OK))
         return;
     ring_destroy(loader->ring);
+    transforms_free(&loader->transforms);
     pool_close(loader->pool);
     spec_free(&loader->spec);
     sampler_free(&loader->sampler);

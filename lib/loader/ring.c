@@ -6,6 +6,8 @@
 #include <stdlib.h>
 #include <time.h>
 
+#include "base/memory.h"
+
 typedef struct {
     assembly assembly;
     _Atomic int64_t next_row;
@@ -15,10 +17,16 @@ typedef struct {
     collate_error error; /* its status is the slot's outcome */
 } slot;
 
+typedef struct {
+    ring *ring;
+    pthread_t thread;
+    char *workspace;
+} worker;
+
 struct ring {
     ring_config config;
     slot *slots;
-    pthread_t *threads;
+    worker *workers;
     int thread_count;
 
     pthread_mutex_t lock; /* guards what follows, and each slot's open, done, workers and error */
@@ -76,7 +84,7 @@ static void lay_out_next(ring *ring) {
         pthread_cond_signal(&ring->work);
 }
 
-static void fill_rows(ring *ring, slot *slot, reader *reader) {
+static void fill_rows(ring *ring, slot *slot, reader *reader, char *workspace) {
     assembly *assembly = &slot->assembly;
     collate_error error;
     collate_status status = COLLATE_OK;
@@ -86,7 +94,7 @@ static void fill_rows(ring *ring, slot *slot, reader *reader) {
         int64_t row = atomic_fetch_add_explicit(&slot->next_row, 1, memory_order_relaxed);
         if (row >= assembly->recipe.count)
             break;
-        status = assembly_fill(assembly, row, reader, &error);
+        status = assembly_fill(assembly, row, reader, workspace, &error);
     }
     assembly_flush(assembly);
     enter_lock(ring);
@@ -114,7 +122,8 @@ static slot *oldest_open(const ring *ring) {
 }
 
 static void *work(void *argument) {
-    ring *ring = argument;
+    const worker *self = argument;
+    ring *ring = self->ring;
     reader reader;
     reader_start(&reader, ring->config.dataset);
     pthread_setname_np(pthread_self(), "collate");
@@ -127,7 +136,7 @@ static void *work(void *argument) {
         if (can_lay_out && (!open || ring->config.workers > 1))
             lay_out_next(ring);
         else if (open)
-            fill_rows(ring, open, &reader);
+            fill_rows(ring, open, &reader, self->workspace);
         else
             pthread_cond_wait(&ring->work, &ring->lock);
     }
@@ -146,7 +155,8 @@ static collate_status start_workers(ring *ring, collate_error *error) {
     pthread_sigmask(SIG_BLOCK, &blocked, &before);
     int code = 0;
     while (code == 0 && ring->thread_count < ring->config.workers) {
-        code = pthread_create(&ring->threads[ring->thread_count], NULL, work, ring);
+        worker *next = &ring->workers[ring->thread_count];
+        code = pthread_create(&next->thread, NULL, work, next);
         ring->thread_count += code == 0;
     }
     pthread_sigmask(SIG_SETMASK, &before, NULL);
@@ -160,7 +170,7 @@ collate_status ring_create(const ring_config *config, ring **out, collate_error 
         return FAIL_MEMORY(error);
     *self = (ring){.config = *config,
                    .slots = calloc((size_t)config->slots, sizeof *self->slots),
-                   .threads = calloc((size_t)config->workers, sizeof *self->threads),
+                   .workers = calloc((size_t)config->workers, sizeof *self->workers),
                    .lock = PTHREAD_MUTEX_INITIALIZER,
                    .work = PTHREAD_COND_INITIALIZER};
     pthread_condattr_t monotonic;
@@ -168,10 +178,16 @@ collate_status ring_create(const ring_config *config, ring **out, collate_error 
     pthread_condattr_setclock(&monotonic, CLOCK_MONOTONIC);
     pthread_cond_init(&self->progress, &monotonic);
     pthread_condattr_destroy(&monotonic);
-    if (!self->slots || !self->threads)
+    if (!self->slots || !self->workers)
         return FAIL_MEMORY(error);
     for (int i = 0; i < config->slots; i++)
         TRY(assembly_reserve(&self->slots[i].assembly, config->backend, config->spec, error));
+    for (int i = 0; i < config->workers; i++) {
+        self->workers[i] =
+            (worker){self, .workspace = memory_create(config->spec->workspace_bytes)};
+        if (!self->workers[i].workspace)
+            return FAIL_MEMORY(error);
+    }
     return start_workers(self, error);
 }
 
@@ -183,7 +199,9 @@ void ring_destroy(ring *ring) {
     pthread_cond_broadcast(&ring->work);
     pthread_mutex_unlock(&ring->lock);
     for (int i = 0; i < ring->thread_count; i++)
-        pthread_join(ring->threads[i], NULL);
+        pthread_join(ring->workers[i].thread, NULL);
+    for (int i = 0; ring->workers && i < ring->config.workers; i++)
+        memory_destroy(ring->workers[i].workspace, ring->config.spec->workspace_bytes);
     for (int i = 0; ring->slots && i < ring->config.slots; i++) {
         assembly_free(&ring->slots[i].assembly);
         collate_batch_release(ring->slots[i].assembly.batch);
@@ -191,7 +209,7 @@ void ring_destroy(ring *ring) {
     pthread_cond_destroy(&ring->work);
     pthread_cond_destroy(&ring->progress);
     pthread_mutex_destroy(&ring->lock);
-    free(ring->threads);
+    free(ring->workers);
     free(ring->slots);
     free(ring);
 }

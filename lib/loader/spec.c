@@ -1,6 +1,5 @@
 #include "loader/spec.h"
 
-#include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -89,6 +88,14 @@ static collate_status add_array(batch_spec *spec, size_t position, const setting
     if (array.layout == LAYOUT_PACKED && (masked || array.multiple > 1))
         return REFUSE(error, "option %s: field \"%s\" is packed, so it has no padding",
                       masked ? "mask" : "pad_to_multiple", name);
+    const transform *transform = spec->uses[position].transform;
+    if (transform && !dtype_is_float(array.dtype))
+        return REFUSE(error,
+                      "option dtype: field \"%s\" is computed, so it must be a float, not %s", name,
+                      collate_dtype_name(array.dtype));
+    if (transform && array.layout != LAYOUT_PACKED)
+        array.least = transform_fixed_length(transform);
+    spec->uses[position].array = (int)spec->tensor_count;
     if (padding)
         TRY(set_padding(&array, padding, error));
     TRY(add(spec, array, name, "", error));
@@ -103,6 +110,7 @@ static collate_status add_array(batch_spec *spec, size_t position, const setting
                         .field = position,
                         .layout = array.layout,
                         .multiple = array.multiple,
+                        .least = array.least,
                         .width = 1};
     return masked ? add(spec, mask, name, "_mask", error) : COLLATE_OK;
 }
@@ -118,7 +126,48 @@ static collate_status add_field(batch_spec *spec, size_t position, const setting
     return add(spec, tensor, field->name, "", error);
 }
 
-collate_status spec_make(batch_spec *spec, const settings *settings, collate_error *error) {
+static void add_computed(batch_spec *spec, transform *transform) {
+    size_t at = 0;
+    while (at < spec->field_count && strcmp(spec->fields[at].name, transform->name) != 0)
+        at++;
+    spec->field_count += at == spec->field_count;
+    spec->fields[at] = transform_field(transform, &spec->fields[transform->source]);
+    spec->uses[at].transform = transform;
+}
+
+static collate_status list_fields(batch_spec *spec, const collate_field *stored,
+                                  const settings *settings, collate_error *error) {
+    size_t count = spec->field_count;
+    spec->fields = calloc(count + TRANSFORM_COUNT, sizeof *spec->fields);
+    spec->choices = calloc(count + TRANSFORM_COUNT, sizeof *spec->choices);
+    spec->uses = calloc(count + TRANSFORM_COUNT, sizeof *spec->uses);
+    if (!spec->fields || !spec->choices || !spec->uses)
+        return FAIL_MEMORY(error);
+    memcpy(spec->fields, stored, count * sizeof *stored);
+    TRY(transforms_define(spec->transforms, settings, stored, count, spec->audio, error));
+    for (int i = 0; i < TRANSFORM_COUNT; i++)
+        if (spec->transforms->items[i].is_defined)
+            add_computed(spec, &spec->transforms->items[i]);
+    if (spec->audio >= 0 && spec->uses[spec->audio].transform)
+        return REFUSE(error, "option audio_field: field \"%s\" is to be computed",
+                      stored[spec->audio].name);
+    TRY(selection_make(spec->fields, spec->field_count, settings, spec->choices, error));
+    for (size_t i = 0; i < spec->field_count; i++) {
+        field_use *source = &spec->uses[spec_source(spec, i)];
+        source->is_read |= spec->choices[i].wanted;
+        source->is_source |= spec->choices[i].wanted && spec->uses[i].transform;
+        spec->uses[i].array = -1;
+    }
+    return COLLATE_OK;
+}
+
+collate_status spec_make(batch_spec *spec, const collate_field *stored, size_t count, int audio,
+                         transforms *transforms, const settings *settings, collate_error *error) {
+    *spec = (batch_spec){.field_count = count,
+                         .transforms = transforms,
+                         .seed = (uint64_t)settings->seed,
+                         .audio = audio};
+    TRY(list_fields(spec, stored, settings, error));
     TRY(check_arrays(spec, "layout", &settings->layout, error));
     TRY(check_arrays(spec, "pad_value", &settings->pad_value, error));
     TRY(check_arrays(spec, "pad_to_multiple", &settings->pad_to_multiple, error));
@@ -138,67 +187,12 @@ collate_status spec_make(batch_spec *spec, const settings *settings, collate_err
                error);
 }
 
-/* The most that the lengths of one batch can add up to. */
-static int64_t most_steps(const collate_field *field, int64_t rows) {
-    return size_min(size_mul(rows, field->shape[0]),
-                    size_add(field->total_length, field->shape[0]));
-}
-
-static void size_array(batch_spec *spec, tensor_spec *tensor) {
-    const collate_field *field = &spec->fields[tensor->field];
-    int64_t steps = tensor->layout == LAYOUT_PACKED
-                        ? most_steps(field, spec->rows)
-                        : size_mul(spec->rows, size_round_up(field->shape[0], tensor->multiple));
-    tensor->bytes = size_mul(size_mul(steps, tensor->width), dtype_size(tensor->dtype));
-
-    int64_t staged = spec->rows * (int64_t)sizeof(pad_row);
-    if (tensor->role == ROLE_ARRAY && !spec_is_direct(spec, tensor)) {
-        int64_t elements = size_mul(most_steps(field, spec->rows), tensor->width);
-        staged = size_add(staged + spec->rows * PAD_ROW_ALIGNMENT,
-                          size_mul(elements, dtype_size(field->dtype)));
-    }
-    spec->stage_bytes = size_add(spec->stage_bytes, staged);
-}
-
-static void share(tensor_spec *tensor, int64_t bytes, int64_t *block_bytes) {
-    tensor->at = *block_bytes;
-    tensor->bytes = size_round_up(bytes, 64);
-    *block_bytes = size_add(*block_bytes, tensor->bytes);
-}
-
-collate_status spec_size(batch_spec *spec, int64_t rows, int64_t longest_key, bool on_host,
-                         collate_error *error) {
-    spec->rows = rows;
-    spec->on_host = on_host;
-    for (size_t i = 0; i < spec->tensor_count; i++) {
-        tensor_spec *tensor = &spec->tensors[i];
-        const collate_field *field = &spec->fields[tensor->field];
-        spec->name_bytes += (int64_t)strlen(tensor->name) + 1;
-        if (role_has_op(tensor->role)) {
-            size_array(spec, tensor);
-        } else if (role_is_text(tensor->role)) {
-            int64_t text =
-                tensor->role == ROLE_KEY ? size_mul(rows, longest_key) : most_steps(field, rows);
-            share(tensor, size_add(text, rows * (1 + (int64_t)sizeof(char *))), &spec->text_bytes);
-        } else {
-            share(tensor, (rows + 1) * dtype_size(tensor->dtype), &spec->number_bytes);
-        }
-        if (tensor->role == ROLE_OFFSETS && most_steps(field, rows) > INT32_MAX)
-            return REFUSE(error,
-                          "%" PRId64 " records of field \"%s\" can be too long for int32 offsets. "
-                          "Lower batch_size, or do not pack the field.",
-                          rows, field->name);
-    }
-    if (!on_host)
-        spec->stage_bytes =
-            size_add(spec->stage_bytes, size_add(spec->number_bytes, sizeof(pad_row)));
-    return COLLATE_OK;
-}
-
 void spec_free(batch_spec *spec) {
     for (size_t i = 0; i < spec->tensor_count; i++)
         free(spec->tensors[i].name);
     free(spec->tensors);
-    spec->tensors = NULL;
-    spec->tensor_count = 0;
+    free(spec->fields);
+    free(spec->choices);
+    free(spec->uses);
+    *spec = (batch_spec){0};
 }

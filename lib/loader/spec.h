@@ -1,8 +1,8 @@
 /* Which tensors a batch has, given the fields and the options, and how large they can get. */
 #pragma once
 
-#include "backend/pad.h"
 #include "dataset/selection.h"
+#include "loader/transforms.h"
 
 typedef enum {
     ROLE_ARRAY, /* these two have a block of their own, and are built by a pad_op */
@@ -23,6 +23,7 @@ typedef struct {
     size_t field; /* where the role has one */
     pad_layout layout;
     int64_t multiple; /* of the padded length */
+    int64_t least;    /* the padded length is at least this */
     int64_t width;    /* elements in one time step */
     uint64_t pad_bits;
     int64_t bytes; /* the most that it can take */
@@ -30,9 +31,22 @@ typedef struct {
 } tensor_spec;
 
 typedef struct {
-    const collate_field *fields; /* borrowed */
-    const field_choice *choices; /* borrowed */
+    transform *transform; /* that gives the field, or NULL */
+    int array;            /* its ROLE_ARRAY tensor, or -1 */
+    bool is_read;         /* its stored values are needed */
+    bool is_source;       /* of a transform */
+    bool is_staged;       /* they go into the stage; set by spec_size */
+} field_use;
+
+typedef struct {
+    /* The stored fields in their places, and then the computed ones. One that replaces a stored
+     * field takes its place. */
+    collate_field *fields;
+    field_choice *choices;
+    field_use *uses;
     size_t field_count;
+    transforms *transforms; /* borrowed */
+    uint64_t seed;
     int audio;      /* the audio field, or -1 */
     int sort_field; /* the field that rows are sorted by, or -1 */
     tensor_spec *tensors;
@@ -42,14 +56,35 @@ typedef struct {
     int64_t rows;
     bool on_host;
     int64_t name_bytes, number_bytes, text_bytes, stage_bytes;
+
+    /* Set by spec_prepare. A worker's workspace holds one stored row, and then a transform's. */
+    int64_t held_bytes, workspace_bytes;
 } batch_spec;
 
-/* The caller sets the first four members. Call spec_free afterwards, even after a failure. */
-collate_status spec_make(batch_spec *spec, const settings *settings, collate_error *error);
+/* Borrows the fields' names. Call spec_free afterwards, even after a failure. */
+collate_status spec_make(batch_spec *spec, const collate_field *stored, size_t count, int audio,
+                         transforms *transforms, const settings *settings, collate_error *error);
 /* Sizes it for any `rows` records, of which one may be a repeat. Overflow gives SIZE_HUGE. */
 collate_status spec_size(batch_spec *spec, int64_t rows, int64_t longest_key, bool on_host,
                          collate_error *error);
+/* Has the back end make the transforms that a sized spec needs. */
+collate_status spec_prepare(batch_spec *spec, const backend *backend, collate_error *error);
 void spec_free(batch_spec *spec);
+
+/* The stored field that a field's values come from: itself, unless it is computed. */
+static inline size_t spec_source(const batch_spec *spec, size_t field) {
+    return spec->uses[field].transform ? spec->uses[field].transform->source : field;
+}
+
+/* A record's length in a field, given its length in that field's source. */
+static inline int64_t spec_length(const batch_spec *spec, size_t field, int64_t source_length) {
+    const transform *transform = spec->uses[field].transform;
+    return transform ? transform_length(transform, source_length) : source_length;
+}
+
+static inline transform *spec_transform(const batch_spec *spec, const tensor_spec *tensor) {
+    return tensor->role == ROLE_ARRAY ? spec->uses[tensor->field].transform : NULL;
+}
 
 static inline bool role_has_op(tensor_role role) {
     return role <= ROLE_MASK;
@@ -60,7 +95,8 @@ static inline bool role_is_text(tensor_role role) {
 }
 
 /* On the host, workers write an array's rows in place, unless they would all write to the same
- * cache lines. Everything else goes through the stage. */
+ * cache lines and have nothing to compute. Everything else is built from the stage. */
 static inline bool spec_is_direct(const batch_spec *spec, const tensor_spec *tensor) {
-    return spec->on_host && tensor->role == ROLE_ARRAY && tensor->layout != LAYOUT_TIME_MAJOR;
+    return spec->on_host && tensor->role == ROLE_ARRAY &&
+           (tensor->layout != LAYOUT_TIME_MAJOR || spec_transform(spec, tensor));
 }

@@ -12,6 +12,7 @@ typedef struct {
 typedef struct {
     recipe_row *rows; /* with as much room again behind them, for sorting */
     int64_t count, capacity;
+    int64_t epoch; /* which every draw depends on */
 } recipe;
 
 collate_status recipe_reserve(recipe *recipe, int64_t rows, collate_error *error);

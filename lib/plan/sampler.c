@@ -77,6 +77,7 @@ void sampler_deal(sampler *sampler, int64_t epoch, int64_t step, recipe *recipe)
         sampler_shuffle(sampler->order, sampler->records, sampler->seed + (uint64_t)epoch);
         sampler->order_epoch = epoch;
     }
+    recipe->epoch = epoch;
     int64_t first = step * sampler->batch_size;
     recipe->count = size_min(sampler->batch_size, sampler->rank_records - first);
     for (int64_t i = 0; i < recipe->count; i++) {

@@ -125,8 +125,14 @@ static int64_t run_case(const backend *backend, pad_case test) {
     for (const pad_row *row = laid.rows; row < laid.rows + test.rows; row++)
         randomise(host + row->source, (collate_dtype)row->dtype, row->count);
 
-    pad_op ops[] = {{out, bytes, bytes, 1, (MOST_ROWS - 1) * sizeof(pad_row), 1,
-                     POISON * 0x0101010101010101u, COLLATE_UINT8, LAYOUT_PADDED, false, false},
+    pad_op ops[] = {{.out = out,
+                     .total = bytes,
+                     .span = bytes,
+                     .width = 1,
+                     .rows_at = (MOST_ROWS - 1) * sizeof(pad_row),
+                     .row_count = 1,
+                     .pad_bits = POISON * 0x0101010101010101u,
+                     .dtype = COLLATE_UINT8},
                     laid.op};
     backend_job job = {laid.stage_bytes, ops, (backend_fence *[]){fence, fence}, 2};
     OK(table->submit(backend->context, stage, &job, &error));

@@ -189,7 +189,8 @@ def test_recorded_files_give_their_values(fixtures):
     assert_as_recorded(fixtures / "cat" / "tr.hdf5", cat["tr.hdf5"]["records"])
 
 
-def test_recorded_files_that_hdf5_cannot_read_are_refused(fixtures):
+def test_recorded_files_that_hdf5_cannot_read_are_refused(fixtures, monkeypatch):
+    monkeypatch.setenv("LSAN_OPTIONS", "detect_leaks=0")  # HDF5 leaks on a format that it lacks
     assert 'filter "lzf" (number 32000)' in refusal(fixtures / "hdf5" / "lzf.h5")
     assert "newer format version" in refusal(fixtures / "hdf5" / "libver_latest_hdf5_2.h5")
 

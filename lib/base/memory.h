@@ -4,5 +4,5 @@
 #include <stdint.h>
 
 /* NULL on failure. */
-void *cpu_memory_create(int64_t bytes);
-void cpu_memory_destroy(void *memory, int64_t bytes);
+void *memory_create(int64_t bytes);
+void memory_destroy(void *memory, int64_t bytes);

@@ -1,4 +1,4 @@
-#include "cpu/memory.h"
+#include "base/memory.h"
 
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -7,7 +7,7 @@
 
 enum { HUGE_PAGE = 2 << 20 };
 
-void *cpu_memory_create(int64_t bytes) {
+void *memory_create(int64_t bytes) {
     if (bytes < HUGE_PAGE)
         return aligned_alloc(64, (size_t)size_round_up(size_max(bytes, 1), 64));
     /* Older kernels do not align a map to a huge page, so map one more and trim it. */
@@ -24,7 +24,7 @@ void *cpu_memory_create(int64_t bytes) {
     return map + skipped;
 }
 
-void cpu_memory_destroy(void *memory, int64_t bytes) {
+void memory_destroy(void *memory, int64_t bytes) {
     if (bytes < HUGE_PAGE)
         free(memory);
     else if (memory)

@@ -1,0 +1,49 @@
+/* The arithmetic of transforms. lanes/ has one source for it, which is compiled for each width of
+ * vector. A lane is a frame, or a row or column of a long FFT, so lanes never mix. */
+#pragma once
+
+#include "backend/transform.h"
+#include "cpu/fft_plan.h"
+
+enum { MOST_LANES = 16, VECTOR_BYTES = MOST_LANES * sizeof(float) };
+
+typedef struct {
+    const spectrogram *gram;
+    int width;
+    fft_plan fft;
+    float *roots; /* exp(-2 pi i k / n_fft), for telling even and odd samples apart again */
+} frame_plan;
+
+/* Every buffer needs room for MOST_LANES floats past its end, and `work` is aligned for vectors. */
+typedef struct {
+    int lanes;
+    /* Makes `lanes` frames, whose windows start a hop apart. */
+    void (*frames)(const frame_plan *plan, const float *samples, float *into, void *work);
+    /* Replaces `count` samples by their spectrum, through an FFT of columns->size rows. */
+    void (*spectrum)(const fft_plan *columns, const fft_plan *rows, float *values, int count,
+                     void *work);
+    /* `values` starts at sample `first` of its clip. */
+    void (*add_noise)(float *values, int64_t first, int64_t count, uint64_t key, float dither);
+    /* In place, from values[-1] on, which is left as it is. */
+    void (*emphasise)(float *values, int64_t count, float coefficient);
+    /* Raises every value to at least `range` below the largest, and returns that level. */
+    float (*limit_range)(float *values, int64_t count, float range);
+    /* `sums` is room for two doubles a bin. */
+    void (*moments)(const float *frames, int64_t count, int width, float *moments, double *sums);
+    void (*normalize)(float *frames, int64_t count, int width, const float *moments);
+    /* `samples` is where output 0's first tap lies. */
+    void (*resample)(const resampler *speed, const float *weights, const float *samples,
+                     float *into, int64_t count);
+} cpu_lanes;
+
+extern const cpu_lanes lanes_plain, lanes_avx2, lanes_avx512;
+
+static inline int64_t frames_work_bytes(const frame_plan *plan) {
+    int64_t vectors = 2 * (plan->fft.size + plan->fft.largest_radix) + plan->gram->n_fft / 2 + 1;
+    return (vectors + plan->width + 3 * (int64_t)MOST_LANES) * VECTOR_BYTES;
+}
+
+static inline int64_t spectrum_work_bytes(int64_t rows, int64_t columns) {
+    return 4 * rows * (columns + MOST_LANES) * (int64_t)sizeof(float) +
+           4 * (rows + columns) * VECTOR_BYTES;
+}

@@ -1,0 +1,2 @@
+#define LANES_TABLE lanes_avx2
+#include "cpu/lanes/table.h"

@@ -1,0 +1,2 @@
+#define LANES_TABLE lanes_plain
+#include "cpu/lanes/table.h"

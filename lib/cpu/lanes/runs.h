@@ -1,0 +1,102 @@
+/* Work along runs of samples or bins. The plain loops are left to the compiler to vectorise. */
+#pragma once
+
+#include <math.h>
+
+#include "backend/framing.h"
+#include "cpu/lanes/vector.h"
+
+static void add_noise(float *values, int64_t first, int64_t count, uint64_t key, float dither) {
+    enum { BLOCKS = 64 };
+    for (int64_t end = first + count, block = first / 4; 4 * block < end; block += BLOCKS) {
+        uint32_t bits[4 * BLOCKS];
+        for (int64_t i = 0; i < BLOCKS; i++) {
+            philox4x32_ctr_t drawn = noise_block(key, block + i);
+            for (int j = 0; j < 4; j++)
+                bits[4 * i + j] = drawn.v[j];
+        }
+        int64_t stop = end < 4 * (block + BLOCKS) ? end : 4 * (block + BLOCKS);
+        for (int64_t i = first > 4 * block ? first : 4 * block; i < stop; i++)
+            values[i - first] += dither * noise_from_bits(bits[i - 4 * block]);
+    }
+}
+
+static void emphasise(float *values, int64_t count, float coefficient) {
+    for (float *at = values + (count - 1) / LANES * LANES; at >= values; at -= LANES)
+        store(at, load(at) - coefficient * load(at - 1));
+}
+
+static float limit_range(float *values, int64_t count, float range) {
+    for (int i = 0; i < LANES; i++)
+        values[count + i] = -INFINITY;
+    vec peaks = splat(-INFINITY);
+    for (int64_t i = 0; i < count; i += LANES)
+        peaks = at_least(peaks, load(values + i));
+    float floor = -INFINITY;
+    for (int i = 0; i < LANES; i++)
+        floor = fmaxf(floor, peaks[i] - range);
+    for (int64_t i = 0; i < count; i += LANES)
+        store(values + i, at_least(load(values + i), splat(floor)));
+    return floor;
+}
+
+/* Sums are taken from the first frame, so that a constant bin has no deviation at all. */
+static void measure_moments(const float *restrict frames, int64_t count, int width,
+                            float *restrict moments, double *restrict sums) {
+    memset(sums, 0, 2 * (size_t)width * sizeof *sums);
+    for (const float *frame = frames; frame < frames + count * width; frame += width) {
+        for (int i = 0; i < width; i++) {
+            double offset = frame[i] - frames[i];
+            sums[i] += offset;
+            sums[width + i] += offset * offset;
+        }
+    }
+    for (int i = 0; i < width; i++) {
+        double mean = count ? sums[i] / (double)count : 0;
+        double variance = count > 1 ? (sums[width + i] - mean * sums[i]) / (double)(count - 1) : 0;
+        moments[i] = count ? (float)(frames[i] + mean) : 0;
+        moments[width + i] = 1 / ((float)sqrt(fmax(variance, 0)) + DEVIATION_GUARD);
+    }
+}
+
+static void normalize(float *restrict frames, int64_t count, int width,
+                      const float *restrict moments) {
+    for (float *frame = frames; frame < frames + count * width; frame += width)
+        for (int i = 0; i < width; i++)
+            frame[i] = (frame[i] - moments[i]) * moments[width + i];
+}
+
+/* A lane is a tap. Each output's products are summed across the lanes, LANES outputs at a time. */
+INLINE void resample_taps(const resampler *speed, int64_t taps, const float *weights,
+                          const float *samples, float *into, int64_t count) {
+    int64_t to = speed->to, whole = speed->from / to, part = speed->from % to;
+    for (int64_t j = 0, phase = 0, rest = 0; j < count; j += LANES) {
+        vec products[LANES], total = {0};
+        UNROLL
+        for (int i = 0; i < LANES; i++) {
+            vec sum = load(samples) * load(weights + phase * taps);
+            for (int64_t t = LANES; t < taps; t += LANES)
+                sum += load(samples + t) * load(weights + phase * taps + t);
+            products[i] = sum;
+            phase = phase + 1 < to ? phase + 1 : 0;
+            rest += part;
+            samples += whole + (rest >= to);
+            rest -= rest >= to ? to : 0;
+        }
+        UNROLL
+        for (int i = 0; i < LANES; i += 4) {
+            vec columns[4];
+            load_four_columns((const float *)products + i, LANES, columns);
+            total += (columns[0] + columns[1]) + (columns[2] + columns[3]);
+        }
+        store(into + j, total);
+    }
+}
+
+static void resample(const resampler *speed, const float *weights, const float *samples,
+                     float *into, int64_t count) {
+    if (speed->taps == 16)
+        resample_taps(speed, 16, weights, samples, into, count);
+    else
+        resample_taps(speed, speed->taps, weights, samples, into, count);
+}
