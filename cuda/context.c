@@ -25,6 +25,9 @@ collate_status context_leave(const backend_context *context, const visit *visit,
         context->driver.set_current(visit->driver_context);
     if (result == cudaSuccess)
         return COLLATE_OK;
+    if ((int)result > FFT_ERROR_BASE)
+        return FAIL(error, COLLATE_ERROR_DEVICE, "cuda:%d: cannot %s: cuFFT gave error %d",
+                    context->device, action, (int)result - FFT_ERROR_BASE);
     collate_status status =
         result == cudaErrorMemoryAllocation ? COLLATE_ERROR_MEMORY : COLLATE_ERROR_DEVICE;
     return FAIL(error, status, "cuda:%d: cannot %s: %s", context->device, action,

@@ -1,10 +1,9 @@
 /* One device and its streams, and the bracket that goes around every use of them. */
 #pragma once
 
-#include <cuda_runtime_api.h>
-
 #include "backend/table.h"
 #include "base/error.h"
+#include "cuda_try.h"
 
 struct backend_context {
     int device;
@@ -37,13 +36,6 @@ collate_status context_leave(const backend_context *context, const visit *visit,
         cudaError_t entered = context_enter(context, &this_visit);                                 \
         return context_leave(context, &this_visit, entered != cudaSuccess ? entered : (call),      \
                              action, error);                                                       \
-    } while (0)
-
-#define CUDA_TRY(call)                                                                             \
-    do {                                                                                           \
-        cudaError_t tried = (call);                                                                \
-        if (tried != cudaSuccess)                                                                  \
-            return tried;                                                                          \
     } while (0)
 
 /* Waiting threads sleep rather than spin, since the workers need the cores. */

@@ -1,7 +1,9 @@
-// The two things that kernels do in a way that the emulator can follow.
+// Loading and launching kernels, in a way that the emulator can follow.
 #pragma once
 
 #include <cuda_runtime.h>
+
+#include "cuda_try.h"
 
 #ifndef DYNAMIC_SHARED
 #define DYNAMIC_SHARED(type, name)                                                                 \
@@ -18,6 +20,14 @@ struct exactly {
 template <class... Parameters>
 cudaError_t launch(void (*kernel)(Parameters...), dim3 grid, dim3 block, size_t shared_bytes,
                    cudaStream_t stream, typename exactly<Parameters>::type... arguments) {
+    if (grid.x == 0)
+        return cudaSuccess;
     void *addresses[] = {&arguments...};
     return cudaLaunchKernel(kernel, grid, block, addresses, shared_bytes, stream);
+}
+
+template <class... Parameters>
+cudaError_t load_kernel(void (*kernel)(Parameters...)) {
+    cudaFuncAttributes unused;
+    return cudaFuncGetAttributes(&unused, reinterpret_cast<const void *>(kernel));
 }

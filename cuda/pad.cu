@@ -71,15 +71,6 @@ struct rows_view {
     }
 };
 
-__device__ __forceinline__ uint64_t load_element(const char *source, collate_dtype from) {
-    switch (dtype_size(from)) {
-    case 1: return __ldg(reinterpret_cast<const uint8_t *>(source));
-    case 2: return __ldg(reinterpret_cast<const uint16_t *>(source));
-    case 4: return __ldg(reinterpret_cast<const uint32_t *>(source));
-    default: return __ldg(reinterpret_cast<const uint64_t *>(source));
-    }
-}
-
 __device__ __forceinline__ uint4 join(uint64_t low, uint64_t high) {
     return {static_cast<uint32_t>(low), static_cast<uint32_t>(low >> 32),
             static_cast<uint32_t>(high), static_cast<uint32_t>(high >> 32)};
@@ -165,18 +156,14 @@ void (*const kernels[NUMERIC_DTYPES])(uint4 *, const char *,
 } // namespace
 
 cudaError_t pad_load(void) {
-    cudaError_t result = cudaSuccess;
-    cudaFuncAttributes unused;
-    for (int i = 0; i < NUMERIC_DTYPES && result == cudaSuccess; i++)
-        result = cudaFuncGetAttributes(&unused, reinterpret_cast<const void *>(kernels[i]));
-    return result;
+    for (auto kernel : kernels)
+        CUDA_TRY(load_kernel(kernel));
+    return cudaSuccess;
 }
 
 cudaError_t pad_launch(const pad_op *op, const void *stage, cudaStream_t stream) {
     constexpr int TILE_BYTES = THREADS * VECTORS * 16;
     int64_t tiles = (op->total * dtype_size(op->dtype) + TILE_BYTES - 1) / TILE_BYTES;
-    if (tiles == 0)
-        return cudaSuccess;
     return launch(kernels[op->dtype], dim3(static_cast<unsigned>(tiles)), dim3(THREADS), 0, stream,
                   static_cast<uint4 *>(op->out), static_cast<const char *>(stage), *op);
 }

@@ -3,6 +3,7 @@
 
 #include "buffer.h"
 #include "stage.h"
+#include "transform.h"
 
 static void range_push(const char *name) {
     nvtxRangePushA(name);
@@ -22,6 +23,8 @@ const backend_table *collate_backend_entry(void) {
                                         .buffer_destroy = device_buffer_destroy,
                                         .stage_create = stage_create,
                                         .stage_destroy = stage_destroy,
+                                        .transform_create = transform_create,
+                                        .transform_destroy = transform_destroy,
                                         .submit = stage_submit,
                                         .count_devices = context_count_devices,
                                         .stage_wait = stage_wait,

@@ -6,6 +6,7 @@
 #include "base/machine.h"
 #include "buffer.h"
 #include "pad.h"
+#include "transform.h"
 
 struct backend_stage {
     void *pinned, *device;
@@ -82,8 +83,10 @@ static cudaError_t queue(const backend_context *context, backend_stage *stage,
 
     CUDA_TRY(cudaStreamWaitEvent(context->kernels, stage->copied, 0));
     for (size_t i = 0; i < job->op_count; i++) {
+        const pad_op *op = &job->ops[i];
         CUDA_TRY(fence_begin_write(job->fences[i], context->kernels));
-        CUDA_TRY(pad_launch(&job->ops[i], stage->device, context->kernels));
+        CUDA_TRY(op->transform ? transform_queue(op, stage->pinned, stage->device)
+                               : pad_launch(op, stage->device, context->kernels));
         CUDA_TRY(fence_end_write(job->fences[i], context->kernels));
     }
     CUDA_TRY(cudaEventRecord(stage->consumed, context->kernels));

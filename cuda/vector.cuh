@@ -29,6 +29,15 @@ constexpr int size_of =
 template <collate_dtype Type>
 constexpr int lanes_of = 16 / size_of<Type>;
 
+__device__ __forceinline__ uint64_t load_element(const char *source, collate_dtype from) {
+    switch (dtype_size(from)) {
+    case 1: return __ldg(reinterpret_cast<const uint8_t *>(source));
+    case 2: return __ldg(reinterpret_cast<const uint16_t *>(source));
+    case 4: return __ldg(reinterpret_cast<const uint32_t *>(source));
+    default: return __ldg(reinterpret_cast<const uint64_t *>(source));
+    }
+}
+
 template <int Words>
 __device__ __forceinline__ void load_aligned(const char *source, uint32_t *words) {
     if constexpr (Words == 2) {

@@ -1,7 +1,11 @@
 /* What a transform does to single samples and frames, for the CPU and the CUDA kernels alike. */
 #pragma once
 
+#ifdef __CUDACC__
+#define R123_CUDA_DEVICE __host__ __device__
+#endif
 #include <Random123/philox.h>
+#include <math.h>
 
 #include "backend/transform.h"
 
@@ -68,6 +72,15 @@ SHARED_INLINE warp_source warp_source_of(const clip_row *clip, int64_t frame) {
     found.above = base + (whole + 1 < have ? whole + 1 : whole);
     found.share = (float)(scaled - whole * 2 * want) / (float)(2 * want);
     return found;
+}
+
+/* A bin's mean and 1 / deviation, from the sums of its `count` offsets from `origin`. */
+SHARED_INLINE void finishing_moments(float origin, double sum, double squares, int64_t count,
+                                     float *mean, float *scale) {
+    double offset = count > 0 ? sum / (double)count : 0;
+    double variance = count > 1 ? (squares - offset * sum) / (double)(count - 1) : 0;
+    *mean = (float)(origin + offset);
+    *scale = 1 / ((float)sqrt(fmax(variance, 0.0)) + DEVIATION_GUARD);
 }
 
 /* Where a row's frame starts in the output, in elements. */

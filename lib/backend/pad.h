@@ -19,7 +19,7 @@ typedef struct backend_transform backend_transform;
 typedef struct {
     void *out;       /* on a 64-byte boundary */
     int64_t total;   /* elements in `out` */
-    int64_t span;    /* elements that one row has with its padding; not used for packed */
+    int64_t span;    /* elements that one row has with its padding; if packed, the most */
     int64_t width;   /* elements in one time step */
     int64_t rows_at; /* where the pad_row table lies in the stage */
     int64_t row_count;

@@ -24,7 +24,7 @@ typedef struct {
 enum { WINDOW_SLACK = 4 }; /* zeros, so that it can be read four at a time */
 
 /* Where the window lies within the FFT changes no magnitude, so it always lies at the start. */
-typedef struct {
+typedef struct spectrogram {
     int n_fft, win_length, hop;
     int first;             /* the sample at which frame 0's window starts */
     int bias;              /* N samples have (N + bias) / hop frames */
@@ -40,7 +40,7 @@ typedef struct {
 } spectrogram;
 
 /* What is done to a record's frames once they exist, in this order. */
-typedef struct {
+typedef struct finishing {
     float range;   /* if not 0, no value is further than this below the record's largest */
     float silence; /* the value of the frames after those that were computed */
     bool warps;
@@ -60,7 +60,7 @@ typedef struct {
     int weights_at;
 } resampler;
 
-typedef struct {
+typedef struct resampling {
     int count, weight_count;
     resampler speeds[MOST_SPEEDS];
     float *weights;
@@ -70,9 +70,9 @@ typedef struct {
     transform_kind kind;
     int width;                  /* of a frame of the output */
     int64_t rows, longest, sum; /* the most rows, and their largest and total source length */
-    spectrogram spectrogram;
-    finishing finishing;
-    resampling resampling;
+    struct spectrogram spectrogram;
+    struct finishing finishing;
+    struct resampling resampling;
 } transform_spec;
 
 typedef struct {

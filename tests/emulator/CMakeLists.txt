@@ -22,6 +22,10 @@ function(add_emulated_kernels target)
 endfunction()
 target_compile_options(cuda-emulator PRIVATE -fno-sanitize=thread)
 
+pkg_check_modules(FFTW REQUIRED IMPORTED_TARGET fftw3f)
+target_sources(cuda-emulator PRIVATE cufft.cpp)
+target_link_libraries(cuda-emulator PRIVATE PkgConfig::FFTW)
+
 add_library(emulated_kernels STATIC)
 add_emulated_kernels(emulated_kernels ${COLLATE_CUDA_KERNEL_SOURCES})
 

@@ -125,6 +125,15 @@ cudaError_t cudaThreadExchangeStreamCaptureMode(cudaStreamCaptureMode *mode) {
     return cudaSuccess;
 }
 
+// The cache is small, so that small batches need several chunks.
+cudaError_t cudaDeviceGetAttribute(int *value, cudaDeviceAttr attr, int device) {
+    ENTER(plain);
+    if (device < 0 || device >= device_count())
+        return cudaErrorInvalidDevice;
+    *value = 1 << 20;
+    return attr == cudaDevAttrL2CacheSize ? cudaSuccess : cudaErrorInvalidValue;
+}
+
 cudaError_t cudaFuncGetAttributes(cudaFuncAttributes *attr, const void * /*func*/) {
     ENTER(plain);
     current_device();

@@ -1,6 +1,7 @@
 // Included ahead of a .cu file, so that g++ compiles it unchanged.
 #pragma once
 
+#include <cmath>
 #include <cstring>
 #include <tuple>
 #include <type_traits>
@@ -10,11 +11,18 @@
 
 #undef __launch_bounds__
 #define __launch_bounds__(...)
+#undef __grid_constant__
+#define __grid_constant__
 #define DYNAMIC_SHARED(type, name) type *name = static_cast<type *>(emulator::shared_memory())
 
 template <class T>
 T __ldg(const T *address) {
     return emulator::check_access(address, sizeof(T), false) ? *address : T{};
+}
+
+template <class T>
+T __ldcg(const T *address) {
+    return __ldg(address);
 }
 
 template <class T>
@@ -25,6 +33,11 @@ void __stwb(T *address, T value) {
 
 inline uint32_t __funnelshift_r(uint32_t low, uint32_t high, uint32_t shift) {
     return static_cast<uint32_t>((uint64_t{high} << 32 | low) >> (shift & 31));
+}
+
+inline void sincospif(float half_turns, float *sine, float *cosine) {
+    *sine = static_cast<float>(std::sin(M_PI * half_turns));
+    *cosine = static_cast<float>(std::cos(M_PI * half_turns));
 }
 
 inline void __syncthreads() {
@@ -45,8 +58,8 @@ T __shfl_sync(unsigned /*mask*/, T value, unsigned lane) {
 }
 
 template <class T>
-T __shfl_xor_sync(unsigned mask, T value, unsigned lanes) {
-    return __shfl_sync(mask, value, (threadIdx.x + blockDim.x * threadIdx.y) ^ lanes);
+T __shfl_xor_sync(unsigned mask, T value, int lanes) {
+    return __shfl_sync(mask, value, (threadIdx.x + blockDim.x * threadIdx.y) ^ unsigned(lanes));
 }
 
 namespace emulator {

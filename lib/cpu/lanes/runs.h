@@ -51,12 +51,9 @@ static void measure_moments(const float *restrict frames, int64_t count, int wid
             sums[width + i] += offset * offset;
         }
     }
-    for (int i = 0; i < width; i++) {
-        double mean = count ? sums[i] / (double)count : 0;
-        double variance = count > 1 ? (sums[width + i] - mean * sums[i]) / (double)(count - 1) : 0;
-        moments[i] = count ? (float)(frames[i] + mean) : 0;
-        moments[width + i] = 1 / ((float)sqrt(fmax(variance, 0)) + DEVIATION_GUARD);
-    }
+    for (int i = 0; i < width; i++)
+        finishing_moments(count ? frames[i] : 0, sums[i], sums[width + i], count, &moments[i],
+                          &moments[width + i]);
 }
 
 static void normalize(float *restrict frames, int64_t count, int width,
