@@ -7,10 +7,11 @@ from pathlib import Path
 
 import peers
 import torch
+from workloads import Record
 
 import libcollate
 
-Collate = Callable[[list[peers.Record]], Mapping[str, torch.Tensor]]
+Collate = Callable[[list[Record]], Mapping[str, torch.Tensor]]
 
 
 def loader_rate(folder: Path, batch_size: int, device: str, seconds: float) -> float:
@@ -19,13 +20,13 @@ def loader_rate(folder: Path, batch_size: int, device: str, seconds: float) -> f
         return peers.rate(epochs, seconds, warm_up=len(loader), device=device)
 
 
-def batches(collate: Collate, records: list[peers.Record], size: int) -> Iterator[object]:
+def batches(collate: Collate, records: list[Record], size: int) -> Iterator[object]:
     draw = random.Random(0)
     while True:
         yield collate(draw.choices(records, k=size))
 
 
-def collate_rates(records: list[peers.Record], batch_size: int, seconds: float) -> dict[str, float]:
+def collate_rates(records: list[Record], batch_size: int, seconds: float) -> dict[str, float]:
     """On the CPU, with the threads that PyTorch has in a DataLoader's worker and outside one."""
     rates = {}
     for place, threads in [("worker", 1), ("main", torch.get_num_threads())]:

@@ -16,7 +16,7 @@ add_library(collate_objects OBJECT
   dataset/column.c dataset/container.c dataset/dataset.c dataset/draft.c dataset/draft_classes.c
   dataset/format.c dataset/hdf5_access.c dataset/index_read.c dataset/index_write.c
   dataset/reader.c dataset/record.c dataset/schema.c dataset/selection.c dataset/shard_files.c
-  dataset/staging.c dataset/verify.c dataset/writer.c
+  dataset/staging.c dataset/verify.c
   backend/backend.c loader/sizing.c loader/transforms.c
   loader/assembly.c loader/batch.c loader/collator.c loader/lay_out.c loader/loader.c
   loader/pool.c loader/ring.c loader/spec.c plan/recipe.c plan/sampler.c)
@@ -31,7 +31,7 @@ target_sources(collate_objects PRIVATE
   dataset/foreign/table.c dataset/foreign/tree.c dataset/foreign/type.c dataset/foreign/walk.c)
 
 target_sources(collate_objects PRIVATE
-  features/filters.c features/finishing.c features/spectrogram.c
+  writer/derive.c writer/writer.c features/filters.c features/finishing.c features/spectrogram.c
   cpu/cpu.c cpu/fft_plan.c cpu/finish.c cpu/kernels.c cpu/lanes/plain.c cpu/resample.c cpu/rows.c
   cpu/spectrogram.c cpu/spectrum.c cpu/transform.c)
 # With errno to set, a square root is not vectorised.

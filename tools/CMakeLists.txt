@@ -4,7 +4,9 @@ target_link_libraries(collate_tools_common PUBLIC collate collate_support PkgCon
 add_subdirectory(convert)
 
 add_executable(collate-inspect inspect/main.c inspect/dump.c inspect/info.c inspect/verify.c)
-target_link_libraries(collate-inspect PRIVATE collate_tools_common)
+find_package(PNG 1.6 REQUIRED)
+target_sources(collate-inspect PRIVATE inspect/draw.c inspect/panel.c inspect/stats.c)
+target_link_libraries(collate-inspect PRIVATE collate_tools_common PNG::PNG)
 install(TARGETS collate-inspect)
 
 add_subdirectory(bench)

@@ -29,8 +29,8 @@ OPTION(global_batch_size, "Size", INTEGER, RANGE(1, INT32_MAX), NULL, LOADER,
 OPTION(drop_last, "Size", BOOL, NONE, "false", LOADER,
        "Drop an epoch's last batch if it is short.")
 
-OPTION(fields, "Shape", LIST, NONE, NULL, LOADER | COLLATOR | DATASET,
-       "The fields to deliver; a name also selects those nested under it. Default: all.")
+OPTION(fields, "Shape", LIST, NONE, NULL, LOADER | COLLATOR | DATASET | WRITER,
+       "The fields to deliver or store; a name also selects those nested under it. Default: all.")
 OPTION(sort, "Shape", CHOICE, CHOICES("none|descending"), "none", LOADER | COLLATOR,
        "Order the rows of each batch by length; equal lengths keep their order.")
 OPTION(length_field, "Shape", TEXT, NONE, NULL, LOADER | COLLATOR,
@@ -46,8 +46,8 @@ OPTION(sample_rate, "Shape", INTEGER, RANGE(1, INT32_MAX), NULL,
 OPTION(dtype, "Shape", FIELD_CHOICE,
        CHOICES("bool|int8|int16|int32|int64|uint8|uint16|uint32|uint64|float16|bfloat16|float32|"
                "float64"),
-       NULL, LOADER | COLLATOR | DATASET,
-       "The type to deliver. Default: float32 for audio, else the stored type.")
+       NULL, LOADER | COLLATOR | DATASET | WRITER,
+       "The type to deliver or store. Default: its own, but audio is delivered as float32.")
 OPTION(pad_value, "Shape", FIELD_NUMBER, NONE, NULL, LOADER | COLLATOR,
        "What the padding holds. Default: 0.")
 OPTION(pad_to_multiple, "Shape", FIELD_INTEGER, RANGE(1, INT32_MAX), NULL, LOADER | COLLATOR,

@@ -15,15 +15,18 @@ static bool is_computed(const settings *settings, const char *name) {
            (settings->features != UNSET && strcmp(name, "feats") == 0);
 }
 
-bool selection_includes(const settings *settings, const char *field) {
-    bool is_audio = settings->audio_field ? strcmp(field, settings->audio_field) == 0
-                                          : field_is_named_audio(field);
-    if (is_audio && (settings->fft_mag || settings->features != UNSET))
-        return true;
+bool selection_wants(const settings *settings, const char *field) {
     for (size_t i = 0; i < settings->fields.count; i++)
         if (selects(settings->fields.items[i].field, field))
             return true;
     return !settings->fields.given;
+}
+
+bool selection_includes(const settings *settings, const char *field) {
+    bool is_audio = settings->audio_field ? strcmp(field, settings->audio_field) == 0
+                                          : field_is_named_audio(field);
+    return (is_audio && (settings->fft_mag || settings->features != UNSET)) ||
+           selection_wants(settings, field);
 }
 
 static collate_status select_name(const collate_field *fields, size_t count, const char *name,

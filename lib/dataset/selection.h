@@ -13,3 +13,5 @@ bool selection_includes(const settings *settings, const char *field);
 /* Fills one choice per field. */
 collate_status selection_make(const collate_field *fields, size_t count, const settings *settings,
                               field_choice *choices, collate_error *error);
+/* Whether the option `fields` asks for it. */
+bool selection_wants(const settings *settings, const char *field);

@@ -1,4 +1,6 @@
 /* collate_collator: the loader's assembly, run on the caller's records and thread. */
+#include "loader/collator.h"
+
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -12,7 +14,8 @@
 enum { POSITION_BYTES = 24 };
 
 struct collate_collator {
-    collate_options *options;
+    collate_options *options; /* NULL if the settings are borrowed */
+    const settings *settings;
     pool *pool;
     /* Two, so that on a GPU one batch is staged while the last is still being copied. */
     assembly assemblies[2];
@@ -34,10 +37,8 @@ typedef struct {
     buffer positions;
 } collation;
 
-static collate_status open_collator(collate_collator *collator, const collate_options *options,
-                                    collate_error *error) {
-    TRY(options_copy(options, &collator->options, error));
-    const settings *settings = settings_of(options);
+static collate_status open_device(collate_collator *collator, collate_error *error) {
+    const settings *settings = collator->settings;
     const char *device = settings->device ? settings->device : "cpu";
     placement place = {0};
     if (strcmp(device, "auto") == 0 || strcmp(device, "cuda") == 0)
@@ -49,18 +50,36 @@ static collate_status open_collator(collate_collator *collator, const collate_op
     return COLLATE_OK;
 }
 
-collate_status collate_collator_open(const collate_options *options, collate_collator **out,
-                                     collate_error *error) {
-    REQUIRE(error, out);
+collate_status collator_open_borrowing(const settings *settings, collate_collator **out,
+                                       collate_error *error) {
     *out = calloc(1, sizeof **out);
     if (!*out)
         return FAIL_MEMORY(error);
-    collate_status status = open_collator(*out, options, error);
+    (*out)->settings = settings;
+    collate_status status = open_device(*out, error);
     if (status != COLLATE_OK) {
         collate_collator_close(*out);
         *out = NULL;
     }
     return status;
+}
+
+collate_status collate_collator_open(const collate_options *options, collate_collator **out,
+                                     collate_error *error) {
+    REQUIRE(error, out);
+    *out = NULL;
+    collate_options *copy;
+    TRY(options_copy(options, &copy, error));
+    collate_status status = collator_open_borrowing(settings_of(copy), out, error);
+    if (status == COLLATE_OK)
+        (*out)->options = copy;
+    else
+        collate_options_destroy(copy);
+    return status;
+}
+
+int collator_rate(const collate_collator *collator) {
+    return collator->transforms.rate;
 }
 
 void collate_collator_close(collate_collator *collator) {
@@ -97,7 +116,7 @@ static collate_status survey_record(collation *job, const collate_record *record
         schema_check(schema, record, job->settings->audio_field, &job->ordered, error);
     if (status == COLLATE_OK)
         status = take_rate(job, error);
-    if (status == COLLATE_ERROR_RECORD)
+    if (status == COLLATE_ERROR_RECORD && job->count > 1)
         error_prefix(error, "record %" PRId64, schema->records);
     TRY(status);
     for (size_t i = 0; i < schema->count; i++)
@@ -206,8 +225,7 @@ collate_status collate_collator_run(collate_collator *collator, const collate_re
     if (!records || count == 0 || count > INT32_MAX)
         return FAIL(error, COLLATE_ERROR_ARGUMENT, "a batch needs from 1 to %d records", INT32_MAX);
 
-    collation job = {
-        .settings = settings_of(collator->options), .records = records, .count = (int64_t)count};
+    collation job = {.settings = collator->settings, .records = records, .count = (int64_t)count};
     collator->turn = !backend_is_host(pool_backend(collator->pool)) && !collator->turn;
     assembly *assembly = &collator->assemblies[collator->turn];
     assembly->batch = NULL;

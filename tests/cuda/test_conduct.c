@@ -47,6 +47,17 @@ Test(conduct, a_batch_is_one_copy_without_padding_and_no_allocation) {
     cr_assert_eq(emulator_count().live_objects, 0);
 }
 
+Test(conduct, new_lengths_make_no_new_plan_and_take_no_more_memory) {
+    collate_loader *loader = open_loader(
+        sample_dataset(120), options_from("fft_mag=true features=nemo n_mels=4 batch_size=8"));
+    int64_t at_open = emulator_count().allocations;
+    for (int i = 0; i < 15; i++)
+        collate_batch_release(next_batch(loader, NULL));
+    cr_assert_eq(emulator_count().allocations, at_open);
+    collate_loader_close(loader);
+    cr_assert_eq(emulator_count().live_objects, 0);
+}
+
 Test(conduct, the_host_never_waits_for_the_stream_of_a_batch_in_use) {
     collate_loader *loader = open_loader(sample_dataset(40), options_from("device=cuda"));
     cudaStream_t stream;
@@ -167,8 +178,8 @@ static int run_with_recovery(const char *path, const collate_options *options) {
         collate_batch_release(batch);
         step += status == COLLATE_OK;
         if (status < 0) {
-            cr_assert(strstr(error.message, "told to make") && ++failures == 1, "%s",
-                      error.message);
+            bool is_ours = strstr(error.message, "told to make") || strstr(error.message, "cuFFT");
+            cr_assert(is_ours && ++failures == 1, "%s", error.message);
             OK(collate_loader_seek(loader, 0, 0, &error));
         }
     }
@@ -176,9 +187,9 @@ static int run_with_recovery(const char *path, const collate_options *options) {
     return failures;
 }
 
-Test(conduct, any_failing_call_gives_an_error_or_right_values_and_no_leak) {
+static void fail_each_call(const char *more) {
     const char *path = sample_dataset(4);
-    const collate_options *options = options_from("device=cuda batch_size=2 prefetch=2 workers=2");
+    const collate_options *options = options_from("batch_size=2 prefetch=2 workers=2 %s", more);
     cr_assert_eq(run_with_recovery(path, options), 0);
     int64_t calls = emulator_count().calls, reported = 0;
     for (int64_t nth = 1; nth <= calls; nth++) {
@@ -187,4 +198,12 @@ Test(conduct, any_failing_call_gives_an_error_or_right_values_and_no_leak) {
         cr_assert_eq(emulator_count().live_objects, 0, "after call %d failed", (int)nth);
     }
     cr_assert_gt(reported, calls / 3); /* the others hit the read-ahead, or the closing */
+}
+
+Test(conduct, any_failing_call_gives_an_error_or_right_values_and_no_leak) {
+    fail_each_call("device=cuda");
+}
+
+Test(conduct, so_does_any_failing_call_for_features) {
+    fail_each_call("device=cuda features=nemo n_mels=2 hop_length=1000 fft_mag=true");
 }

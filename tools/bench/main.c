@@ -18,7 +18,8 @@ typedef struct {
 } request;
 
 static const command_flag flags[] = {
-    {"workload", 0, "NAME", "With no dataset, make this one: wave (the default), feats or short."},
+    {"workload", 0, "NAME",
+     "With no dataset, make this one: wave (the default), feats, short or clips."},
     {"records", 0, "N", "Its size. Default: ten times the last-level cache, and at least 1 GiB."},
     {"keep", 0, "FOLDER",
      "Make it in FOLDER, and leave it there. Default: in TMPDIR, and remove it."},
@@ -57,7 +58,7 @@ static collate_status on_flag(void *context, const char *name, const char *value
         request->workload = workload_find(value);
     if (!request->workload)
         return FAIL(error, COLLATE_ERROR_ARGUMENT,
-                    "--workload: expected wave, feats or short, not \"%s\"", value);
+                    "--workload: expected wave, feats, short or clips, not \"%s\"", value);
     if (strcmp(name, "records") == 0)
         return command_integer(name, value, 1, INT32_MAX, &request->records, error);
     if (strcmp(name, "epochs") == 0)

@@ -74,7 +74,16 @@ static size_t draw_short(source *source, collate_value *values) {
     return 2;
 }
 
-static const workload workloads[] = {{"wave", "32", draw_wave, 1200000},
+static size_t draw_clip(source *source, collate_value *values) {
+    int64_t samples = (int64_t)(draw_seconds(source) * RATE);
+    const int16_t *start = source->samples + draw_below(source, NOISE - LONGEST);
+    values[0] = (collate_value){"audio", COLLATE_INT16, 1, {samples}, start, RATE};
+    values[1] = draw_label(source);
+    return 2;
+}
+
+static const workload workloads[] = {{"clips", "32", draw_clip, 400000},
+                                     {"wave", "32", draw_wave, 1200000},
                                      {"feats", "32", draw_feats, 400000},
                                      {"short", "256", draw_short, 20800}};
 

@@ -27,7 +27,7 @@ typedef struct {
     int sample_rate; /* 0 to keep it */
     int channel;     /* from 0, or CHANNELS_* */
     int subsampling;
-    bool skip_bad, ctc_filter;
+    bool skip_bad, ctc_filter, computes_feats;
     buffer path_rules, axis_rules;
 } request;
 

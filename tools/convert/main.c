@@ -79,6 +79,7 @@ static void read_config(conversion *run, const char *path) {
         asked->audio_field = arena_format(&run->arena, "%s", audio_field);
     if (!asked->sample_rate)
         asked->sample_rate = (int)json_number_value(json_object_get(config, "sample_rate"));
+    asked->computes_feats |= json_is_string(json_object_get(config, "features"));
     json_decref(config);
 }
 
@@ -96,6 +97,7 @@ static collate_status on_flag(void *context, const char *name, const char *value
         if (strcmp(name, texts[i].name) == 0)
             *texts[i].into = value;
     asked->skip_bad |= strcmp(name, "skip-bad") == 0;
+    asked->computes_feats |= strcmp(name, "features") == 0;
     asked->ctc_filter |= strcmp(name, "ctc-filter") == 0;
     if (strcmp(name, "config") == 0)
         read_config(run, value);
@@ -135,6 +137,9 @@ static int run_command(conversion *run, const command_line *line) {
         return command_misuse(&self, "say where the dataset goes with -o FOLDER");
     if (asked->subsampling > 1 && !asked->ctc_filter)
         return command_misuse(&self, "--subsampling only has a meaning with --ctc-filter");
+    if (asked->ctc_filter && asked->computes_feats)
+        return command_misuse(&self, "--ctc-filter goes by stored frames. Convert with --features "
+                                     "first, and then convert that dataset with --ctc-filter");
     if (asked->classes && asked->tokens)
         return command_misuse(&self, "--classes and --tokens would both make the label; give one");
     collate_error error;

@@ -71,13 +71,14 @@ static collate_status print_batch(const collate_batch *batch, int64_t epoch, int
 collate_status inspect_dump(const inspection *inspection, collate_error *error) {
     collate_loader *loader;
     TRY(collate_loader_open(inspection->path, inspection->options, &loader, error));
-    collate_status status = COLLATE_OK;
-    for (int64_t step = 0; step < inspection->steps && status == COLLATE_OK; step++) {
+    const collate_stats *stats = collate_loader_stats(loader);
+    collate_status status = collate_loader_seek(loader, stats->epoch, inspection->step, error);
+    for (int64_t i = 0; i < inspection->steps && status == COLLATE_OK; i++) {
         collate_batch *batch;
         status = collate_loader_next(loader, COLLATE_NO_STREAM, &batch, error);
         if (status == COLLATE_OK)
-            status = print_batch(batch, collate_loader_stats(loader)->epoch, step,
-                                 inspection->values, error);
+            status =
+                print_batch(batch, stats->epoch, inspection->step + i, inspection->values, error);
         collate_batch_release(batch);
     }
     collate_loader_close(loader);

@@ -8,12 +8,15 @@
 #include "base/settings.h"
 #include "dataset/draft.h"
 #include "dataset/format.h"
+#include "dataset/selection.h"
 #include "dataset/staging.h"
+#include "writer/derive.h"
 
 struct collate_writer {
     collate_options *options;
     const settings *settings;
     staging staging;
+    deriver deriver;
     draft draft;
     buffer values;       /* the current record's, in the order of the fields */
     buffer narrowed;     /* its audio as int16 */
@@ -46,6 +49,7 @@ void collate_writer_close(collate_writer *writer) {
     if (!writer)
         return;
     staging_close(&writer->staging);
+    deriver_free(&writer->deriver);
     draft_free(&writer->draft);
     buffer_free(&writer->values);
     buffer_free(&writer->narrowed);
@@ -93,14 +97,22 @@ static collate_status write_shard(collate_writer *writer, collate_error *error) 
     return draft_write_shard(&writer->draft, staging_path(&writer->staging, name.text).text, error);
 }
 
-static collate_status add(collate_writer *writer, const collate_record *record, const char *key,
+/* The option names the source of features too, which need not be stored. */
+static const char *stored_audio_field(const settings *settings) {
+    const char *name = settings->audio_field;
+    return name && selection_wants(settings, name) ? name : NULL;
+}
+
+static collate_status add(collate_writer *writer, const collate_record *given, const char *key,
                           collate_error *error) {
     draft *draft = &writer->draft;
     if (draft->schema.records == INT32_MAX)
         return FAIL(error, COLLATE_ERROR_STATE, "a dataset holds at most %d records", INT32_MAX);
     if (string_set_find(&draft->keys, key) >= 0)
         return FAIL(error, COLLATE_ERROR_RECORD, "an earlier record has the same key");
-    TRY(schema_check(&draft->schema, record, writer->settings->audio_field, &writer->values,
+    collate_record record;
+    TRY(deriver_run(&writer->deriver, writer->settings, given, &record, error));
+    TRY(schema_check(&draft->schema, &record, stored_audio_field(writer->settings), &writer->values,
                      error));
 
     const collate_value **values = BUFFER_ITEMS(writer->values, const collate_value *);

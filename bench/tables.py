@@ -1,0 +1,84 @@
+"""The Markdown tables that bench/compare prints."""
+
+from collections.abc import Callable
+from typing import Any
+
+from workloads import WORKLOADS
+
+IN_PLACE_TARGETS = {"feats": 5}  # also read from the h5py peer's own file, as a multiple of it
+PEERS = {
+    "h5py": "DataLoader, h5py",
+    "flat": "DataLoader, h5py on flat arrays",
+    "ram": "DataLoader, tensors in RAM",
+    "on_device": "torchaudio, audio on the GPU already",
+}
+
+Figures = dict[str, float]
+
+
+def print_table(
+    rates: dict[str, Figures],
+    needs: str,
+    header: list[str],
+    cells: Callable[[str, Figures], list[str]],
+) -> None:
+    """A row for each workload that has the figure `needs`."""
+    rows = [[name, *cells(name, rate)] for name, rate in rates.items() if needs in rate]
+    if rows:
+        for row in [["Workload", *header], ["---"] * (1 + len(header)), *rows]:
+            print(f"| {' | '.join(row)} |")
+        print()
+
+
+def beside(rate: Figures, ours: str, theirs: str) -> str:
+    return f"{rate[theirs]:,.0f} ({rate[ours] / rate[theirs]:.1f}x)" if theirs in rate else ""
+
+
+def share(rate: Figures, part: str, whole: str) -> str:
+    return f"{rate[part]:,.0f} ({rate[part] / rate[whole]:.0%})"
+
+
+def print_tables(results: dict[str, Any]) -> None:
+    rates = {name: result["records_per_second"] for name, result in results.items()}
+    peers = [peer for peer in PEERS if any(peer in rate for rate in rates.values())]
+    print("Records a second. In brackets, ours as a multiple of the peer's.\n")
+    print_table(
+        rates,
+        "defaults",
+        ["libcollate", "Target", *(PEERS[peer] for peer in peers)],
+        lambda name, rate: [
+            f"{rate['defaults']:,.0f}",
+            f"{WORKLOADS[name].target}x",
+            *(beside(rate, "defaults", peer) for peer in peers),
+        ],
+    )
+    print_table(
+        rates,
+        "limit",
+        ["Copy limit", "`io=mmap verify=false` (share of it)", "Python `Loader` (share of C)"],
+        lambda _, rate: [
+            f"{rate['limit']:,.0f}",
+            share(rate, "fastest", "limit"),
+            share(rate, "python", "defaults"),
+        ],
+    )
+    print_table(
+        rates,
+        "in_place",
+        ["The peer's own file, read in place", "Target", PEERS["h5py"]],
+        lambda name, rate: [
+            f"{rate['in_place']:,.0f}",
+            f"{IN_PLACE_TARGETS[name]}x",
+            beside(rate, "in_place", "h5py"),
+        ],
+    )
+    print_table(
+        rates,
+        "collator_main",
+        ["`Collator`", "`pad_sequence`, one thread", "`pad_sequence`, its default threads"],
+        lambda _, rate: [
+            f"{rate['collator_worker']:,.0f}",
+            beside(rate, "collator_worker", "pad_sequence_worker"),
+            beside(rate, "collator_main", "pad_sequence_main"),
+        ],
+    )
