@@ -15,6 +15,7 @@ add_library(collate_objects OBJECT
   base/json_file.c base/log.c base/memory.c base/names.c base/option_parse.c base/options.c
   dataset/column.c dataset/container.c dataset/dataset.c dataset/draft.c dataset/draft_classes.c
   dataset/format.c dataset/hdf5_access.c dataset/index_read.c dataset/index_write.c
+  dataset/join.c dataset/locate.c dataset/path_list.c
   dataset/reader.c dataset/record.c dataset/schema.c dataset/selection.c dataset/shard_files.c
   dataset/staging.c dataset/verify.c
   backend/backend.c loader/sizing.c loader/transforms.c

@@ -1,5 +1,4 @@
-#include "dataset/dataset.h"
-
+/* Opening and closing a dataset, or several as one. */
 #include <fcntl.h>
 #include <inttypes.h>
 #include <stdlib.h>
@@ -8,73 +7,20 @@
 
 #include "base/convert.h"
 #include "dataset/foreign/foreign.h"
+#include "dataset/join.h"
+#include "dataset/path_list.h"
 
-const char *dataset_key(const collate_dataset *dataset, int64_t record) {
-    return dataset->keys.values + dataset->keys.offsets[record];
-}
-
-static int64_t shard_of(const collate_dataset *dataset, int64_t record) {
-    int64_t low = 0, high = dataset->summary.shards;
-    while (high - low > 1) {
-        int64_t middle = (low + high) / 2;
-        *(dataset->shard_offsets[middle] <= record ? &low : &high) = middle;
-    }
-    return low;
-}
-
-extent dataset_locate(const collate_dataset *dataset, size_t position, int64_t record) {
-    const collate_field *info = &dataset->fields[position];
-    const field_index *field = &dataset->field_indexes[position];
-    extent found = {.length = 1, .dtype = info->dtype, .record = record, .field = position};
-    if (!field->offsets) { /* a number */
-        found.memory = field->values + record * dtype_size(info->dtype);
-        return found;
-    }
-    int64_t first = field->offsets[record];
-    found.length = field->offsets[record + 1] - first - (info->dtype == COLLATE_TEXT);
-    if (field->values) {
-        found.memory = field->values + first * field_width(info) * dtype_size(info->dtype);
-        return found;
-    }
-    if (dataset->foreign)
-        return foreign_locate(dataset, position, record, found.length);
-    found.shard = shard_of(dataset, record);
-    found.dtype = field->shard_dtypes[found.shard];
-    int64_t rows_before = first - field->offsets[dataset->shard_offsets[found.shard]];
-    found.position = field->shard_positions[found.shard] +
-                     rows_before * field_width(info) * dtype_size(found.dtype);
-    found.checksums = field->checksums + field->checksum_offsets[record];
-    return found;
-}
-
-void dataset_prefetch(const collate_dataset *dataset, int64_t record) {
-    __builtin_prefetch(dataset->keys.offsets + record);
-    for (size_t i = 0; i < dataset->field_count; i++) {
-        const field_index *field = &dataset->field_indexes[i];
-        if (!dataset->choices[i].wanted)
-            continue;
-        if (field->offsets)
-            __builtin_prefetch(field->offsets + record);
-        else if (field->values)
-            __builtin_prefetch(field->values + record * dtype_size(dataset->fields[i].dtype));
-        if (field->checksum_offsets)
-            __builtin_prefetch(field->checksum_offsets + record);
-    }
-}
-
-int64_t dataset_longest(const collate_dataset *dataset, size_t field) {
-    int64_t record = 0;
-    while (dataset_locate(dataset, field, record).length < dataset->fields[field].shape[0])
-        record++;
-    return record;
+static int find_audio(const collate_dataset *dataset) {
+    int audio = -1;
+    for (size_t i = 0; i < dataset->field_count; i++)
+        if (dataset->fields[i].is_audio)
+            audio = (int)i;
+    return audio;
 }
 
 static collate_status choose_audio(collate_dataset *dataset, const settings *settings,
                                    collate_error *error) {
-    dataset->audio = -1;
-    for (size_t i = 0; i < dataset->field_count; i++)
-        if (dataset->fields[i].is_audio)
-            dataset->audio = (int)i;
+    dataset->audio = find_audio(dataset);
     if (settings->audio_field)
         TRY(fields_mark_audio(dataset->fields, dataset->field_count, settings->audio_field,
                               &dataset->audio, error));
@@ -95,11 +41,13 @@ static collate_status check_range(const collate_dataset *dataset, size_t positio
                                   collate_error *error) {
     const collate_field *info = &dataset->fields[position];
     collate_dtype to = dataset->choices[position].dtype;
-    if (!dataset->field_indexes[position].values || info->dtype == to)
+    if (info->dtype == to || info->is_audio ||
+        (!dataset->parts && !dataset->field_indexes[position].values))
         return COLLATE_OK;
     for (int64_t record = 0; record < dataset->summary.records; record++) {
         extent value = dataset_locate(dataset, position, record);
-        if (convert_would_wrap(value.memory, value.dtype, to, value.length * field_width(info)))
+        if (value.memory &&
+            convert_would_wrap(value.memory, value.dtype, to, value.length * field_width(info)))
             return FAIL(error, COLLATE_ERROR_ARGUMENT,
                         "option dtype: field \"%s\" of record \"%s\" does not fit into %s",
                         info->name, dataset_key(dataset, record), collate_dtype_name(to));
@@ -107,24 +55,65 @@ static collate_status check_range(const collate_dataset *dataset, size_t positio
     return COLLATE_OK;
 }
 
-static collate_status open_dataset(collate_dataset *dataset, const char *path,
-                                   const settings *settings, collate_error *error) {
+static collate_status create(const char *path, const settings *settings, collate_dataset **out,
+                             collate_error *error) {
+    collate_dataset *dataset = *out = calloc(1, sizeof **out);
+    if (!dataset)
+        return FAIL_MEMORY(error);
+    dataset->folder_fd = -1;
     dataset->verify = settings->verify;
     dataset->use_mmap = settings->io == IO_MMAP;
+    dataset->path = strdup(path);
+    return dataset->path ? COLLATE_OK : FAIL_MEMORY(error);
+}
+
+/* These three leave `*out` for the caller to close, even after a failure. */
+static collate_status open_one(const char *path, const settings *settings, collate_dataset **out,
+                               collate_error *error) {
+    TRY(create(path, settings, out, error));
+    collate_dataset *dataset = *out;
     dataset->folder_fd = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
     if (dataset->folder_fd < 0 && errno != ENOTDIR)
         return FAIL_ERRNO(error, "cannot open the dataset %s", path);
-    dataset->path = strdup(path);
-    if (!dataset->path)
-        return FAIL_MEMORY(error);
     if (dataset->folder_fd < 0) {
         TRY(foreign_open(dataset, settings, error));
     } else {
         TRY(index_read(dataset, error));
         TRY(shard_files_create(dataset, error));
     }
+    return choose_audio(dataset, settings, error);
+}
 
-    TRY(choose_audio(dataset, settings, error));
+static collate_status open_several(const char *list, const buffer *paths, const settings *settings,
+                                   collate_dataset **out, collate_error *error) {
+    TRY(create(list, settings, out, error));
+    collate_dataset *dataset = *out;
+    int64_t count = BUFFER_COUNT(*paths, char *);
+    dataset->parts = calloc((size_t)count, sizeof(collate_dataset *));
+    if (!dataset->parts)
+        return FAIL_MEMORY(error);
+    dataset->part_count = count;
+    for (int64_t i = 0; i < count; i++)
+        TRY(open_one(BUFFER_ITEMS(*paths, char *)[i], settings, &dataset->parts[i], error));
+    TRY(join_parts(dataset, settings, error));
+    dataset->audio = find_audio(dataset);
+    return COLLATE_OK;
+}
+
+static collate_status open_list(const char *list, const settings *settings, collate_dataset **out,
+                                collate_error *error) {
+    buffer paths = {0};
+    collate_status status = path_list_expand(list, &paths, error);
+    if (status == COLLATE_OK && BUFFER_COUNT(paths, char *) == 1)
+        status = open_one(BUFFER_ITEMS(paths, char *)[0], settings, out, error);
+    else if (status == COLLATE_OK)
+        status = open_several(list, &paths, settings, out, error);
+    path_list_free(&paths);
+    return status;
+}
+
+static collate_status choose_fields(collate_dataset *dataset, const settings *settings,
+                                    collate_error *error) {
     dataset->choices = calloc(dataset->field_count + 1, sizeof *dataset->choices);
     if (!dataset->choices)
         return FAIL_MEMORY(error);
@@ -139,10 +128,10 @@ collate_status collate_dataset_open(const char *path, const collate_options *opt
     REQUIRE(error, out);
     *out = NULL;
     REQUIRE(error, path);
-    collate_dataset *dataset = calloc(1, sizeof *dataset);
-    if (!dataset)
-        return FAIL_MEMORY(error);
-    collate_status status = open_dataset(dataset, path, settings_of(options), error);
+    collate_dataset *dataset = NULL;
+    collate_status status = open_list(path, settings_of(options), &dataset, error);
+    if (status == COLLATE_OK)
+        status = choose_fields(dataset, settings_of(options), error);
     if (status == COLLATE_OK)
         *out = dataset;
     else
@@ -158,12 +147,24 @@ const collate_field *collate_dataset_field(const collate_dataset *dataset, size_
     return position < dataset->field_count ? &dataset->fields[position] : NULL;
 }
 
+static void close_parts(collate_dataset *dataset) {
+    for (int64_t i = 0; i < dataset->part_count; i++)
+        collate_dataset_close(dataset->parts[i]);
+    free(dataset->parts);
+    free(dataset->part_offsets);
+    free(dataset->part_fields);
+    free(dataset->fields); /* whose names and classes are the parts' */
+}
+
 void collate_dataset_close(collate_dataset *dataset) {
     if (!dataset)
         return;
     shard_files_destroy(dataset);
     foreign_close(dataset);
-    index_close(dataset);
+    if (dataset->parts)
+        close_parts(dataset);
+    else
+        index_close(dataset);
     if (dataset->folder_fd >= 0)
         close(dataset->folder_fd);
     free(dataset->choices);

@@ -20,6 +20,7 @@ struct collate_dataset {
     char *path;
     int folder_fd;
     collate_summary summary;
+    uint64_t checksum; /* tells it from other datasets, wherever it lies */
     bool verify, use_mmap;
 
     size_t field_count;
@@ -36,13 +37,20 @@ struct collate_dataset {
     struct shard_file *shard_files;
 
     struct foreign *foreign; /* for someone else's HDF5 file, which has no index file or shards */
+
+    /* Several datasets that were opened as one. It then has no index or files of its own. */
+    collate_dataset **parts;
+    int64_t part_count;
+    int64_t *part_offsets; /* [parts + 1], in records */
+    size_t *part_fields;   /* [part][field]: the field's position in that part */
 };
 
 /* One record's value of one field. */
 typedef struct {
     int64_t length; /* rows of an array, bytes of text without its zero, 1 for a number */
     collate_dtype dtype;
-    const char *memory; /* the value, or NULL if it has to be fetched from: */
+    const char *memory;             /* the value, or NULL if it has to be fetched from: */
+    const collate_dataset *dataset; /* of several, the part; the rest is in its terms */
     int64_t shard, position;
     const uint64_t *checksums; /* NULL in a foreign file */
     const struct cell *cell;   /* in place of a position, for a foreign value that needs decoding */
@@ -55,6 +63,8 @@ static inline int64_t extent_bytes(const extent *array, const collate_field *fie
 }
 
 extent dataset_locate(const collate_dataset *dataset, size_t field, int64_t record);
+/* The extent's length alone, which is much less work. */
+int64_t dataset_length(const collate_dataset *dataset, size_t field, int64_t record);
 /* A hint that the record is about to be located. */
 void dataset_prefetch(const collate_dataset *dataset, int64_t record);
 const char *dataset_key(const collate_dataset *dataset, int64_t record);

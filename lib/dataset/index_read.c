@@ -214,6 +214,7 @@ static collate_status read_file(collate_dataset *dataset, int fd, const char *pa
     if (format_checksum(&dataset->index) != header.checksum)
         return FAIL(error, COLLATE_ERROR_DATA,
                     "checksum mismatch. Restore the index from a copy, or convert the data again");
+    dataset->checksum = header.checksum;
     dataset->summary.format_version = (int)header.version;
 
     index_reader reader = {.dataset = dataset, .group = "", .field = ""};

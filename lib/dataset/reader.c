@@ -26,15 +26,18 @@ void reader_stop(reader *reader) {
     buffer_free(&reader->spare);
 }
 
-static collate_status read_piece(reader *reader, int64_t shard, int64_t position, int64_t bytes,
-                                 char *into, const char **data, collate_error *error) {
-    if (reader->shard != shard) {
+static collate_status read_piece(reader *reader, const extent *extent, int64_t offset,
+                                 int64_t bytes, char *into, const char **data,
+                                 collate_error *error) {
+    int64_t position = extent->position + offset;
+    if (reader->shard != extent->shard || reader->part != extent->dataset) {
         drop_shard(reader);
-        if (reader->dataset->foreign)
-            reader->handle = foreign_handle(reader->dataset);
+        if (extent->dataset->foreign)
+            reader->handle = foreign_handle(extent->dataset);
         else
-            TRY(shard_files_get(reader->dataset, shard, &reader->handle, error));
-        reader->shard = shard;
+            TRY(shard_files_get(extent->dataset, extent->shard, &reader->handle, error));
+        reader->part = extent->dataset;
+        reader->shard = extent->shard;
     }
     if (reader->handle.map) {
         if (position > reader->handle.map_bytes - bytes)
@@ -59,7 +62,7 @@ static collate_status decode_piece(reader *reader, const extent *extent, int64_t
                                    collate_error *error) {
     if (reader->decoded_cell != extent->cell) {
         reader->decoded_cell = NULL;
-        TRY(foreign_decode(reader->dataset, extent, &reader->decoded, &reader->spare, error));
+        TRY(foreign_decode(extent->dataset, extent, &reader->decoded, &reader->spare, error));
         reader->decoded_cell = extent->cell;
     }
     *data = reader->decoded.data + offset;
@@ -68,7 +71,8 @@ static collate_status decode_piece(reader *reader, const extent *extent, int64_t
     return COLLATE_OK;
 }
 
-static void name_value(const collate_dataset *dataset, const extent *extent, collate_error *error) {
+static void name_value(const extent *extent, collate_error *error) {
+    const collate_dataset *dataset = extent->dataset;
     error_prefix(error, "record \"%s\", field \"%s\"", dataset_key(dataset, extent->record),
                  dataset->fields[extent->field].name);
     if (dataset->foreign)
@@ -95,12 +99,11 @@ collate_status reader_fetch(reader *reader, const extent *extent, int64_t offset
     }
     collate_status status = extent->cell
                                 ? decode_piece(reader, extent, offset, bytes, into, data, error)
-                                : read_piece(reader, extent->shard, extent->position + offset,
-                                             bytes, into, data, error);
+                                : read_piece(reader, extent, offset, bytes, into, data, error);
     if (status == COLLATE_OK && reader->verify && extent->checksums)
         status = verify_piece(extent->checksums + offset / FORMAT_BLOCK_BYTES, *data, bytes, error);
     if (status != COLLATE_OK)
-        name_value(reader->dataset, extent, error);
+        name_value(extent, error);
     return status;
 }
 

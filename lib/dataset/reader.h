@@ -10,7 +10,8 @@ typedef struct {
     const collate_dataset *dataset; /* NULL if every extent is in memory */
     bool verify;
     char *scratch;
-    shard_handle handle; /* of `shard`, the last one used, or -1 */
+    shard_handle handle; /* of `shard` of `part`, the last one used, or -1 */
+    const collate_dataset *part;
     int64_t shard;
     const struct cell *decoded_cell; /* of a foreign file: whose value `decoded` holds, or NULL */
     buffer decoded, spare;

@@ -106,9 +106,23 @@ static collate_status verify_foreign(verifier *verifier, collate_error *error) {
     return COLLATE_OK;
 }
 
+/* Goes on past a damaged part, so that all damage is reported, and fails as the first one did. */
+static collate_status verify_parts(const collate_dataset *dataset, collate_damage_fn report,
+                                   void *context, collate_error *error) {
+    collate_status first = COLLATE_OK;
+    for (int64_t i = 0; i < dataset->part_count; i++) {
+        collate_status status = collate_dataset_verify(dataset->parts[i], report, context,
+                                                       first == COLLATE_OK ? error : NULL);
+        first = first == COLLATE_OK ? status : first;
+    }
+    return first;
+}
+
 collate_status collate_dataset_verify(collate_dataset *dataset, collate_damage_fn report,
                                       void *context, collate_error *error) {
     REQUIRE(error, dataset);
+    if (dataset->parts)
+        return verify_parts(dataset, report, context, error);
     verifier verifier = {.piece = malloc(READER_PIECE_BYTES), .report = report, .context = context};
     if (!verifier.piece)
         return FAIL_MEMORY(error);

@@ -157,8 +157,11 @@ extent foreign_locate(const collate_dataset *dataset, size_t field, int64_t reco
                       int64_t length) {
     const foreign *foreign = dataset->foreign;
     const cell *value = BUFFER_ITEMS(foreign->fields[field].cells, cell) + record;
-    extent found = {
-        .length = length, .dtype = dataset->fields[field].dtype, .record = record, .field = field};
+    extent found = {.length = length,
+                    .dtype = dataset->fields[field].dtype,
+                    .dataset = dataset,
+                    .record = record,
+                    .field = field};
     if (length == 0)
         return found;
     found.dtype = value->node->dtype;

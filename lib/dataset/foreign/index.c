@@ -1,6 +1,7 @@
 /* The index of a foreign file: what the index.h5 of a native dataset would hold. */
 #include <string.h>
 
+#include "base/checksum.h"
 #include "base/convert.h"
 #include "dataset/foreign/fields.h"
 
@@ -66,6 +67,20 @@ static void index_keys(collate_dataset *dataset, const string_set *keys) {
         info->shape[0] = size_max(info->shape[0], offsets[i + 1] - offsets[i] - 1);
 }
 
+/* Of what the index knows. The values in the file would take too long. */
+static uint64_t index_checksum(const collate_dataset *dataset) {
+    const foreign *foreign = dataset->foreign;
+    const buffer *keys = &foreign->table.keys.text;
+    uint64_t sum = checksum(keys->data, (size_t)keys->size);
+    for (size_t i = 0; i < dataset->field_count; i++) {
+        const foreign_field *field = &foreign->fields[i];
+        uint64_t parts[] = {sum, checksum(field->offsets.data, (size_t)field->offsets.size),
+                            checksum(field->values.data, (size_t)field->values.size)};
+        sum = checksum(parts, sizeof parts);
+    }
+    return sum;
+}
+
 collate_status fields_index(collate_dataset *dataset, collate_error *error) {
     const foreign *foreign = dataset->foreign;
     dataset->summary = (collate_summary){
@@ -78,6 +93,7 @@ collate_status fields_index(collate_dataset *dataset, collate_error *error) {
         status = index_field(dataset, i, &scratch, error);
     buffer_free(&scratch.value);
     buffer_free(&scratch.spare);
+    dataset->checksum = index_checksum(dataset);
     return status;
 }
 
