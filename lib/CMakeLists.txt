@@ -21,6 +21,9 @@ add_library(collate_objects OBJECT
   backend/backend.c loader/sizing.c loader/transforms.c
   loader/assembly.c loader/batch.c loader/collator.c loader/lay_out.c loader/loader.c
   loader/pool.c loader/ring.c loader/spec.c plan/recipe.c plan/sampler.c)
+target_sources(collate_objects PRIVATE
+  plan/cursor.c plan/dealer.c plan/edges.c plan/plan.c plan/progress.c plan/roster.c
+  plan/schedule.c plan/shuffle.c plan/state.c)
 target_include_directories(collate_objects SYSTEM PRIVATE ${XXHASH_INCLUDE_DIR})
 target_link_libraries(collate_objects PUBLIC collate_support HDF5::HDF5 PkgConfig::JANSSON
                                              ${CMAKE_DL_LIBS})

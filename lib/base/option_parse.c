@@ -25,6 +25,7 @@
 #define TYPE_CHOICE
 #define TYPE_TEXT .info.type = "text",
 #define TYPE_LIST .info.type = "list",
+#define TYPE_NUMBERS .info.type = "list",
 #define TYPE_FIELD_CHOICE
 #define TYPE_FIELD_INTEGER .info.type = "integer",
 #define TYPE_FIELD_NUMBER .info.type = "number",
@@ -224,6 +225,23 @@ static collate_status parse_list(const char *text, setting_list *value, collate_
     return status;
 }
 
+static collate_status parse_numbers(const option *option, const char *text, setting_list *value,
+                                    collate_error *error) {
+    setting_list list = {.items = calloc(strlen(text) + 1, sizeof *list.items), .given = true};
+    char *copy = strdup(text), *rest = copy;
+    collate_status status = list.items && copy ? COLLATE_OK : FAIL_MEMORY(error);
+    while (status == COLLATE_OK && rest) {
+        const char *item = strsep(&rest, ",");
+        status =
+            parse_number(option, item + strspn(item, " "), &list.items[list.count++].real, error);
+    }
+    free(copy);
+    list_clear(status == COLLATE_OK ? value : &list);
+    if (status == COLLATE_OK)
+        *value = list;
+    return status;
+}
+
 static collate_status parse_per_field(const option *option, const char *text, bool from_config,
                                       setting_list *list, collate_error *error) {
     const char *colon = strrchr(text, ':');
@@ -255,6 +273,7 @@ collate_status option_parse(const option *option, const char *text, bool from_co
     case KIND_CHOICE: return parse_choice(option, text, value, error);
     case KIND_TEXT: return parse_text(text, value, error);
     case KIND_LIST: return parse_list(text, value, error);
+    case KIND_NUMBERS: return parse_numbers(option, text, value, error);
     default: return parse_per_field(option, text, from_config, value, error);
     }
 }

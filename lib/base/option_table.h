@@ -2,12 +2,12 @@
  *
  * OPTION(name, topic, kind, detail, default, readers, help)
  *
- * `detail` is RANGE(lowest, highest) for INTEGER, NUMBER and BYTES, and CHOICES("a|b") for CHOICE
+ * `detail` is RANGE(lowest, highest) for the kinds that are numbers, and CHOICES("a|b") for CHOICE
  * and FIELD_CHOICE; a choice's position is its value, so the enums of settings.h follow suit. */
 
 /* clang-format off */
 OPTION(shuffle, "Order", BOOL, NONE, "true", LOADER,
-       "Shuffle each epoch as PyTorch's DistributedSampler does.")
+       "Shuffle each epoch; without buckets, as PyTorch's DistributedSampler does.")
 OPTION(seed, "Order", INTEGER, RANGE(INT64_MIN, INT64_MAX), "0", LOADER | COLLATOR | WRITER | GROUP,
        "Seed of the shuffle and of every other draw. Give every rank the same one.")
 OPTION(epoch, "Order", INTEGER, RANGE(0, INT64_MAX / 2), "0", LOADER,
@@ -21,20 +21,49 @@ OPTION(local_rank, "Order", INTEGER, RANGE(0, INT32_MAX), NULL, LOADER | COLLATO
 OPTION(tail, "Order", CHOICE, CHOICES("repeat|drop|uneven"), "repeat", LOADER,
        "When the ranks do not divide the records: repeat some with record_valid false, drop the "
        "rest, or give some ranks one fewer (for inference only).")
+OPTION(weights, "Order", NUMBERS, RANGE(0, INT64_MAX), NULL, LOADER,
+       "A number for each of several datasets, which sets its share of an epoch's records. "
+       "Default: every record once.")
+OPTION(largest_first, "Order", BOOL, NONE, "false", LOADER,
+       "Begin each epoch with one batch of each bucket, padded to the largest shape that the "
+       "bucket can have, so that too little memory shows at once.")
+OPTION(resume, "Order", TEXT, NONE, NULL, LOADER,
+       "A saved state to start from, in place of epoch: its JSON, or a file that holds it.")
 
 OPTION(batch_size, "Size", INTEGER, RANGE(1, INT32_MAX), NULL, LOADER,
-       "Records in each rank's batch. Default: 1.")
+       "Records in each rank's batch; with a budget, the most. Default: 1, or any with a budget.")
 OPTION(global_batch_size, "Size", INTEGER, RANGE(1, INT32_MAX), NULL, LOADER,
        "Records in a step over all ranks; a multiple of the world size.")
 OPTION(drop_last, "Size", BOOL, NONE, "false", LOADER,
-       "Drop an epoch's last batch if it is short.")
+       "Drop the last batch of an epoch, or of each bucket, if it is short. A budget leaves none "
+       "short.")
+OPTION(batch_seconds, "Size", NUMBER, RANGE(0, INT32_MAX), NULL, LOADER,
+       "A budget: the most seconds of audio in a rank's batch, padding included.")
+OPTION(batch_length, "Size", INTEGER, RANGE(1, INT64_C(1) << 46), NULL, LOADER,
+       "A budget: the most rows of the length field in a rank's batch, padding included.")
+OPTION(batch_label_length, "Size", INTEGER, RANGE(1, INT64_C(1) << 46), NULL, LOADER,
+       "With a budget, also the most rows of the label field in a rank's batch, padding included.")
+OPTION(buckets, "Size", INTEGER, RANGE(1, INT32_MAX), NULL, LOADER,
+       "Batch records of similar length together, in at most this many groups; more than 256 "
+       "count as 256. Default: with a budget 30, or fewer for a small dataset; else 1.")
+OPTION(min_seconds, "Size", NUMBER, RANGE(0, INT32_MAX), NULL, LOADER,
+       "Leave out records whose audio is shorter.")
+OPTION(max_seconds, "Size", NUMBER, RANGE(0, INT32_MAX), NULL, LOADER,
+       "Leave out records whose audio is longer.")
+OPTION(min_length, "Size", INTEGER, RANGE(0, INT64_C(1) << 46), NULL, LOADER,
+       "Leave out records with fewer rows in the length field.")
+OPTION(max_length, "Size", INTEGER, RANGE(0, INT64_C(1) << 46), NULL, LOADER,
+       "Leave out records with more rows in the length field.")
 
 OPTION(fields, "Shape", LIST, NONE, NULL, LOADER | COLLATOR | DATASET | WRITER,
        "The fields to deliver or store; a name also selects those nested under it. Default: all.")
 OPTION(sort, "Shape", CHOICE, CHOICES("none|descending"), "none", LOADER | COLLATOR,
        "Order the rows of each batch by length; equal lengths keep their order.")
 OPTION(length_field, "Shape", TEXT, NONE, NULL, LOADER | COLLATOR,
-       "The field that sorting goes by. Default: the audio field, else the largest.")
+       "The field that sorting, buckets and batch_length go by. Default: the audio field, else the "
+       "largest.")
+OPTION(label_field, "Shape", TEXT, NONE, NULL, LOADER,
+       "The field that batch_label_length goes by. Default: label.")
 OPTION(audio_field, "Shape", TEXT, NONE, NULL, LOADER | COLLATOR | DATASET | WRITER,
        "The field that holds samples. Default: one called audio, audio.array or array.")
 OPTION(hdf5_group, "Shape", TEXT, NONE, NULL, LOADER | DATASET,
@@ -56,6 +85,11 @@ OPTION(layout, "Shape", FIELD_CHOICE, CHOICES("padded|time_major|packed"), NULL,
        "[B, T, ...], [T, B, ...], or [sum of T, ...] with NAME_offsets. Default: padded.")
 OPTION(mask, "Shape", LIST, NONE, NULL, LOADER | COLLATOR,
        "Fields that also get NAME_mask, which is true where there is data.")
+OPTION(static_shapes, "Shape", BOOL, NONE, "false", LOADER,
+       "Pad every batch, in rows and in length, to the one shape of its bucket.")
+OPTION(global_counts, "Shape", BOOL, NONE, "false", LOADER,
+       "Add global_records, and NAME_global_length for each array: totals over the valid rows of "
+       "all ranks at this step.")
 
 OPTION(fft_mag, "Features", BOOL, NONE, "false", LOADER | COLLATOR | WRITER,
        "Add fft_mag: the magnitude of the FFT of the whole clip, N/2 + 1 values for N samples.")

@@ -1,0 +1,41 @@
+/* The edges of buckets, and choosing those that leave the least padding. */
+#pragma once
+
+#include "base/error.h"
+
+enum { MOST_BUCKETS = 256 }; /* so that a byte names one */
+
+/* A record belongs to the first bucket that holds both its length and its label's length. The last
+ * bucket holds everything. */
+typedef struct {
+    int count;
+    bool by_label; /* otherwise `labels` is all zeros */
+    int64_t lengths[MOST_BUCKETS], labels[MOST_BUCKETS];
+} bucket_edges;
+
+/* Without branches, since lengths come in no order. */
+static inline int edges_search(const int64_t *edges, int count, int64_t length) {
+    int first = 0;
+    for (; count > 1; count -= count / 2)
+        first += (edges[first + count / 2 - 1] < length) * (count / 2);
+    return first;
+}
+
+bool edges_equal(const bucket_edges *a, const bucket_edges *b);
+
+/* Counts of lengths: exact up to 2,047, and within a part in a thousand from there. */
+typedef struct {
+    struct length_bin {
+        int64_t count, longest;
+    } * bins;
+    int64_t total; /* of the lengths */
+} length_histogram;
+
+collate_status histogram_create(length_histogram *histogram, collate_error *error);
+void histogram_free(length_histogram *histogram);
+/* A count of 0 only makes sure that the edges reach that far. */
+void histogram_add(length_histogram *histogram, int64_t length, int64_t count);
+
+/* Sets `count` and `lengths` for at most `wanted` buckets. It uses the histogram up. */
+collate_status edges_choose(bucket_edges *edges, length_histogram *histogram, int wanted,
+                            collate_error *error);

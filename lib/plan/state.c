@@ -1,0 +1,194 @@
+#include "plan/state.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/size.h"
+
+#define REFUSE(error, ...) FAIL(error, COLLATE_ERROR_ARGUMENT, __VA_ARGS__)
+#define DAMAGED(error, what) REFUSE(error, "the state is damaged: %s", what)
+
+json_t *state_checksum(uint64_t value) {
+    return json_sprintf("%016" PRIx64, value);
+}
+
+/* ---- Writing ------------------------------------------------------------------------------ */
+
+/* Takes both over. NULL stands for a failed allocation, in the arguments and in the result. */
+static json_t *append(json_t *array, json_t *item) {
+    if (json_array_append_new(array, item) == 0)
+        return array;
+    json_decref(array);
+    return NULL;
+}
+
+static json_t *write_numbers(const int64_t *numbers, int count) {
+    json_t *array = json_array();
+    for (int i = 0; i < count; i++)
+        array = append(array, json_integer(numbers[i]));
+    return array;
+}
+
+static json_t *write_tally(const state_terms *terms, const tally *received) {
+    const bucket_edges *edges = &received->edges;
+    json_t *counts = write_numbers(received->counts, edges->count);
+    if (edges->count == 1)
+        return json_pack("{so}", "counts", counts);
+    json_t *lengths = write_numbers(edges->lengths, edges->count - 1);
+    if (!edges->by_label)
+        return json_pack("{ss so so}", "length_field", terms->length_field, "lengths", lengths,
+                         "counts", counts);
+    return json_pack("{ss so ss so so}", "length_field", terms->length_field, "lengths", lengths,
+                     "label_field", terms->label_field, "labels",
+                     write_numbers(edges->labels, edges->count - 1), "counts", counts);
+}
+
+json_t *state_write(const state_terms *terms, schedule *schedule, int64_t step,
+                    const progress *earlier) {
+    const plan *plan = schedule->plan;
+    bool is_resumed = progress_covers(earlier, schedule->epoch);
+    json_t *tallies = json_array();
+    for (int64_t i = 0; is_resumed && i < BUFFER_COUNT(earlier->tallies, tally); i++)
+        tallies = append(tallies, write_tally(terms, BUFFER_ITEMS(earlier->tallies, tally) + i));
+    tally latest = {.edges = plan->edges};
+    schedule_received(schedule, step, latest.counts);
+    bool in_sampler_order = is_resumed ? earlier->in_sampler_order : !plan->has_buckets;
+    return json_pack("{si sI sI sO ss so so}", "planner", PLANNER_VERSION, "epoch",
+                     (json_int_t)schedule->epoch, "step", (json_int_t)step, "identity",
+                     terms->identity, "order", in_sampler_order ? "sampler" : "buckets", "layout",
+                     state_checksum(plan_layout(plan)), "received",
+                     append(tallies, write_tally(terms, &latest)));
+}
+
+/* ---- Reading ------------------------------------------------------------------------------ */
+
+static collate_status check_version(const json_t *root, collate_error *error) {
+    const json_t *planner = json_object_get(root, "planner");
+    if (!json_is_integer(planner))
+        return REFUSE(error, "this is not a loader's state: it names no planner");
+    if (json_integer_value(planner) != PLANNER_VERSION)
+        return REFUSE(error,
+                      "the state is from planner version %" PRId64
+                      ", and libcollate " COLLATE_VERSION
+                      " has version %d. Use the libcollate that saved it, or a "
+                      "later one.",
+                      (int64_t)json_integer_value(planner), PLANNER_VERSION);
+    return COLLATE_OK;
+}
+
+/* A trainer may have written 20.0 back as 20. */
+static bool same_value(const json_t *a, const json_t *b) {
+    if (json_is_number(a) && json_is_number(b) && json_typeof(a) != json_typeof(b))
+        return json_number_value(a) == json_number_value(b);
+    return json_equal(a, b);
+}
+
+static void append_value(collate_error *list, const json_t *value) {
+    char text[160] = "";
+    if (value)
+        json_dumpb(value, text, sizeof text - 1, JSON_ENCODE_ANY | JSON_REAL_PRECISION(15));
+    error_append(list, "%s", value ? text : "not set");
+}
+
+static void note_difference(collate_error *list, const char *name, const json_t *saved,
+                            const json_t *own) {
+    error_append(list, "%s%s is ", *list->message ? "; " : "", name);
+    append_value(list, saved);
+    error_append(list, " in the state and ");
+    append_value(list, own);
+    error_append(list, " here");
+}
+
+static collate_status check_identity(json_t *saved, json_t *own, collate_error *error) {
+    collate_error list = {0};
+    for (void *at = json_object_iter(own); at; at = json_object_iter_next(own, at)) {
+        const char *name = json_object_iter_key(at);
+        if (!same_value(json_object_get(saved, name), json_object_iter_value(at)))
+            note_difference(&list, name, json_object_get(saved, name), json_object_iter_value(at));
+    }
+    for (void *at = json_object_iter(saved); at; at = json_object_iter_next(saved, at))
+        if (!json_object_get(own, json_object_iter_key(at)))
+            note_difference(&list, json_object_iter_key(at), json_object_iter_value(at), NULL);
+    if (!*list.message)
+        return COLLATE_OK;
+    return REFUSE(error,
+                  "the state is from another run: %s. Use what that run had, or leave the state "
+                  "out and start an epoch afresh.",
+                  list.message);
+}
+
+static bool read_numbers(const json_t *array, int count, int64_t least, int64_t most,
+                         int64_t *numbers) {
+    for (int i = 0; i < count; i++) {
+        const json_t *item = json_array_get(array, (size_t)i);
+        numbers[i] = json_integer_value(item);
+        if (!json_is_integer(item) || numbers[i] < least || numbers[i] > most)
+            return false;
+    }
+    return json_array_size(array) == (size_t)count;
+}
+
+static collate_status check_field(const json_t *entry, const char *option, const char *own,
+                                  collate_error *error) {
+    const char *saved = json_string_value(json_object_get(entry, option));
+    if (!saved)
+        return DAMAGED(error, "its buckets name no field");
+    if (!own || strcmp(saved, own) != 0)
+        return REFUSE(error, "the state's buckets go by field \"%s\". Set the option %s to that.",
+                      saved, option);
+    return COLLATE_OK;
+}
+
+static collate_status read_tally(const state_terms *terms, const json_t *entry, tally *received,
+                                 collate_error *error) {
+    const json_t *counts = json_object_get(entry, "counts");
+    const json_t *labels = json_object_get(entry, "labels");
+    int count = (int)size_min((int64_t)json_array_size(counts), MOST_BUCKETS);
+    *received = (tally){.edges = {.count = count, .by_label = labels != NULL}};
+    bucket_edges *edges = &received->edges;
+    if (count == 0 || !read_numbers(counts, count, 0, UINT32_MAX, received->counts) ||
+        !read_numbers(json_object_get(entry, "lengths"), count - 1, 0, INT64_MAX, edges->lengths) ||
+        (labels && !read_numbers(labels, count - 1, -1, INT64_MAX, edges->labels)))
+        return DAMAGED(error, "the counts and edges of its buckets do not fit together");
+    int64_t total = 0;
+    for (int i = 0; i < count; i++)
+        total += received->counts[i];
+    if (count > 1 && total > 0)
+        TRY(check_field(entry, "length_field", terms->length_field, error));
+    return labels && total > 0 ? check_field(entry, "label_field", terms->label_field, error)
+                               : COLLATE_OK;
+}
+
+collate_status state_read(const state_terms *terms, const plan *plan, json_t *root,
+                          saved_state *saved, collate_error *error) {
+    *saved = (saved_state){0};
+    TRY(check_version(root, error));
+    json_int_t epoch, step;
+    json_t *identity, *tallies;
+    const char *order, *layout;
+    json_error_t problem;
+    if (json_unpack_ex(root, &problem, 0, "{sI sI so ss ss so}", "epoch", &epoch, "step", &step,
+                       "identity", &identity, "order", &order, "layout", &layout, "received",
+                       &tallies) != 0)
+        return DAMAGED(error, problem.text);
+    bool in_sampler_order = strcmp(order, "sampler") == 0;
+    size_t count = json_array_size(tallies);
+    if (epoch < 0 || epoch > INT64_MAX / 2 || step < 0 || count == 0 ||
+        (!in_sampler_order && strcmp(order, "buckets") != 0))
+        return DAMAGED(error, "its epoch, step, order or received is out of range");
+    TRY(check_identity(identity, terms->identity, error));
+
+    /* With the same layout, the last tally is the steps of a plan that simply goes on. */
+    bool goes_on = strtoull(layout, NULL, 16) == plan_layout(plan);
+    saved->earlier = (progress){.epoch = epoch, .in_sampler_order = in_sampler_order};
+    saved->step = goes_on ? step : -1;
+    for (size_t i = 0; i < count; i++) {
+        tally received;
+        TRY(read_tally(terms, json_array_get(tallies, i), &received, error));
+        if (!goes_on || i < count - 1)
+            TRY(progress_add(&saved->earlier, &received, error));
+    }
+    return COLLATE_OK;
+}
