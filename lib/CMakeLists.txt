@@ -20,8 +20,10 @@ add_library(collate_objects OBJECT
   dataset/staging.c dataset/verify.c
   backend/backend.c loader/sizing.c loader/transforms.c
   loader/assembly.c loader/batch.c loader/collator.c loader/lay_out.c loader/loader.c
-  loader/pool.c loader/ring.c loader/spec.c plan/recipe.c plan/sampler.c)
+  loader/pool.c loader/ring.c loader/spec.c plan/recipe.c)
 target_sources(collate_objects PRIVATE
+  loader/blueprint.c loader/bounds.c loader/identity.c loader/lengths.c loader/planning.c
+  loader/resume.c
   plan/cursor.c plan/dealer.c plan/edges.c plan/plan.c plan/progress.c plan/roster.c
   plan/schedule.c plan/shuffle.c plan/state.c)
 target_include_directories(collate_objects SYSTEM PRIVATE ${XXHASH_INCLUDE_DIR})

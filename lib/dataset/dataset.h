@@ -68,8 +68,6 @@ int64_t dataset_length(const collate_dataset *dataset, size_t field, int64_t rec
 /* A hint that the record is about to be located. */
 void dataset_prefetch(const collate_dataset *dataset, int64_t record);
 const char *dataset_key(const collate_dataset *dataset, int64_t record);
-/* The first of the records that are longest in an array field. */
-int64_t dataset_longest(const collate_dataset *dataset, size_t field);
 
 /* Maps and checks the index, and fills in all that comes from it. */
 collate_status index_read(collate_dataset *dataset, collate_error *error);

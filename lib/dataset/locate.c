@@ -84,10 +84,3 @@ void dataset_prefetch(const collate_dataset *dataset, int64_t record) {
     dataset = part_of(dataset, &record, NULL);
     __builtin_prefetch(dataset->keys.offsets + record);
 }
-
-int64_t dataset_longest(const collate_dataset *dataset, size_t field) {
-    int64_t record = 0;
-    while (dataset_length(dataset, field, record) < dataset->fields[field].shape[0])
-        record++;
-    return record;
-}

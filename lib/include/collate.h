@@ -180,7 +180,8 @@ COLLATE_CHECKED collate_status collate_tensor_read(const collate_tensor *tensor,
 
 typedef struct collate_loader collate_loader;
 
-/* Allocates its buffers and starts reading ahead. `options` may be NULL, here and below. */
+/* Allocates its buffers and starts reading ahead. Here and below, `options` may be NULL, and `path`
+ * may name several datasets: a comma-separated list, whose entries may be globs. */
 COLLATE_CHECKED collate_status collate_loader_open(const char *path, const collate_options *options,
                                                    collate_loader **loader, collate_error *error);
 /* Hands over the next batch, for work queued on `stream` from now on.
@@ -195,6 +196,20 @@ COLLATE_CHECKED collate_status collate_loader_wait(collate_loader *loader, doubl
 COLLATE_CHECKED collate_status collate_loader_seek(collate_loader *loader, int64_t epoch,
                                                    int64_t step, collate_error *error);
 
+/* The place after the last batch that was handed over, as JSON, which the caller frees with free().
+ * It is the same on every rank. */
+COLLATE_CHECKED collate_status collate_loader_state(collate_loader *loader, char **state,
+                                                    collate_error *error);
+/* Goes on from a state, which may be from another world size, batch size or budget. After a refusal
+ * the loader is where it was. The option `resume` does the same before anything is read ahead. */
+COLLATE_CHECKED collate_status collate_loader_restore(collate_loader *loader, const char *state,
+                                                      collate_error *error);
+
+/* Walks a bucket's arrays and masks, which have no data; NULL past the last one or the last bucket.
+ * Each has the largest shape that it can have there: with static_shapes, the only one. */
+COLLATE_API const collate_tensor *collate_loader_shape(const collate_loader *loader, size_t bucket,
+                                                       size_t position);
+
 typedef struct collate_stats {
     int64_t epoch, step; /* of the next batch */
     int64_t steps;       /* that this rank has in that epoch */
@@ -206,13 +221,13 @@ typedef struct collate_stats {
     int64_t output_bytes;  /* of arrays, as they were delivered */
     int64_t padding_bytes; /* the part of output_bytes that is padding */
     double audio_seconds;
-    double wait_seconds; /* spent waiting for workers */
+    double wait_seconds;         /* spent waiting for workers */
+    int64_t too_short, too_long; /* records that min_seconds and its kin leave out */
 } collate_stats;
 
 /* Owned by the loader, which keeps it up to date until it is closed. */
 COLLATE_API const collate_stats *collate_loader_stats(const collate_loader *loader);
-/* Equal on all ranks that read the same dataset by the same plan. It may change between versions.
- */
+/* Equal on ranks that read the same dataset by the same plan. It may change between versions. */
 COLLATE_API uint64_t collate_loader_fingerprint(const collate_loader *loader);
 COLLATE_API void collate_loader_close(collate_loader *loader);
 

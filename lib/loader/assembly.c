@@ -5,13 +5,14 @@ static collate_status reserve_lists(assembly *assembly, collate_error *error) {
     int64_t ops = (int64_t)spec->tensor_count + 1; /* one more carries the numbers */
     int64_t extents = size_mul(spec->rows, (int64_t)spec->field_count);
     int64_t bytes =
-        (spec->rows + ops) * (int64_t)sizeof(void *) + 2 * ops * (int64_t)sizeof(pad_op);
+        (spec->rows + 2 * ops) * (int64_t)sizeof(void *) + 2 * ops * (int64_t)sizeof(pad_op);
     TRY(buffer_reserve(&assembly->lists,
                        size_add(bytes, size_mul(extents, sizeof(extent) + sizeof(int64_t))),
                        error));
     assembly->extents = BUFFER_ITEMS(assembly->lists, extent);
     assembly->places = (void *)(assembly->extents + extents);
-    assembly->ops = (void *)(assembly->places + extents);
+    assembly->global_counts = assembly->places + extents;
+    assembly->ops = (void *)(assembly->global_counts + ops);
     assembly->job_ops = assembly->ops + ops;
     assembly->job_fences = (void *)(assembly->job_ops + ops);
     assembly->keys = (void *)(assembly->job_fences + ops);

@@ -22,9 +22,11 @@ typedef struct {
     collate_batch *batch; /* the caller's */
 
     recipe recipe;
-    const char **keys; /* for each row */
-    extent *extents;   /* [row][field]; the caller gives those of the fields that are read */
-    int64_t *places;   /* [row][field]: where a staged value lies */
+    const char **keys;      /* for each row */
+    extent *extents;        /* [row][field]; the caller gives those of the fields that are read */
+    int64_t *places;        /* [row][field]: where a staged value lies */
+    const int64_t *pad_to;  /* for each field, the least length to pad it to; or NULL */
+    int64_t *global_counts; /* for each tensor; the caller gives those that have such a role */
 
     backend_stage *stage;
     char *stage_memory;
@@ -33,7 +35,7 @@ typedef struct {
     pad_op *job_ops; /* those that go through the stage */
     backend_fence **job_fences;
     size_t job_count;
-    buffer lists; /* holds keys, extents, places, ops, job_ops and job_fences */
+    buffer lists; /* holds all of the arrays above but pad_to */
     assembly_totals totals;
 } assembly;
 

@@ -152,7 +152,8 @@ static collate_status survey(collation *job, transforms *transforms, bool on_hos
     TRY(spec_make(&job->spec, schema->fields, schema->count, schema->audio, transforms,
                   job->settings, error));
     TRY(check_ranges(job, error));
-    return spec_size(&job->spec, job->count, job->longest_key, on_host, error);
+    return spec_size(&job->spec, &(batch_bounds){.count = 1, .rows = &job->count}, job->longest_key,
+                     on_host, error);
 }
 
 static extent locate(const collation *job, size_t field, int64_t record) {

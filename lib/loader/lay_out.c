@@ -14,19 +14,6 @@ static void add_to_job(assembly *assembly, const pad_op *op, const block *output
     assembly->job_fences[assembly->job_count++] = output->fence;
 }
 
-static void set_shape(collate_tensor *tensor, const tensor_spec *spec, const collate_field *field,
-                      int64_t rows, int64_t padded, int64_t sum) {
-    int ndim = 0;
-    if (spec->layout == LAYOUT_PADDED)
-        tensor->shape[ndim++] = rows;
-    tensor->shape[ndim++] = spec->layout == LAYOUT_PACKED ? sum : padded;
-    if (spec->layout == LAYOUT_TIME_MAJOR)
-        tensor->shape[ndim++] = rows;
-    for (int i = 1; i < field->ndim && spec->role == ROLE_ARRAY; i++)
-        tensor->shape[ndim++] = field->shape[i];
-    tensor->ndim = ndim;
-}
-
 static void place_stored(assembly *assembly, size_t field) {
     const batch_spec *spec = assembly->spec;
     bool staged = spec->uses[field].is_staged;
@@ -89,14 +76,15 @@ static void lay_out_array(assembly *assembly, size_t position) {
     const tensor_spec *spec = &assembly->spec->tensors[position];
     const collate_field *field = &assembly->spec->fields[spec->field];
     batch_tensor *entry = &assembly->batch->tensors[position];
-    int64_t rows = assembly->recipe.count, longest = spec->least, sum = 0;
+    int64_t rows = assembly->recipe.count, sum = 0;
+    int64_t longest = assembly->pad_to ? assembly->pad_to[spec->field] : 0;
     for (int64_t i = 0; i < rows; i++) {
         int64_t length = length_of(assembly, i, spec->field);
         longest = size_max(longest, length);
         sum += length;
     }
-    int64_t padded = size_round_up(longest, spec->multiple);
-    set_shape(&entry->tensor, spec, field, rows, padded, sum);
+    int64_t padded = tensor_padded_length(spec, longest);
+    spec_set_shape(assembly->spec, spec, rows, longest, sum, &entry->tensor);
 
     pad_op *op = &assembly->ops[position];
     *op = (pad_op){.out = entry->tensor.data,
@@ -125,6 +113,11 @@ static void build_numbers(const assembly *assembly, const tensor_spec *spec,
                           collate_tensor *tensor) {
     void *out = assembly->batch->numbers + spec->at;
     const recipe *recipe = &assembly->recipe;
+    if (spec->role == ROLE_GLOBAL_RECORDS || spec->role == ROLE_GLOBAL_LENGTH) {
+        *(int64_t *)out = assembly->global_counts[spec - assembly->spec->tensors];
+        tensor->ndim = 0;
+        return;
+    }
     int32_t *offsets = out;
     if (spec->role == ROLE_OFFSETS) {
         offsets[0] = 0;

@@ -1,58 +1,40 @@
-/* collate_loader: joins a dataset, a sampler, a ring and a pool, and keeps the caller's place. */
+/* collate_loader: joins a blueprint, a cursor, a ring and a pool. */
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "base/checksum.h"
+#include "base/json_file.h"
 #include "base/log.h"
 #include "base/machine.h"
 #include "dist/launcher.h"
+#include "loader/resume.h"
 #include "loader/ring.h"
-#include "plan/sampler.h"
 
 enum {
     MOST_DEFAULT_WORKERS = 16,
-    LOOK_AHEAD = 4,  /* rows; shuffled records miss the cache in every array of the index */
-    HELD_BATCHES = 2 /* a Python loop still holds one batch while it takes the next */
+    LOOK_AHEAD = 4 /* rows; shuffled records miss the cache in every array of the index */
 };
 
-typedef struct {
-    int64_t epoch, step;
-} position;
-
 struct collate_loader {
-    collate_dataset *dataset;
-    transforms transforms;
-    batch_spec spec;
+    blueprint blueprint;
+    cursor cursor; /* only plan_next moves its dealing end while the ring runs */
     pool *pool;
     ring *ring; /* NULL if this rank's epochs have no steps */
     int prefetch;
     collate_stats stats;
-
-    /* The workers' side, which only plan_next touches while the ring runs: */
-    sampler sampler;
-    position planned;
 };
 
-/* The end of one epoch and the start of the next have the same batch ahead of them. */
-static position next_batch_from(const collate_loader *loader, position at) {
-    return at.step < loader->sampler.steps ? at : (position){at.epoch + 1, 0};
+static void count_globally(const dealer *dealer, const plan_step *step, assembly *assembly) {
+    for (size_t i = 0; i < assembly->spec->tensor_count; i++) {
+        const tensor_spec *tensor = &assembly->spec->tensors[i];
+        if (tensor->role == ROLE_GLOBAL_RECORDS)
+            assembly->global_counts[i] = dealer_global_records(dealer, step);
+        else if (tensor->role == ROLE_GLOBAL_LENGTH)
+            assembly->global_counts[i] = dealer_global_length(dealer, step, (int)tensor->field);
+    }
 }
 
-static void plan_next(void *context, assembly *assembly) {
-    collate_loader *loader = context;
-    const collate_dataset *dataset = loader->dataset;
-    recipe *recipe = &assembly->recipe;
-    loader->planned = next_batch_from(loader, loader->planned);
-    sampler_deal(&loader->sampler, loader->planned.epoch, loader->planned.step++, recipe);
-
-    const batch_spec *spec = &loader->spec;
-    if (spec->sort_field >= 0) {
-        size_t field = (size_t)spec->sort_field, source = spec_source(spec, field);
-        for (recipe_row *row = recipe->rows; row < recipe->rows + recipe->count; row++)
-            row->length =
-                spec_length(spec, field, dataset_locate(dataset, source, row->record).length);
-        recipe_sort(recipe);
-    }
+static void locate_rows(const collate_dataset *dataset, assembly *assembly) {
+    const recipe *recipe = &assembly->recipe;
     for (int64_t i = 0; i < recipe->count; i++) {
         if (i + LOOK_AHEAD < recipe->count)
             dataset_prefetch(dataset, recipe->rows[i + LOOK_AHEAD].record);
@@ -60,9 +42,33 @@ static void plan_next(void *context, assembly *assembly) {
         assembly->keys[i] = dataset_key(dataset, record);
         __builtin_prefetch(assembly->keys[i]);
         for (size_t field = 0; field < dataset->field_count; field++)
-            if (spec->uses[field].is_read)
+            if (assembly->spec->uses[field].is_read)
                 *assembly_extent(assembly, i, field) = dataset_locate(dataset, field, record);
     }
+}
+
+static void plan_next(void *context, assembly *assembly) {
+    collate_loader *loader = context;
+    const blueprint *blueprint = &loader->blueprint;
+    const batch_spec *spec = &blueprint->spec;
+    recipe *recipe = &assembly->recipe;
+    plan_step step = cursor_deal(&loader->cursor, recipe);
+    assembly->pad_to =
+        step.has_full_shape ? blueprint->longest + (size_t)step.bucket * spec->field_count : NULL;
+    count_globally(&loader->cursor.dealer, &step, assembly);
+    if (spec->sort_field >= 0) {
+        for (recipe_row *row = recipe->rows; row < recipe->rows + recipe->count; row++)
+            row->length =
+                length_of(&blueprint->lengths, spec->sort_field, row->record, recipe->epoch);
+        recipe_sort(recipe);
+    }
+    locate_rows(blueprint->dataset, assembly);
+}
+
+static void publish_place(collate_loader *loader) {
+    loader->stats.epoch = loader->cursor.at.epoch;
+    loader->stats.step = loader->cursor.at.step;
+    loader->stats.steps = loader->cursor.steps;
 }
 
 /* Failing to fill a slot only matters once there is no other to wait for. */
@@ -70,7 +76,7 @@ static collate_status top_up(collate_loader *loader, collate_error *error) {
     collate_status status = COLLATE_OK;
     while (status == COLLATE_OK && ring_queued(loader->ring) < loader->prefetch) {
         collate_batch *batch;
-        status = batch_create(loader->pool, &loader->spec, false, &batch, error);
+        status = batch_create(loader->pool, &loader->blueprint.spec, false, &batch, error);
         if (status == COLLATE_OK)
             ring_push(loader->ring, batch);
     }
@@ -82,14 +88,15 @@ static collate_status stock_pool(collate_loader *loader, int batches, collate_er
     if (batches == 0)
         return COLLATE_OK;
     collate_batch *batch;
-    TRY(batch_create(loader->pool, &loader->spec, false, &batch, error));
+    TRY(batch_create(loader->pool, &loader->blueprint.spec, false, &batch, error));
     collate_status status = stock_pool(loader, batches - 1, error);
     collate_batch_release(batch);
     return status;
 }
 
 static void explain_size(const collate_loader *loader, collate_error *error) {
-    const batch_spec *spec = &loader->spec;
+    const blueprint *blueprint = &loader->blueprint;
+    const batch_spec *spec = &blueprint->spec;
     const tensor_spec *largest = NULL;
     for (size_t i = 0; i < spec->tensor_count; i++)
         if (spec->tensors[i].role == ROLE_ARRAY &&
@@ -97,17 +104,21 @@ static void explain_size(const collate_loader *loader, collate_error *error) {
             largest = &spec->tensors[i];
     error_prefix(error, "cannot set aside %.1f GiB for batches of %" PRId64 " records",
                  (double)loader->stats.ring_bytes / (1 << 30), spec->rows);
-    if (largest)
-        error_append(
-            error, ". The longest record is \"%s\", whose \"%s\" has length %" PRId64,
-            dataset_key(loader->dataset,
-                        dataset_longest(loader->dataset, spec_source(spec, largest->field))),
-            largest->name, spec->fields[largest->field].shape[0]);
-    error_append(error, ". Lower batch_size or prefetch, or split the longest records.");
+    if (plan_has_budget(&blueprint->plan)) {
+        error_append(error, ". Lower the budget or prefetch.");
+        return;
+    }
+    if (largest) {
+        int64_t length, record = plan_longest(&blueprint->plan, (int)largest->field, &length);
+        error_append(error, ". The longest record is \"%s\", whose \"%s\" has length %" PRId64,
+                     dataset_key(blueprint->dataset, record), largest->name, length);
+    }
+    error_append(error, ". Lower batch_size or prefetch, give a budget such as batch_seconds, or "
+                        "split the longest records.");
 }
 
 static collate_status allocate(collate_loader *loader, collate_error *error) {
-    batch_spec *spec = &loader->spec;
+    batch_spec *spec = &loader->blueprint.spec;
     TRY(spec_prepare(spec, pool_backend(loader->pool), error));
     int64_t batches = size_mul(batch_bytes(spec), loader->prefetch + HELD_BATCHES);
     int64_t stages = size_mul(spec->stage_bytes, loader->prefetch);
@@ -119,17 +130,21 @@ static collate_status allocate(collate_loader *loader, collate_error *error) {
         return FAIL(error, COLLATE_ERROR_MEMORY, "there are only %.1f GiB of memory",
                     (double)machine_memory() / (1 << 30));
     TRY(stock_pool(loader, loader->prefetch + HELD_BATCHES, error));
-    ring_config config = {
-        loader->dataset,      spec, pool_backend(loader->pool), plan_next, loader, loader->prefetch,
-        loader->stats.workers};
+    ring_config config = {loader->blueprint.dataset,
+                          spec,
+                          pool_backend(loader->pool),
+                          plan_next,
+                          loader,
+                          loader->prefetch,
+                          loader->stats.workers};
     return ring_create(&config, &loader->ring, error);
 }
 
 static collate_status start(collate_loader *loader, const settings *settings,
                             collate_error *error) {
-    TRY(spec_size(&loader->spec, sampler_most_rows(&loader->sampler),
-                  loader->dataset->key_field.shape[0], backend_is_host(pool_backend(loader->pool)),
-                  error));
+    TRY(spec_size(&loader->blueprint.spec, &loader->blueprint.bounds,
+                  loader->blueprint.dataset->key_field.shape[0],
+                  backend_is_host(pool_backend(loader->pool)), error));
     collate_status status = allocate(loader, error);
     if (status == COLLATE_ERROR_MEMORY)
         explain_size(loader, error);
@@ -138,50 +153,54 @@ static collate_status start(collate_loader *loader, const settings *settings,
     return top_up(loader, error);
 }
 
-static void warn_of_cut_clips(const collate_loader *loader) {
-    const collate_dataset *dataset = loader->dataset;
-    const transform *feats = &loader->transforms.items[TRANSFORM_FOR_FEATS];
-    int64_t most = feats->spec.spectrogram.fixed_samples;
-    if (most && loader->spec.fields[feats->source].shape[0] > most)
+static void warn_of_cut_clips(const blueprint *blueprint) {
+    const transform *feats = &blueprint->transforms.items[TRANSFORM_FOR_FEATS];
+    int64_t length, most = feats->spec.spectrogram.fixed_samples;
+    if (most == 0)
+        return;
+    int64_t record = plan_longest(&blueprint->plan, (int)feats->source, &length);
+    if (length > most)
         log_message(
             COLLATE_LOG_WARNING,
             "features=whisper takes only the first 30 s of a clip, and record \"%s\" is longer",
-            dataset_key(dataset, dataset_longest(dataset, feats->source)));
+            dataset_key(blueprint->dataset, record));
 }
 
 static collate_status open_loader(collate_loader *loader, const char *path,
                                   const collate_options *options, collate_error *error) {
     const settings *settings = settings_of(options);
+    const plan *plan = &loader->blueprint.plan;
     placement place;
     TRY(launcher_detect(settings, &place, error));
-    TRY(collate_dataset_open(path, options, &loader->dataset, error));
-    const collate_dataset *dataset = loader->dataset;
-    TRY(sampler_make(&loader->sampler, dataset->summary.records, place.rank, place.world_size,
-                     settings, error));
-    TRY(spec_make(&loader->spec, dataset->fields, dataset->field_count, dataset->audio,
-                  &loader->transforms, settings, error));
-    warn_of_cut_clips(loader);
+    TRY(blueprint_make(&loader->blueprint, path, options, place.world_size, error));
+    warn_of_cut_clips(&loader->blueprint);
+    TRY(cursor_create(&loader->cursor, plan, place.rank, settings->epoch, error));
+    bool has_steps = loader->cursor.steps > 0;
+    TRY(resume_by_option(&loader->blueprint, &loader->cursor, settings, error));
 
     backend backend;
     TRY(backend_open(settings->device ? settings->device : "auto", place.rank, place.local_rank,
                      &backend, error));
     TRY(pool_create(&backend, &loader->pool, error));
+    for (size_t i = 0; i < (size_t)plan->edges.count * loader->blueprint.array_count; i++)
+        loader->blueprint.shapes[i].device = backend.device;
     int64_t cores = size_min(size_max(machine_cores() / place.local_size, 1), MOST_DEFAULT_WORKERS);
     loader->prefetch = (int)settings->prefetch;
-    loader->planned = (position){settings->epoch, 0};
     loader->stats =
-        (collate_stats){.epoch = settings->epoch,
-                        .steps = loader->sampler.steps,
-                        .rank = place.rank,
+        (collate_stats){.rank = place.rank,
                         .world_size = place.world_size,
                         .device = backend.device,
-                        .workers = (int)(settings->workers == UNSET ? cores : settings->workers)};
-    if (loader->sampler.steps > 0)
+                        .workers = (int)(settings->workers == UNSET ? cores : settings->workers),
+                        .too_short = plan->roster.too_short,
+                        .too_long = plan->roster.too_long};
+    publish_place(loader);
+    if (has_steps)
         return start(loader, settings, error);
     log_message(COLLATE_LOG_WARNING,
                 "rank %d gets no batches: with these values of tail and drop_last, %" PRId64
                 " records are too few for %d ranks with batches of %" PRId64,
-                place.rank, dataset->summary.records, place.world_size, loader->sampler.batch_size);
+                place.rank, plan->roster.entries, place.world_size,
+                plan_has_budget(plan) ? 1 : plan->config.batch_size);
     return COLLATE_OK;
 }
 
@@ -206,11 +225,9 @@ void collate_loader_close(collate_loader *loader) {
     if (!loader || (loader->pool && pool_check_process(loader->pool, NULL) != COLLATE_OK))
         return;
     ring_destroy(loader->ring);
-    transforms_free(&loader->transforms);
+    cursor_free(&loader->cursor);
+    blueprint_free(&loader->blueprint); /* its transforms need the pool's back end */
     pool_close(loader->pool);
-    spec_free(&loader->spec);
-    sampler_free(&loader->sampler);
-    collate_dataset_close(loader->dataset);
     free(loader);
 }
 
@@ -236,8 +253,10 @@ collate_status collate_loader_wait(collate_loader *loader, double seconds, colla
 
 static void count_batch(collate_loader *loader, const assembly *assembly) {
     collate_stats *stats = &loader->stats;
-    int rate = loader->spec.audio < 0 ? 0 : loader->spec.fields[loader->spec.audio].sample_rate;
-    stats->step++;
+    const batch_spec *spec = assembly->spec;
+    int rate = spec->audio < 0 ? 0 : spec->fields[spec->audio].sample_rate;
+    loader->cursor.at.step++;
+    publish_place(loader);
     stats->batches++;
     stats->records += assembly->recipe.count;
     stats->stored_bytes += assembly->totals.stored_bytes;
@@ -254,8 +273,8 @@ collate_status collate_loader_next(collate_loader *loader, collate_stream stream
     REQUIRE(error, loader);
     collate_status status = await_batch(loader, -1, error);
     if (status == COLLATE_END) {
-        loader->stats.epoch++;
-        loader->stats.step = 0;
+        cursor_next_epoch(&loader->cursor);
+        publish_place(loader);
     }
     TRY(status);
     const assembly *ready = ring_front(loader->ring);
@@ -271,25 +290,50 @@ collate_status collate_loader_seek(collate_loader *loader, int64_t epoch, int64_
                                    collate_error *error) {
     REQUIRE(error, loader);
     TRY(pool_check_process(loader->pool, error));
-    collate_stats *stats = &loader->stats;
-    if (epoch < 0 || epoch > INT64_MAX / 2 || step < 0 || step > stats->steps)
-        return FAIL(error, COLLATE_ERROR_ARGUMENT,
-                    "cannot seek to epoch %" PRId64 ", step %" PRId64
-                    ": epochs count from 0 and have %" PRId64 " steps",
-                    epoch, step, stats->steps);
-    position from = next_batch_from(loader, (position){stats->epoch, stats->step});
-    position to = next_batch_from(loader, (position){epoch, step});
-    stats->epoch = epoch;
-    stats->step = step;
-    if (!loader->ring)
+    bool jumped;
+    TRY(cursor_seek(&loader->cursor, (position){epoch, step}, &jumped, error));
+    publish_place(loader);
+    ring *ring = loader->ring;
+    bool failed = ring && ring_queued(ring) > 0 && ring_wait(ring, 0, NULL) < 0;
+    if (!failed && !jumped)
         return COLLATE_OK;
-    bool failed = ring_queued(loader->ring) > 0 && ring_wait(loader->ring, 0, NULL) < 0;
-    if (failed || from.epoch != to.epoch || from.step != to.step) {
-        ring_pause(loader->ring);
-        loader->planned = to;
-        ring_resume(loader->ring);
-    }
+    if (ring)
+        ring_pause(ring);
+    cursor_rewind(&loader->cursor);
+    if (ring)
+        ring_resume(ring);
     return COLLATE_OK;
+}
+
+collate_status collate_loader_state(collate_loader *loader, char **state, collate_error *error) {
+    REQUIRE(error, state);
+    *state = NULL;
+    REQUIRE(error, loader);
+    return json_to_text(cursor_save(&loader->cursor, &loader->blueprint.terms), state, error);
+}
+
+collate_status collate_loader_restore(collate_loader *loader, const char *state,
+                                      collate_error *error) {
+    REQUIRE(error, loader);
+    REQUIRE(error, state);
+    TRY(pool_check_process(loader->pool, error));
+    if (loader->ring)
+        ring_pause(loader->ring);
+    cursor_rewind(&loader->cursor); /* the pause has dropped what was read ahead */
+    collate_status status = resume_from_text(&loader->blueprint, &loader->cursor, state, error);
+    if (loader->ring)
+        ring_resume(loader->ring);
+    publish_place(loader);
+    return status;
+}
+
+const collate_tensor *collate_loader_shape(const collate_loader *loader, size_t bucket,
+                                           size_t position) {
+    if (!loader)
+        return NULL;
+    const blueprint *blueprint = &loader->blueprint;
+    bool exists = bucket < (size_t)blueprint->bounds.count && position < blueprint->array_count;
+    return exists ? &blueprint->shapes[bucket * blueprint->array_count + position] : NULL;
 }
 
 const collate_stats *collate_loader_stats(const collate_loader *loader) {
@@ -297,11 +341,5 @@ const collate_stats *collate_loader_stats(const collate_loader *loader) {
 }
 
 uint64_t collate_loader_fingerprint(const collate_loader *loader) {
-    const collate_dataset *dataset = loader->dataset;
-    const sampler *sampler = &loader->sampler;
-    uint64_t parts[] = {
-        checksum(dataset->keys.values, (size_t)dataset->keys.offsets[sampler->records]),
-        (uint64_t)sampler->world_size, (uint64_t)sampler->batch_size, sampler->seed,
-        sampler->order != NULL};
-    return checksum(parts, sizeof parts);
+    return blueprint_fingerprint(&loader->blueprint);
 }

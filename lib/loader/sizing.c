@@ -5,10 +5,35 @@
 #include "dataset/schema.h"
 #include "loader/spec.h"
 
+static int64_t longest_in(const batch_spec *spec, int bucket, size_t field) {
+    const int64_t *longest = spec->bounds.longest;
+    return longest ? longest[(size_t)bucket * spec->field_count + field]
+                   : spec->fields[field].shape[0];
+}
+
+int64_t spec_longest(const batch_spec *spec, size_t field) {
+    int64_t most = 0;
+    for (int i = 0; i < spec->bounds.count; i++)
+        most = size_max(most, longest_in(spec, i, field));
+    return most;
+}
+
 /* The most that the lengths of one batch can add up to. */
-static int64_t most_steps(const collate_field *field, int64_t rows) {
-    return size_min(size_mul(rows, field->shape[0]),
-                    size_add(field->total_length, field->shape[0]));
+static int64_t most_steps(const batch_spec *spec, size_t field) {
+    int64_t most = 0;
+    for (int i = 0; i < spec->bounds.count; i++)
+        most = size_max(most, size_mul(spec->bounds.rows[i], longest_in(spec, i, field)));
+    int64_t total = size_add(spec->fields[field].total_length, spec->fields[field].shape[0]);
+    return spec->bounds.passes_totals ? most : size_min(most, total);
+}
+
+static int64_t most_padded_steps(const batch_spec *spec, const tensor_spec *tensor) {
+    int64_t most = 0;
+    for (int i = 0; i < spec->bounds.count; i++) {
+        int64_t padded = tensor_padded_length(tensor, longest_in(spec, i, tensor->field));
+        most = size_max(most, size_mul(spec->bounds.rows[i], padded));
+    }
+    return most;
 }
 
 static int64_t stored_bytes(const collate_field *field, int64_t steps) {
@@ -16,10 +41,8 @@ static int64_t stored_bytes(const collate_field *field, int64_t steps) {
 }
 
 static void size_array(batch_spec *spec, tensor_spec *tensor) {
-    const collate_field *field = &spec->fields[tensor->field];
-    int64_t padded = size_round_up(size_max(field->shape[0], tensor->least), tensor->multiple);
-    int64_t steps = tensor->layout == LAYOUT_PACKED ? most_steps(field, spec->rows)
-                                                    : size_mul(spec->rows, padded);
+    int64_t steps = tensor->layout == LAYOUT_PACKED ? most_steps(spec, tensor->field)
+                                                    : most_padded_steps(spec, tensor);
     tensor->bytes = size_mul(size_mul(steps, tensor->width), dtype_size(tensor->dtype));
 
     size_t row_bytes = sizeof(pad_row) + (spec_transform(spec, tensor) ? sizeof(clip_row) : 0);
@@ -35,7 +58,7 @@ static void size_staged_fields(batch_spec *spec) {
         if (spec->uses[i].is_staged)
             spec->stage_bytes =
                 size_add(size_add(spec->stage_bytes, spec->rows * PAD_ROW_ALIGNMENT),
-                         stored_bytes(field, most_steps(field, spec->rows)));
+                         stored_bytes(field, most_steps(spec, i)));
     }
 }
 
@@ -45,8 +68,12 @@ static void share(tensor_spec *tensor, int64_t bytes, int64_t *block_bytes) {
     *block_bytes = size_add(*block_bytes, tensor->bytes);
 }
 
-collate_status spec_size(batch_spec *spec, int64_t rows, int64_t longest_key, bool on_host,
-                         collate_error *error) {
+collate_status spec_size(batch_spec *spec, const batch_bounds *bounds, int64_t longest_key,
+                         bool on_host, collate_error *error) {
+    int64_t rows = 0;
+    for (int i = 0; i < bounds->count; i++)
+        rows = size_max(rows, bounds->rows[i]);
+    spec->bounds = *bounds;
     spec->rows = rows;
     spec->on_host = on_host;
     for (size_t i = 0; i < spec->tensor_count; i++) {
@@ -56,16 +83,16 @@ collate_status spec_size(batch_spec *spec, int64_t rows, int64_t longest_key, bo
         if (role_has_op(tensor->role)) {
             size_array(spec, tensor);
         } else if (role_is_text(tensor->role)) {
-            int64_t text =
-                tensor->role == ROLE_KEY ? size_mul(rows, longest_key) : most_steps(field, rows);
+            int64_t text = tensor->role == ROLE_KEY ? size_mul(rows, longest_key)
+                                                    : most_steps(spec, tensor->field);
             share(tensor, size_add(text, rows * (1 + (int64_t)sizeof(char *))), &spec->text_bytes);
         } else {
             share(tensor, (rows + 1) * dtype_size(tensor->dtype), &spec->number_bytes);
         }
-        if (tensor->role == ROLE_OFFSETS && most_steps(field, rows) > INT32_MAX)
+        if (tensor->role == ROLE_OFFSETS && most_steps(spec, tensor->field) > INT32_MAX)
             return FAIL(error, COLLATE_ERROR_ARGUMENT,
                         "%" PRId64 " records of field \"%s\" can be too long for int32 offsets. "
-                        "Lower batch_size, or do not pack the field.",
+                        "Make the batches smaller, or do not pack the field.",
                         rows, field->name);
     }
     size_staged_fields(spec);
@@ -82,13 +109,14 @@ collate_status spec_prepare(batch_spec *spec, const backend *backend, collate_er
         if (!transform)
             continue;
         const collate_field *source = &spec->fields[transform->source];
-        TRY(transform_reserve(spec->transforms, transform, backend, spec->rows, source->shape[0],
-                              most_steps(source, spec->rows), error));
+        int64_t longest = spec_longest(spec, transform->source);
+        TRY(transform_reserve(spec->transforms, transform, backend, spec->rows, longest,
+                              most_steps(spec, transform->source), error));
         if (!spec->on_host)
             continue;
         most = size_max(most, backend->table->workspace_bytes(transform->instance));
         spec->held_bytes =
-            size_max(spec->held_bytes, size_round_up(stored_bytes(source, source->shape[0]), 64));
+            size_max(spec->held_bytes, size_round_up(stored_bytes(source, longest), 64));
     }
     spec->workspace_bytes = size_add(spec->held_bytes, most);
     return COLLATE_OK;

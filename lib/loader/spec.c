@@ -8,8 +8,8 @@
 
 #define REFUSE(error, ...) FAIL(error, COLLATE_ERROR_ARGUMENT, __VA_ARGS__)
 
-static collate_status find_array(const batch_spec *spec, const char *option, const char *name,
-                                 int *position, collate_error *error) {
+collate_status spec_find_array(const batch_spec *spec, const char *option, const char *name,
+                               int *position, collate_error *error) {
     TRY(fields_find(spec->fields, spec->field_count, option, name, position, error));
     if (spec->fields[*position].ndim == 0)
         return REFUSE(error, "option %s: field \"%s\" is not an array", option, name);
@@ -20,12 +20,12 @@ static collate_status check_arrays(const batch_spec *spec, const char *option,
                                    const setting_list *list, collate_error *error) {
     int unused;
     for (size_t i = 0; i < list->count; i++)
-        TRY(find_array(spec, option, list->items[i].field, &unused, error));
+        TRY(spec_find_array(spec, option, list->items[i].field, &unused, error));
     return COLLATE_OK;
 }
 
-static collate_status choose_sort_field(batch_spec *spec, const settings *settings,
-                                        collate_error *error) {
+static collate_status choose_length_field(batch_spec *spec, const settings *settings,
+                                          collate_error *error) {
     int chosen = spec->audio;
     int64_t most = -1;
     for (size_t i = 0; i < spec->field_count && spec->audio < 0; i++) {
@@ -37,9 +37,10 @@ static collate_status choose_sort_field(batch_spec *spec, const settings *settin
         }
     }
     if (settings->length_field)
-        TRY(find_array(spec, "length_field", settings->length_field, &chosen, error));
+        TRY(spec_find_array(spec, "length_field", settings->length_field, &chosen, error));
     if (settings->sort != SORT_NONE && chosen < 0)
         return REFUSE(error, "option sort: the records have no array to sort by");
+    spec->length_field = chosen;
     spec->sort_field = settings->sort == SORT_NONE ? -1 : chosen;
     return COLLATE_OK;
 }
@@ -172,9 +173,9 @@ collate_status spec_make(batch_spec *spec, const collate_field *stored, size_t c
     TRY(check_arrays(spec, "pad_value", &settings->pad_value, error));
     TRY(check_arrays(spec, "pad_to_multiple", &settings->pad_to_multiple, error));
     TRY(check_arrays(spec, "mask", &settings->mask, error));
-    TRY(choose_sort_field(spec, settings, error));
+    TRY(choose_length_field(spec, settings, error));
 
-    spec->tensors = calloc(3 * spec->field_count + 3, sizeof *spec->tensors);
+    spec->tensors = calloc(4 * spec->field_count + 4, sizeof *spec->tensors);
     if (!spec->tensors)
         return FAIL_MEMORY(error);
     for (size_t i = 0; i < spec->field_count; i++)
@@ -185,6 +186,34 @@ collate_status spec_make(batch_spec *spec, const collate_field *stored, size_t c
             error));
     return add(spec, (tensor_spec){.role = ROLE_VALID, .dtype = COLLATE_BOOL}, "record_valid", "",
                error);
+}
+
+collate_status spec_add_global_counts(batch_spec *spec, collate_error *error) {
+    for (size_t i = 0; i < spec->field_count; i++) {
+        const char *name = spec->fields[i].name;
+        if (spec->choices[i].wanted && strcmp(name, "global_records") == 0)
+            return REFUSE(error, "option global_counts: there is a field called %s already", name);
+        tensor_spec total = {.role = ROLE_GLOBAL_LENGTH, .dtype = COLLATE_INT64, .field = i};
+        if (spec->uses[i].array >= 0)
+            TRY(add(spec, total, name, "_global_length", error));
+    }
+    return add(spec, (tensor_spec){.role = ROLE_GLOBAL_RECORDS, .dtype = COLLATE_INT64},
+               "global_records", "", error);
+}
+
+void spec_set_shape(const batch_spec *spec, const tensor_spec *tensor, int64_t rows,
+                    int64_t longest, int64_t sum, collate_tensor *out) {
+    const collate_field *field = &spec->fields[tensor->field];
+    int ndim = 0;
+    if (tensor->layout == LAYOUT_PADDED)
+        out->shape[ndim++] = rows;
+    out->shape[ndim++] =
+        tensor->layout == LAYOUT_PACKED ? sum : tensor_padded_length(tensor, longest);
+    if (tensor->layout == LAYOUT_TIME_MAJOR)
+        out->shape[ndim++] = rows;
+    for (int i = 1; i < field->ndim && tensor->role == ROLE_ARRAY; i++)
+        out->shape[ndim++] = field->shape[i];
+    out->ndim = ndim;
 }
 
 void spec_free(batch_spec *spec) {

@@ -1,6 +1,7 @@
 /* Which tensors a batch has, given the fields and the options, and how large they can get. */
 #pragma once
 
+#include "base/size.h"
 #include "dataset/selection.h"
 #include "loader/transforms.h"
 
@@ -12,6 +13,8 @@ typedef enum {
     ROLE_OFFSETS,
     ROLE_INDEX,
     ROLE_VALID,
+    ROLE_GLOBAL_RECORDS,
+    ROLE_GLOBAL_LENGTH,
     ROLE_TEXT, /* these stay on the host */
     ROLE_KEY
 } tensor_role;
@@ -38,6 +41,14 @@ typedef struct {
     bool is_staged;       /* they go into the stage; set by spec_size */
 } field_use;
 
+/* The largest batches that there can be: one for each bucket. */
+typedef struct {
+    int count;
+    const int64_t *rows;    /* [count] */
+    const int64_t *longest; /* [count][field], or NULL for the longest of each field */
+    bool passes_totals;     /* a batch can hold more than every record and one repeat */
+} batch_bounds;
+
 typedef struct {
     /* The stored fields in their places, and then the computed ones. One that replaces a stored
      * field takes its place. */
@@ -47,13 +58,15 @@ typedef struct {
     size_t field_count;
     transforms *transforms; /* borrowed */
     uint64_t seed;
-    int audio;      /* the audio field, or -1 */
-    int sort_field; /* the field that rows are sorted by, or -1 */
+    int audio;        /* the audio field, or -1 */
+    int length_field; /* or -1 */
+    int sort_field;   /* the field that rows are sorted by, or -1 */
     tensor_spec *tensors;
     size_t tensor_count;
 
     /* Set by spec_size: */
-    int64_t rows;
+    batch_bounds bounds;
+    int64_t rows; /* the most of them */
     bool on_host;
     int64_t name_bytes, number_bytes, text_bytes, stage_bytes;
 
@@ -64,12 +77,26 @@ typedef struct {
 /* Borrows the fields' names. Call spec_free afterwards, even after a failure. */
 collate_status spec_make(batch_spec *spec, const collate_field *stored, size_t count, int audio,
                          transforms *transforms, const settings *settings, collate_error *error);
-/* Sizes it for any `rows` records, of which one may be a repeat. Overflow gives SIZE_HUGE. */
-collate_status spec_size(batch_spec *spec, int64_t rows, int64_t longest_key, bool on_host,
-                         collate_error *error);
+collate_status spec_add_global_counts(batch_spec *spec, collate_error *error);
+/* Borrows the arrays of `bounds`. Overflow gives SIZE_HUGE. */
+collate_status spec_size(batch_spec *spec, const batch_bounds *bounds, int64_t longest_key,
+                         bool on_host, collate_error *error);
+/* The longest that a field can be in any batch of a sized spec. */
+int64_t spec_longest(const batch_spec *spec, size_t field);
 /* Has the back end make the transforms that a sized spec needs. */
 collate_status spec_prepare(batch_spec *spec, const backend *backend, collate_error *error);
 void spec_free(batch_spec *spec);
+
+/* An array's position among the fields, or an error that names `option`. */
+collate_status spec_find_array(const batch_spec *spec, const char *option, const char *name,
+                               int *position, collate_error *error);
+/* The shape of an array or a mask whose rows have that largest and total length. */
+void spec_set_shape(const batch_spec *spec, const tensor_spec *tensor, int64_t rows,
+                    int64_t longest, int64_t sum, collate_tensor *out);
+
+static inline int64_t tensor_padded_length(const tensor_spec *tensor, int64_t longest) {
+    return size_round_up(size_max(longest, tensor->least), tensor->multiple);
+}
 
 /* The stored field that a field's values come from: itself, unless it is computed. */
 static inline size_t spec_source(const batch_spec *spec, size_t field) {

@@ -117,8 +117,7 @@ void dealer_deal(const dealer *dealer, const plan_step *step, int64_t rank, reci
     const plan_config *config = &dealer->plan->config;
     const uint32_t *records = dealer->records + dealer->starts[step->bucket];
     int64_t entries = dealer->schedule.shares[step->bucket].entries, rows = step->lines;
-    /* tail=uneven leaves a row out where it would be a filler, unless it is the batch's only one.
-     */
+    /* tail=uneven leaves a row out where it would be a filler, unless it is the only one. */
     if (config->tail == TAIL_UNEVEN && rows > 1 &&
         step->first + (rows - 1) * config->world_size + rank >= entries)
         rows--;
@@ -128,7 +127,8 @@ void dealer_deal(const dealer *dealer, const plan_step *step, int64_t rank, reci
                                        .valid = entry < entries};
     }
     /* Repeats rather than empty rows, whose mean would be NaN in many a model. */
-    recipe->count = config->static_shapes ? dealer->plan->rows[step->bucket] : rows;
+    recipe->count = step->has_full_shape ? dealer->plan->rows[step->bucket] : rows;
+    recipe->epoch = dealer->schedule.epoch;
     for (int64_t i = rows; i < recipe->count; i++)
         recipe->rows[i] = (recipe_row){.record = recipe->rows[i - rows].record};
 }

@@ -73,19 +73,24 @@ int64_t plan_steps(const plan *plan, int bucket, int64_t lines) {
 
 /* ---- Choosing the buckets ----------------------------------------------------------------- */
 
-/* The most that any epoch can ask of a budget. */
-static collate_status find_longest(plan *plan, const size_budget *budget, int64_t *longest,
-                                   collate_error *error) {
-    int64_t culprit = 0;
+int64_t plan_longest(const plan *plan, int field, int64_t *longest) {
+    int64_t found = 0;
     *longest = -1;
     for (int64_t i = 0; i < plan->roster.kept; i++) {
         int64_t record = roster_kept(&plan->roster, i);
-        int64_t length = length_of(&plan->config.lengths, budget->field, record, LENGTH_MOST);
+        int64_t length = length_of(&plan->config.lengths, field, record, LENGTH_MOST);
         if (length > *longest) {
             *longest = length;
-            culprit = record;
+            found = record;
         }
     }
+    return found;
+}
+
+/* The most that any epoch can ask of a budget. */
+static collate_status find_longest(plan *plan, const size_budget *budget, int64_t *longest,
+                                   collate_error *error) {
+    int64_t culprit = plan_longest(plan, budget->field, longest);
     if (budget->limit == 0 || padded(budget, *longest) <= budget->limit)
         return COLLATE_OK;
     plan->over_budget = culprit;
@@ -215,6 +220,8 @@ collate_status plan_make(plan *self, const plan_config *config, collate_error *e
                    .edges = {.count = 1, .lengths = {LONGEST_LENGTH}},
                    .over_budget = -1};
     TRY(roster_make(&self->roster, &config->roster, &config->lengths, error));
+    self->config.roster.part_offsets = NULL; /* they were only lent */
+    self->config.roster.weights = NULL;
     self->counts[0] = self->roster.entries;
     if (self->has_buckets)
         TRY(make_buckets(self, error));
@@ -230,6 +237,11 @@ collate_status plan_make(plan *self, const plan_config *config, collate_error *e
 
 void plan_free(plan *plan) {
     roster_free(&plan->roster);
+}
+
+bool plan_can_run_dry(const plan *plan) {
+    int64_t fullest = size_ceil_div(plan->roster.entries, plan->edges.count); /* has this or more */
+    return plan_varies(plan) && plan_steps(plan, 0, plan_lines(plan, fullest)) == 0;
 }
 
 uint64_t plan_layout(const plan *plan) {

@@ -51,6 +51,8 @@ void plan_free(plan *plan);
 /* The longest length that `budget` counts as `size` or less, or -1. */
 int64_t budget_longest(const size_budget *budget, int64_t size);
 
+/* The first of the kept records that can be the longest in a field, and that length. */
+int64_t plan_longest(const plan *plan, int field, int64_t *longest);
 /* `edges` need not be the plan's own. `epoch` can be LENGTH_LEAST or LENGTH_MOST. */
 int plan_bucket_of(const plan *plan, const bucket_edges *edges, int64_t record, int64_t epoch);
 /* Each bucket's entries in an epoch. It reads every length if epochs differ. */
@@ -59,6 +61,8 @@ void plan_count(const plan *plan, int64_t epoch, int64_t *counts);
 int64_t plan_lines(const plan *plan, int64_t entries);
 /* The fewest steps that hold those lines, less one that drop_last drops. */
 int64_t plan_steps(const plan *plan, int bucket, int64_t lines);
+/* Whether epochs differ, and so much is dropped that one of them could have no step. */
+bool plan_can_run_dry(const plan *plan);
 /* Equal for two plans of one roster exactly if they deal it into the same batches. */
 uint64_t plan_layout(const plan *plan);
 

@@ -51,6 +51,7 @@ static collate_status share_out(roster *roster, const roster_config *config, col
         so_far += config->weights[i];
         part->share = size_max(llround(so_far / total * (double)roster->kept) - roster->entries, 1);
         roster->entries += part->share;
+        roster->repeats |= part->share > part->kept;
         if (part->share % part->kept == 0)
             continue;
         roster->varies = true;

@@ -34,6 +34,7 @@ typedef struct {
     uint32_t *records; /* those that are kept; NULL for all, in stored order */
     int64_t stored, kept, too_short, too_long;
     int64_t entries; /* of each epoch */
+    bool repeats;    /* whether an epoch has some record more than once */
     bool varies;     /* whether epochs differ in their records */
 } roster;
 

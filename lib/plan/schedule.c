@@ -121,7 +121,8 @@ plan_step schedule_step(schedule *schedule, int64_t step) {
                        .end = size_min(end * ranks, share->entries),
                        .lines = end - first,
                        .ranks = ranks,
-                       .is_largest = plan->config.largest_first && share->taken == 0};
+                       .has_full_shape = plan->config.static_shapes ||
+                                         (plan->config.largest_first && share->taken == 0)};
     if (step >= schedule_rank_steps(schedule, ranks - 1))
         found.ranks = share->entries % ranks;
     return found;

@@ -24,8 +24,8 @@ typedef struct {
     int bucket;
     int64_t first, end; /* the entries of the bucket that it hands out */
     int64_t lines;
-    int64_t ranks;   /* those below this number take it */
-    bool is_largest; /* put at the front by largest_first */
+    int64_t ranks;       /* those below this number take it */
+    bool has_full_shape; /* it is padded to the largest that its bucket can have */
 } plan_step;
 
 /* `whole` has each bucket's entries. `left` has those that a resumed epoch has left, or is NULL. */

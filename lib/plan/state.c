@@ -82,7 +82,12 @@ static collate_status check_version(const json_t *root, collate_error *error) {
 static bool same_value(const json_t *a, const json_t *b) {
     if (json_is_number(a) && json_is_number(b) && json_typeof(a) != json_typeof(b))
         return json_number_value(a) == json_number_value(b);
-    return json_equal(a, b);
+    if (!json_is_array(a) || !json_is_array(b))
+        return json_equal(a, b);
+    for (size_t i = 0; i < json_array_size(a); i++)
+        if (!same_value(json_array_get(a, i), json_array_get(b, i)))
+            return false;
+    return json_array_size(a) == json_array_size(b);
 }
 
 static void append_value(collate_error *list, const json_t *value) {

@@ -136,7 +136,7 @@ void job_restore(job *job, json_t *state) {
 }
 
 uint64_t job_checksum(const job *job) {
-    uint64_t sum = job->step.is_largest;
+    uint64_t sum = job->step.has_full_shape;
     for (int64_t rank = 0; rank < job->plan.config.world_size; rank++)
         for (const recipe_row *row = job->batches[rank].rows;
              row < job->batches[rank].rows + job->batches[rank].count; row++)

@@ -49,7 +49,9 @@ Test(epochs, every_record_comes_once_with_few_fillers) {
                 for (int64_t i = 0; i < batch->count; i++)
                     fillers[run.step.bucket] += !batch->rows[i].valid;
             }
-            HOLDS(config.static_shapes || fillers[run.step.bucket] < config.world_size);
+            bool pads_rows =
+                config.static_shapes || (config.largest_first && plan_varies(&run.plan));
+            HOLDS(pads_rows || fillers[run.step.bucket] < config.world_size);
         }
         for (int64_t record = 0; record < data.records; record++)
             HOLDS(seen[record] == is_kept(0, record));
