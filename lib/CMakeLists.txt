@@ -23,7 +23,7 @@ add_library(collate_objects OBJECT
   loader/pool.c loader/ring.c loader/spec.c plan/recipe.c)
 target_sources(collate_objects PRIVATE
   loader/blueprint.c loader/bounds.c loader/identity.c loader/lengths.c loader/planning.c
-  loader/resume.c
+  base/json_build.c loader/describe.c loader/resume.c loader/survey.c
   plan/cursor.c plan/dealer.c plan/edges.c plan/plan.c plan/progress.c plan/roster.c
   plan/schedule.c plan/shuffle.c plan/state.c)
 target_include_directories(collate_objects SYSTEM PRIVATE ${XXHASH_INCLUDE_DIR})

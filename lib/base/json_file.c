@@ -1,7 +1,6 @@
 #include "base/json_file.h"
 
 #include <stdio.h>
-#include <stdlib.h>
 
 collate_status json_file_read(const char *path, json_t **root, collate_error *error) {
     *root = NULL;
@@ -16,16 +15,4 @@ collate_status json_file_read(const char *path, json_t **root, collate_error *er
     fclose(file);
     return *root ? COLLATE_OK
                  : FAIL(error, COLLATE_ERROR_ARGUMENT, "line %d: %s", problem.line, problem.text);
-}
-
-/* Not json_dumps, whose memory comes from whatever allocator the program has given Jansson. */
-collate_status json_to_text(json_t *value, char **text, collate_error *error) {
-    size_t bytes = value ? json_dumpb(value, NULL, 0, 0) : 0;
-    *text = bytes ? calloc(bytes + 1, 1) : NULL;
-    if (*text && json_dumpb(value, *text, bytes, 0) != bytes) {
-        free(*text);
-        *text = NULL;
-    }
-    json_decref(value);
-    return *text ? COLLATE_OK : FAIL_MEMORY(error);
 }

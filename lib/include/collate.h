@@ -231,6 +231,12 @@ COLLATE_API const collate_stats *collate_loader_stats(const collate_loader *load
 COLLATE_API uint64_t collate_loader_fingerprint(const collate_loader *loader);
 COLLATE_API void collate_loader_close(collate_loader *loader);
 
+/* Works out an epoch on `world_size` ranks (default 1) with no device and no audio read: its steps,
+ * padding, balance and memory, as the JSON of docs/planning.md. The caller frees it with free(). */
+COLLATE_CHECKED collate_status collate_plan_describe(const char *path,
+                                                     const collate_options *options, char **json,
+                                                     collate_error *error);
+
 /* Measures the bytes a second that a CUDA device takes from pinned memory: a loader's ceiling. */
 COLLATE_CHECKED collate_status collate_device_upload_rate(int device, double *rate,
                                                           collate_error *error);

@@ -44,3 +44,8 @@ collate_status blueprint_identify(blueprint *blueprint, const settings *settings
 collate_status blueprint_bound(blueprint *blueprint, collate_error *error);
 
 uint64_t blueprint_fingerprint(const blueprint *blueprint);
+
+/* For each field, the longest that it can be in a batch of that bucket. */
+static inline const int64_t *blueprint_longest(const blueprint *blueprint, int bucket) {
+    return blueprint->longest + (size_t)bucket * blueprint->spec.field_count;
+}

@@ -52,7 +52,7 @@ static collate_status list_shapes(blueprint *self, collate_error *error) {
             if (!role_has_op(tensor->role))
                 continue;
             int64_t rows = self->bounds.rows[bucket];
-            int64_t longest = self->longest[(size_t)bucket * spec->field_count + tensor->field];
+            int64_t longest = blueprint_longest(self, bucket)[tensor->field];
             *shape = (collate_tensor){.name = tensor->name, .dtype = tensor->dtype};
             spec_set_shape(spec, tensor, rows, longest, size_mul(rows, longest), shape++);
         }

@@ -2,7 +2,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "base/json_file.h"
+#include "base/json_build.h"
 #include "base/log.h"
 #include "base/machine.h"
 #include "dist/launcher.h"
@@ -53,8 +53,7 @@ static void plan_next(void *context, assembly *assembly) {
     const batch_spec *spec = &blueprint->spec;
     recipe *recipe = &assembly->recipe;
     plan_step step = cursor_deal(&loader->cursor, recipe);
-    assembly->pad_to =
-        step.has_full_shape ? blueprint->longest + (size_t)step.bucket * spec->field_count : NULL;
+    assembly->pad_to = step.has_full_shape ? blueprint_longest(blueprint, step.bucket) : NULL;
     count_globally(&loader->cursor.dealer, &step, assembly);
     if (spec->sort_field >= 0) {
         for (recipe_row *row = recipe->rows; row < recipe->rows + recipe->count; row++)

@@ -28,7 +28,7 @@ collate_status resume_from_text(const blueprint *blueprint, cursor *cursor, cons
 collate_status resume_by_option(const blueprint *blueprint, cursor *cursor,
                                 const settings *settings, collate_error *error) {
     const char *state = settings->resume;
-    if (!state)
+    if (!state || !*state)
         return COLLATE_OK;
     if (state[strspn(state, " \t\r\n")] == '{')
         return resume_from_text(blueprint, cursor, state, error);

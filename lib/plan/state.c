@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/json_build.h"
 #include "base/size.h"
 
 #define REFUSE(error, ...) FAIL(error, COLLATE_ERROR_ARGUMENT, __VA_ARGS__)
@@ -16,33 +17,18 @@ json_t *state_checksum(uint64_t value) {
 
 /* ---- Writing ------------------------------------------------------------------------------ */
 
-/* Takes both over. NULL stands for a failed allocation, in the arguments and in the result. */
-static json_t *append(json_t *array, json_t *item) {
-    if (json_array_append_new(array, item) == 0)
-        return array;
-    json_decref(array);
-    return NULL;
-}
-
-static json_t *write_numbers(const int64_t *numbers, int count) {
-    json_t *array = json_array();
-    for (int i = 0; i < count; i++)
-        array = append(array, json_integer(numbers[i]));
-    return array;
-}
-
 static json_t *write_tally(const state_terms *terms, const tally *received) {
     const bucket_edges *edges = &received->edges;
-    json_t *counts = write_numbers(received->counts, edges->count);
+    json_t *counts = json_numbers(received->counts, edges->count);
     if (edges->count == 1)
         return json_pack("{so}", "counts", counts);
-    json_t *lengths = write_numbers(edges->lengths, edges->count - 1);
+    json_t *lengths = json_numbers(edges->lengths, edges->count - 1);
     if (!edges->by_label)
         return json_pack("{ss so so}", "length_field", terms->length_field, "lengths", lengths,
                          "counts", counts);
     return json_pack("{ss so ss so so}", "length_field", terms->length_field, "lengths", lengths,
                      "label_field", terms->label_field, "labels",
-                     write_numbers(edges->labels, edges->count - 1), "counts", counts);
+                     json_numbers(edges->labels, edges->count - 1), "counts", counts);
 }
 
 json_t *state_write(const state_terms *terms, schedule *schedule, int64_t step,
@@ -51,7 +37,8 @@ json_t *state_write(const state_terms *terms, schedule *schedule, int64_t step,
     bool is_resumed = progress_covers(earlier, schedule->epoch);
     json_t *tallies = json_array();
     for (int64_t i = 0; is_resumed && i < BUFFER_COUNT(earlier->tallies, tally); i++)
-        tallies = append(tallies, write_tally(terms, BUFFER_ITEMS(earlier->tallies, tally) + i));
+        tallies =
+            json_append(tallies, write_tally(terms, BUFFER_ITEMS(earlier->tallies, tally) + i));
     tally latest = {.edges = plan->edges};
     schedule_received(schedule, step, latest.counts);
     bool in_sampler_order = is_resumed ? earlier->in_sampler_order : !plan->has_buckets;
@@ -59,7 +46,7 @@ json_t *state_write(const state_terms *terms, schedule *schedule, int64_t step,
                      (json_int_t)schedule->epoch, "step", (json_int_t)step, "identity",
                      terms->identity, "order", in_sampler_order ? "sampler" : "buckets", "layout",
                      state_checksum(plan_layout(plan)), "received",
-                     append(tallies, write_tally(terms, &latest)));
+                     json_append(tallies, write_tally(terms, &latest)));
 }
 
 /* ---- Reading ------------------------------------------------------------------------------ */

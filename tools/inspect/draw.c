@@ -128,14 +128,13 @@ static collate_status load_batch(const inspection *inspection, collate_batch **b
                                  collate_error *error) {
     collate_loader *loader;
     TRY(collate_loader_open(inspection->path, inspection->options, &loader, error));
-    collate_status status =
-        collate_loader_seek(loader, collate_loader_stats(loader)->epoch, inspection->step, error);
+    collate_status status = inspect_seek(inspection, loader, error);
+    int64_t step = collate_loader_stats(loader)->step;
     if (status == COLLATE_OK)
         status = collate_loader_next(loader, COLLATE_NO_STREAM, batch, error);
     collate_loader_close(loader);
     if (status == COLLATE_END)
-        return FAIL(error, COLLATE_ERROR_ARGUMENT, "the epoch has no step %" PRId64,
-                    inspection->step);
+        return FAIL(error, COLLATE_ERROR_ARGUMENT, "the epoch has no step %" PRId64, step);
     return status;
 }
 

@@ -72,13 +72,12 @@ collate_status inspect_dump(const inspection *inspection, collate_error *error) 
     collate_loader *loader;
     TRY(collate_loader_open(inspection->path, inspection->options, &loader, error));
     const collate_stats *stats = collate_loader_stats(loader);
-    collate_status status = collate_loader_seek(loader, stats->epoch, inspection->step, error);
+    collate_status status = inspect_seek(inspection, loader, error);
     for (int64_t i = 0; i < inspection->steps && status == COLLATE_OK; i++) {
         collate_batch *batch;
         status = collate_loader_next(loader, COLLATE_NO_STREAM, &batch, error);
         if (status == COLLATE_OK)
-            status =
-                print_batch(batch, stats->epoch, inspection->step + i, inspection->values, error);
+            status = print_batch(batch, stats->epoch, stats->step - 1, inspection->values, error);
         collate_batch_release(batch);
     }
     collate_loader_close(loader);

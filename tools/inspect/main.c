@@ -7,11 +7,8 @@
 static const struct {
     const char *name;
     collate_status (*run)(const inspection *, collate_error *);
-} subcommands[] = {{"info", inspect_info},
-                   {"verify", inspect_verify},
-                   {"dump", inspect_dump},
-                   {"stats", inspect_stats},
-                   {"draw", inspect_draw}};
+} subcommands[] = {{"info", inspect_info}, {"verify", inspect_verify}, {"plan", inspect_plan},
+                   {"dump", inspect_dump}, {"stats", inspect_stats},   {"draw", inspect_draw}};
 
 static const command_flag flags[] = {
     {"json", 0, NULL, "Print JSON, for programs."},
@@ -39,6 +36,7 @@ static const command inspect = {
     "collate-inspect",
     "Usage: collate-inspect info DATASET     describe the records and fields\n"
     "       collate-inspect verify DATASET   check every byte\n"
+    "       collate-inspect plan DATASET     show an epoch's steps, padding, balance and memory\n"
     "       collate-inspect dump DATASET     run the loader for an epoch; a JSON line per batch\n"
     "       collate-inspect stats DATASET    the mean and deviation of feats, for "
     "normalize=global\n"
@@ -58,7 +56,7 @@ static int run(inspection *inspection, const command_line *line) {
 }
 
 int main(int argc, char **argv) {
-    inspection inspection = {.steps = INT64_MAX};
+    inspection inspection = {.steps = INT64_MAX, .step = -1};
     command_line line;
     int exit_status;
     if (command_parse(&inspect, argc, argv, &inspection, &line, &exit_status))

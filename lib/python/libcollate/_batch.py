@@ -53,11 +53,11 @@ class _HostValues(dict[str, Any]):
 
 
 def _numbers_and_lengths(fields: Mapping[str, Any]) -> _HostValues:
-    """They have one dimension. So may packed arrays, but those have lengths."""
+    """They have at most one dimension. So may packed arrays, but those have lengths."""
     return _HostValues(
         (name, value.cpu() if hasattr(value, "cpu") else value)
         for name, value in fields.items()
-        if len(getattr(value, "shape", ())) == 1 and f"{name}_lengths" not in fields
+        if hasattr(value, "shape") and len(value.shape) <= 1 and f"{name}_lengths" not in fields
     )
 
 

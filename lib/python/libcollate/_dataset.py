@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import dataclasses
 import operator
-import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, SupportsIndex
 
 from . import _native
 from ._frameworks import FrameworkName, find_framework
 from ._options import Options, with_options
+from ._paths import Path, spell_paths
 
 
 @dataclasses.dataclass(frozen=True)
@@ -34,18 +34,19 @@ class Dataset:
     A record is a dict with a batch's names and types, and "record_key".
 
     Args:
-        path: The dataset's folder, or an HDF5 file to read in place.
+        path: The dataset's folder, or an HDF5 file to read in place. Several open as one: a
+            list, or text with commas, whose entries may be globs.
         framework: "torch" gives tensors, and the others NumPy arrays. Default: torch if installed.
     """
 
     def __init__(
         self,
-        path: str | os.PathLike[str],
+        path: Path | Sequence[Path],
         *,
         framework: FrameworkName | None = None,
         **options: Any,
     ) -> None:
-        self._path = os.fsencode(os.path.abspath(path))
+        self._path = spell_paths(path)
         self._options = Options(_native.FOR_DATASET, options)
         self._framework = find_framework(framework)
         self._open()

@@ -2,20 +2,35 @@
 
 from __future__ import annotations
 
+import json
 import operator
 import os
+import sys
 import threading
 import weakref
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
 
 from . import _native
 from ._batch import Batch
 from ._frameworks import FrameworkName, find_framework
 from ._options import Options, with_options
+from ._paths import Path, names_a_file, spell_paths
 from ._placement import check_framework, logger, settle
 
 _WAIT_SECONDS = 0.05  # Python runs its signal handlers between two waits
+_LIGHTNING = {"lightning", "pytorch_lightning"}
+
+
+class _Place(NamedTuple):
+    epoch: int
+    step: int = 0
+
+
+def _spell_state(state: Mapping[str, Any]) -> str:
+    if not isinstance(state, Mapping):
+        raise TypeError(f"expected what state_dict() returned, not {type(state).__name__}")
+    return json.dumps(dict(state))
 
 
 @with_options(_native.FOR_LOADER)
@@ -26,26 +41,30 @@ class Loader:
     torch.distributed if it has a process group by then, else from the launcher.
 
     Args:
-        path: The dataset's folder, or an HDF5 file to read in place.
+        path: The dataset's folder, or an HDF5 file to read in place. Several open as one: a
+            list, or text with commas, whose entries may be globs.
         framework: "torch", "numpy", "jax" or "dlpack". Default: torch if installed, else numpy.
     """
 
     def __init__(
         self,
-        path: str | os.PathLike[str],
+        path: Path | Sequence[Path],
         *,
         framework: FrameworkName | None = None,
         **options: Any,
     ) -> None:
-        self._path = os.fsencode(os.path.abspath(path))
+        self._path = spell_paths(path)
+        if isinstance(options.get("resume"), Mapping):
+            options["resume"] = _spell_state(options["resume"])
         self._options = Options(_native.FOR_LOADER, options)
         self._framework = find_framework(framework)
-        self._coming_epoch = int(self._options.get("epoch") or 0)
+        self._coming = _Place(int(self._options.get("epoch") or 0))  # where the next pass starts
+        self._resume = self._options.get("resume")  # a state whose pass has not begun
         self._closed = False
         self._start_in_this_process()
         # A wrong path or field name should fail on the line that gave it. But opening an HDF5
         # file in place reads through all of its records, which is too slow to do twice.
-        if not os.path.isfile(self._path):
+        if not names_a_file(path):
             _native.dataset_open(self._path, self._options.to_native())
 
     def _start_in_this_process(self) -> None:
@@ -53,11 +72,13 @@ class Loader:
         self._lock = threading.RLock()  # reentrant, as a signal handler may call close()
         self._handle: _native._Handle | None = None
         self._latest_pass: weakref.ref[_Pass] | None = None
+        self._received = self._coming  # what state_dict tells
+        self._restores = 0
         self._left_early = False
         self._warned = False
 
     def __getstate__(self) -> dict[str, Any]:
-        kept = ("_path", "_options", "_framework", "_coming_epoch", "_closed")
+        kept = ("_path", "_options", "_framework", "_coming", "_resume", "_closed")
         return {name: getattr(self, name) for name in kept}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -79,11 +100,17 @@ class Loader:
             raise ValueError("this Loader is closed")
         if self._handle is None:
             placement = settle(self._options, self._framework, "auto")
-            options = self._options.to_native(epoch=self._coming_epoch, **placement)
+            start = {"epoch": self._coming.epoch, "resume": self._resume or ""}
+            options = self._options.to_native(**start, **placement)
             handle = _native.loader_open(self._path, options)
             check_framework(self._options, self._framework)
             self._handle = handle
+            self._start_where_it_is(handle)
         return self._handle
+
+    def _start_where_it_is(self, handle: _native._Handle) -> None:
+        stats = _native.loader_stats(handle)
+        self._coming = self._received = _Place(int(stats["epoch"]), int(stats["step"]))
 
     def _running_pass(self) -> _Pass | None:
         latest = self._latest_pass and self._latest_pass()
@@ -95,19 +122,79 @@ class Loader:
         return _Pass(self)
 
     def __len__(self) -> int:
-        """This rank's number of batches in the running epoch, or else in the coming one."""
+        """This rank's number of batches in the running epoch, or else in the coming one.
+
+        A resumed epoch counts the steps that lie behind it, too.
+        """
         with self._exclusive():
             handle, running = self._opened(), self._running_pass()
-            return running.steps if running else _native.loader_steps(handle, self._coming_epoch)
+            return running.steps if running else _native.loader_steps(handle, *self._coming)
 
     def set_epoch(self, epoch: int) -> None:
-        """Makes `epoch` the next pass. A pass that is running goes on as it was."""
+        """Makes `epoch` the next pass. A pass that is running goes on as it was.
+
+        A restored state in that epoch keeps its position.
+        """
         epoch = operator.index(epoch)
         if epoch < 0:
             raise ValueError(f"the epoch must be at least 0, not {epoch}")
         with self._exclusive():
-            self._coming_epoch = epoch
             self._left_early = False
+            if self._resume:
+                self._opened()
+                if epoch == self._coming.epoch:
+                    return
+            self._coming, self._resume = _Place(epoch), None
+            running = self._running_pass()
+            if not running or running.step == running.steps:
+                self._received = self._coming
+
+    def state_dict(self) -> dict[str, Any]:
+        """The place after the last batch that was received, as plain JSON values.
+
+        It is the same on every rank, so one rank can save it for all.
+        """
+        with self._exclusive():
+            handle = self._opened()
+            state: dict[str, Any] = json.loads(_native.loader_state(handle, *self._received))
+        return state
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        """Makes the next batch the first that the run which saved `state` had not received.
+
+        The world size, the batch size and the budget may differ from that run's. A state from
+        another dataset, seed or filter is a ValueError, and leaves the loader as it was.
+        """
+        text = _spell_state(state)
+        with self._exclusive():
+            if self._handle is None:
+                self._open_at(text)
+            else:
+                _native.loader_restore(self._handle, text)
+                self._start_where_it_is(self._handle)
+            self._resume, self._latest_pass, self._left_early = text, None, False
+            self._restores += 1
+            if self._coming.step != state["step"] and _LIGHTNING & sys.modules.keys():
+                logger.warning(
+                    "with these batches the state's step %d is step %d. Lightning counts on from "
+                    "the old number, and so may end this epoch early, unless it is told: see "
+                    "docs/planning.md.",
+                    state["step"],
+                    self._coming.step,
+                )
+
+    def _open_at(self, state: str) -> None:
+        """Unlike a restore after the open, this reads nothing ahead from the wrong place."""
+        before, self._resume = self._resume, state
+        try:
+            self._opened()
+        finally:
+            self._resume = before
+
+    def shapes(self) -> list[dict[str, tuple[int, ...]]]:
+        """Each bucket's largest shape of every array; with static_shapes, its only one."""
+        with self._exclusive():
+            return [dict(bucket) for bucket in _native.loader_shapes(self._opened())]
 
     @property
     def sampler(self) -> Loader:
@@ -142,7 +229,7 @@ class Loader:
                 "Call set_epoch() before each pass to rule that out.",
                 begun.epoch,
             )
-        self._coming_epoch = begun.epoch + 1
+        self._coming, self._resume = _Place(begun.epoch + 1), None
         self._latest_pass = weakref.ref(begun)
         self._left_early = True  # until it reaches its last batch
 
@@ -155,8 +242,8 @@ class _Pass:
 
     def __init__(self, loader: Loader) -> None:
         self._loader = loader
-        self._step = 0
-        self.epoch = self.steps = 0  # settled by the first batch
+        self.epoch = self.step = self.steps = 0  # settled by the first batch
+        self._begun_at: int | None = None  # the loader's count of restores; another starts it anew
         self.ended = False
 
     def __iter__(self) -> _Pass:
@@ -174,18 +261,21 @@ class _Pass:
     def _advance(self) -> dict[str, _native.Tensor | list[str]] | None:
         """The next batch; None if it is not ready yet, or at the end."""
         loader, fields = self._loader, None
-        first = self._step == 0
+        handle = loader._opened()
+        first = self._begun_at != loader._restores
         if first:
-            self.epoch = loader._coming_epoch
-            self.steps = _native.loader_steps(loader._opened(), self.epoch)
-        if self._step < self.steps:
-            fields = _native.loader_fetch(loader._opened(), self.epoch, self._step, _WAIT_SECONDS)
+            self.epoch, self.step = loader._coming
+            self.steps = _native.loader_steps(handle, self.epoch, self.step)
+        if self.step < self.steps:
+            fields = _native.loader_fetch(handle, self.epoch, self.step, _WAIT_SECONDS)
             if fields is None:
                 return None
-            self._step += 1
+            self.step += 1
         if first:
+            self._begun_at = loader._restores
             loader._count_pass(self)
-        if self._step == self.steps and loader._running_pass() is self:
+        if self.step == self.steps and loader._running_pass() is self:
             loader._left_early = False
         self.ended = fields is None
+        loader._received = loader._coming if self.ended else _Place(self.epoch, self.step)
         return fields

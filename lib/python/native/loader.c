@@ -15,15 +15,62 @@ static collate_status move_to(collate_loader *loader, int64_t epoch, int64_t ste
 
 static PyObject *loader_steps(PyObject *Py_UNUSED(module), PyObject *arguments) {
     collate_loader *loader;
-    long long epoch;
-    if (!PyArg_ParseTuple(arguments, "O&L", as_loader, &loader, &epoch))
+    long long epoch, step;
+    if (!PyArg_ParseTuple(arguments, "O&LL", as_loader, &loader, &epoch, &step))
         return NULL;
-    const collate_stats *stats = collate_loader_stats(loader);
     collate_error error;
-    collate_status status = COLLATE_OK;
-    if (stats->epoch != epoch)
-        WITHOUT_GIL(status = collate_loader_seek(loader, epoch, 0, &error));
-    return succeeded(status, &error) ? PyLong_FromLongLong(stats->steps) : NULL;
+    collate_status status;
+    WITHOUT_GIL(status = move_to(loader, epoch, step, &error));
+    return succeeded(status, &error) ? PyLong_FromLongLong(collate_loader_stats(loader)->steps)
+                                     : NULL;
+}
+
+static PyObject *loader_state(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    collate_loader *loader;
+    long long epoch, step;
+    if (!PyArg_ParseTuple(arguments, "O&LL", as_loader, &loader, &epoch, &step))
+        return NULL;
+    collate_error error;
+    collate_status status;
+    char *state = NULL;
+    WITHOUT_GIL(status = move_to(loader, epoch, step, &error));
+    if (status == COLLATE_OK)
+        status = collate_loader_state(loader, &state, &error);
+    PyObject *text = succeeded(status, &error) ? text_to_python(state) : NULL;
+    free(state);
+    return text;
+}
+
+static PyObject *loader_restore(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    collate_loader *loader;
+    const char *state;
+    if (!PyArg_ParseTuple(arguments, "O&s", as_loader, &loader, &state))
+        return NULL;
+    collate_error error;
+    collate_status status;
+    WITHOUT_GIL(status = collate_loader_restore(loader, state, &error));
+    if (!succeeded(status, &error))
+        return NULL;
+    Py_RETURN_NONE;
+}
+
+static PyObject *bucket_shapes(const collate_loader *loader, size_t bucket) {
+    PyObject *list = PyList_New(0);
+    const collate_tensor *array;
+    for (size_t i = 0; list && (array = collate_loader_shape(loader, bucket, i)); i++)
+        list_append(&list,
+                    Py_BuildValue("(sN)", array->name, shape_to_python(array->shape, array->ndim)));
+    return list;
+}
+
+static PyObject *loader_shapes(PyObject *Py_UNUSED(module), PyObject *handle) {
+    collate_loader *loader;
+    if (!as_loader(handle, &loader))
+        return NULL;
+    PyObject *list = PyList_New(0);
+    for (size_t bucket = 0; list && collate_loader_shape(loader, bucket, 0); bucket++)
+        list_append(&list, bucket_shapes(loader, bucket));
+    return list;
 }
 
 /* Passes the end of the epoch along with its last batch. A caller that counts batches never asks
@@ -67,11 +114,12 @@ static PyObject *loader_stats(PyObject *Py_UNUSED(module), PyObject *handle) {
         return NULL;
     const collate_stats *stats = collate_loader_stats(loader);
 #define COUNT(member) #member, (long long)stats->member
-    return Py_BuildValue(
-        "{sLsLsLsLsLsLsLsLsLsLsLsLsLsdsd}", COUNT(epoch), COUNT(step), COUNT(steps), COUNT(rank),
-        COUNT(world_size), COUNT(device), COUNT(workers), COUNT(ring_bytes), COUNT(batches),
-        COUNT(records), COUNT(stored_bytes), COUNT(output_bytes), COUNT(padding_bytes),
-        "audio_seconds", stats->audio_seconds, "wait_seconds", stats->wait_seconds);
+    return Py_BuildValue("{sLsLsLsLsLsLsLsLsLsLsLsLsLsLsLsdsd}", COUNT(epoch), COUNT(step),
+                         COUNT(steps), COUNT(rank), COUNT(world_size), COUNT(device),
+                         COUNT(workers), COUNT(ring_bytes), COUNT(batches), COUNT(records),
+                         COUNT(stored_bytes), COUNT(output_bytes), COUNT(padding_bytes),
+                         COUNT(too_short), COUNT(too_long), "audio_seconds", stats->audio_seconds,
+                         "wait_seconds", stats->wait_seconds);
 #undef COUNT
 }
 
@@ -114,6 +162,9 @@ static PyObject *collator_run(PyObject *Py_UNUSED(module), PyObject *arguments) 
 
 PyMethodDef loader_functions[] = {{"loader_open", loader_open, METH_VARARGS, NULL},
                                   {"loader_steps", loader_steps, METH_VARARGS, NULL},
+                                  {"loader_state", loader_state, METH_VARARGS, NULL},
+                                  {"loader_restore", loader_restore, METH_VARARGS, NULL},
+                                  {"loader_shapes", loader_shapes, METH_O, NULL},
                                   {"loader_fetch", loader_fetch, METH_VARARGS, NULL},
                                   {"loader_stats", loader_stats, METH_O, NULL},
                                   {"collator_open", collator_open, METH_O, NULL},
