@@ -18,6 +18,7 @@ __device__ __forceinline__ float power_of(float re, float im) {
 __device__ __forceinline__ void untangle(const transform_job &job, const float2 *z, int lane,
                                          float *power) {
     int points = spectrogram_points(&job.gram);
+    UNROLL_BY_4
     for (int k = lane; 2 * k <= points; k += WARP) {
         float2 low = __ldg(z + k), high = __ldg(z + (k ? points - k : 0)), w = __ldg(job.roots + k);
         float2 sum{low.x + high.x, low.y - high.y}, rest{low.x - high.x, low.y + high.y};

@@ -6,21 +6,24 @@ namespace {
 
 constexpr int THREADS = 256, WARPS = THREADS / WARP;
 
-// Each kind of reader gives a window's samples, and the ones before them in the clip.
+// The samples of a frame that lies within its clip and has no dither.
 template <class Sample>
 struct inner_reader {
+    static constexpr int POINTS = 4; // whose loads are issued before the first is used
     const Sample *samples;
 
     __device__ __forceinline__ float at(int i) const {
         constexpr float SCALE = sizeof(Sample) == sizeof(int16_t) ? 1 / AUDIO_FULL_SCALE : 1;
         return static_cast<float>(__ldg(samples + i)) * SCALE;
     }
+    // The sample that comes before it in the clip.
     __device__ __forceinline__ float before(int i) const {
         return at(i - 1);
     }
 };
 
 struct any_reader {
+    static constexpr int POINTS = 1;
     const spectrogram &gram;
     const char *samples;
     int64_t dtype, start, length;
@@ -40,39 +43,62 @@ struct any_reader {
     }
 };
 
+// Indices are clamped and not tested, so that no branch stands between two loads.
 template <class Reader>
 __device__ __forceinline__ float frame_mean(const Reader &reader, int length, int lane) {
     float sum = 0;
-    for (int i = lane; i < length; i += WARP)
-        sum += reader.at(i);
+    KEEP_LOOP
+    for (int first = lane; first < length; first += 2 * Reader::POINTS * WARP) {
+        UNROLL
+        for (int i = first; i < first + 2 * Reader::POINTS * WARP; i += WARP) {
+            float value = reader.at(i < length ? i : 0);
+            sum += i < length ? value : 0;
+        }
+    }
     UNROLL
     for (int apart = WARP / 2; apart > 0; apart /= 2)
         sum += __shfl_xor_sync(~0u, sum, apart);
     return sum / static_cast<float>(length);
 }
 
-template <class Reader>
-__device__ __forceinline__ float windowed(const spectrogram &gram, const Reader &reader, int i,
+enum class emphasis { none, of_clip, of_frame };
+
+template <emphasis Emphasis, class Reader>
+__device__ __forceinline__ float windowed(const spectrogram &gram, const Reader &reader, int index,
                                           float mean) {
-    if (i >= gram.win_length)
-        return 0;
+    int i = index < gram.win_length ? index : 0;
     float value = reader.at(i) - mean;
-    if (gram.preemphasis != 0)
-        value -= gram.preemphasis *
-                 (gram.per_frame ? reader.at(i > 0 ? i - 1 : 0) - mean : reader.before(i));
-    return value * __ldg(gram.window + i);
+    if constexpr (Emphasis == emphasis::of_frame)
+        value -= gram.preemphasis * (reader.at(i > 0 ? i - 1 : 0) - mean);
+    if constexpr (Emphasis == emphasis::of_clip)
+        value -= gram.preemphasis * reader.before(i);
+    value *= __ldg(gram.window + i);
+    return index < gram.win_length ? value : 0;
 }
 
-template <class Reader>
+template <emphasis Emphasis, class Reader>
 __device__ __forceinline__ void make_frame(const spectrogram &gram, const Reader &reader, int lane,
                                            float2 *into) {
-    float mean = gram.per_frame ? frame_mean(reader, gram.win_length, lane) : 0;
+    float mean = Emphasis == emphasis::of_frame ? frame_mean(reader, gram.win_length, lane) : 0;
+    int points = spectrogram_points(&gram);
     bool paired = gram.n_fft % 2 == 0;
-    for (int i = lane, points = spectrogram_points(&gram); i < points; i += WARP)
-        __stwb(into + i, float2{windowed(gram, reader, paired ? 2 * i : i, mean),
-                                paired ? windowed(gram, reader, 2 * i + 1, mean) : 0});
+    KEEP_LOOP
+    for (int first = lane; first < points; first += Reader::POINTS * WARP) {
+        float2 made[Reader::POINTS];
+        UNROLL
+        for (int i = 0; i < Reader::POINTS; i++) {
+            int point = first + i * WARP;
+            made[i] = {windowed<Emphasis>(gram, reader, paired ? 2 * point : point, mean),
+                       windowed<Emphasis>(gram, reader, paired ? 2 * point + 1 : gram.n_fft, mean)};
+        }
+        UNROLL
+        for (int i = 0; i < Reader::POINTS; i++)
+            if (first + i * WARP < points)
+                __stwb(into + first + i * WARP, made[i]);
+    }
 }
 
+template <emphasis Emphasis>
 __global__ void __launch_bounds__(THREADS)
     frames_kernel(const __grid_constant__ transform_job job, int64_t first, int count) {
     const spectrogram &gram = job.gram;
@@ -87,22 +113,31 @@ __global__ void __launch_bounds__(THREADS)
     float2 *into = job.points + int64_t{slot} * spectrogram_points(&gram);
     bool is_plain = start > 0 && start + gram.win_length <= length && gram.dither == 0;
     if (is_plain && clip.dtype == COLLATE_INT16)
-        make_frame(gram, inner_reader<int16_t>{reinterpret_cast<const int16_t *>(samples) + start},
-                   lane, into);
+        make_frame<Emphasis>(
+            gram, inner_reader<int16_t>{reinterpret_cast<const int16_t *>(samples) + start}, lane,
+            into);
     else if (is_plain && clip.dtype == COLLATE_FLOAT32)
-        make_frame(gram, inner_reader<float>{reinterpret_cast<const float *>(samples) + start},
-                   lane, into);
+        make_frame<Emphasis>(gram,
+                             inner_reader<float>{reinterpret_cast<const float *>(samples) + start},
+                             lane, into);
     else
-        make_frame(gram, any_reader{gram, samples, clip.dtype, start, length, clip.noise_key}, lane,
-                   into);
+        make_frame<Emphasis>(
+            gram, any_reader{gram, samples, clip.dtype, start, length, clip.noise_key}, lane, into);
+}
+
+auto kernel_for(const spectrogram &gram) {
+    return gram.per_frame          ? frames_kernel<emphasis::of_frame>
+           : gram.preemphasis != 0 ? frames_kernel<emphasis::of_clip>
+                                   : frames_kernel<emphasis::none>;
 }
 
 } // namespace
 
-cudaError_t frames_load(void) {
-    return load_kernel(frames_kernel);
+cudaError_t frames_load(const spectrogram *gram) {
+    return load_kernel(kernel_for(*gram));
 }
 
 cudaError_t frames_launch(const transform_job *job, int64_t first, int count, cudaStream_t stream) {
-    return launch(frames_kernel, blocks_for(count, WARPS), THREADS, 0, stream, *job, first, count);
+    return launch(kernel_for(job->gram), blocks_for(count, WARPS), THREADS, 0, stream, *job, first,
+                  count);
 }

@@ -60,8 +60,8 @@ struct rows_view {
         return {low, offset, count(low) - offset};
     }
 
-    // From a place with no room left to the one of `flat`. Time-major audio does this for every
-    // element, so it goes without a division.
+    // From a place with no room left to the one of `flat`. Narrow time-major steps do this at
+    // every few elements, so it goes without a division.
     __device__ __forceinline__ place move_on(place at, int64_t flat) const {
         if (op.layout != LAYOUT_TIME_MAJOR)
             return locate(flat);
@@ -158,10 +158,12 @@ void (*const kernels[NUMERIC_DTYPES])(uint4 *, const char *,
 cudaError_t pad_load(void) {
     for (auto kernel : kernels)
         CUDA_TRY(load_kernel(kernel));
-    return cudaSuccess;
+    return transpose_load();
 }
 
 cudaError_t pad_launch(const pad_op *op, const void *stage, cudaStream_t stream) {
+    if (op->layout == LAYOUT_TIME_MAJOR && op->width == 1)
+        return transpose_launch(op, stage, stream);
     constexpr int TILE_BYTES = THREADS * VECTORS * 16;
     int64_t tiles = (op->total * dtype_size(op->dtype) + TILE_BYTES - 1) / TILE_BYTES;
     return launch(kernels[op->dtype], dim3(static_cast<unsigned>(tiles)), dim3(THREADS), 0, stream,

@@ -15,6 +15,10 @@ cudaError_t pad_load(void);
 /* `stage` is the device's copy, and its size is a multiple of PAD_ROW_ALIGNMENT. */
 cudaError_t pad_launch(const pad_op *op, const void *stage, cudaStream_t stream);
 
+/* The two above call these, for the one case that has a kernel of its own. */
+cudaError_t transpose_load(void);
+cudaError_t transpose_launch(const pad_op *op, const void *stage, cudaStream_t stream);
+
 #ifdef __cplusplus
 }
 #endif

@@ -94,7 +94,7 @@ static cudaError_t prepare_spectrogram(backend_transform *self, int64_t chunk_po
     CUDA_TRY(place(self, &job->points, NULL, (int64_t)frames * points, sizeof(float2)));
     for (int i = 0; i < FRAME_PLANS && frames >> i > 0; i++)
         CUDA_TRY(fft_add(&self->ffts, points, frames >> i));
-    CUDA_TRY(frames_load());
+    CUDA_TRY(frames_load(gram));
     CUDA_TRY(bins_load());
     return prepare_finishing(self);
 }
@@ -120,11 +120,13 @@ static cudaError_t prepare_resampling(backend_transform *self) {
     return resample_load();
 }
 
-/* A chunk takes a third of the L2 cache, whose halves can each hold a copy of a line. */
+/* A chunk takes at most a third of the L2 cache, whose halves can each hold a copy of a line. */
 static cudaError_t prepare(backend_transform *self, int device) {
     int cache_bytes;
     CUDA_TRY(cudaDeviceGetAttribute(&cache_bytes, cudaDevAttrL2CacheSize, device));
-    int64_t chunk_points = size_max(cache_bytes / 3, LEAST_CHUNK_BYTES) / (int64_t)sizeof(float2);
+    int64_t chunk_points = LEAST_CHUNK_BYTES / sizeof(float2);
+    while (2 * chunk_points * (int64_t)sizeof(float2) <= cache_bytes / 3)
+        chunk_points *= 2;
     transform_kind kind = self->spec->kind;
     CUDA_TRY(kind == TRANSFORM_SPECTRUM   ? prepare_spectrum(self, chunk_points)
              : kind == TRANSFORM_FEATURES ? prepare_spectrogram(self, chunk_points)

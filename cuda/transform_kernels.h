@@ -52,7 +52,7 @@ cudaError_t resample_launch(const transform_job *job, const resampling *all,
                             const resampler *speeds, const float *weights, cudaStream_t stream);
 
 /* See pad_load. */
-cudaError_t frames_load(void);
+cudaError_t frames_load(const spectrogram *gram);
 cudaError_t bins_load(void);
 cudaError_t finish_load(void);
 cudaError_t spectrum_load(void);

@@ -12,9 +12,11 @@
 
 #ifdef __CUDACC__
 #define UNROLL _Pragma("unroll")
+#define UNROLL_BY_4 _Pragma("unroll 4")
 #define KEEP_LOOP _Pragma("unroll 1")
 #else
 #define UNROLL
+#define UNROLL_BY_4
 #define KEEP_LOOP
 #endif
 

@@ -11,7 +11,8 @@
 
 enum { LONGEST = 70001, STORED_BINS = 13 };
 
-/* The longest takes several of the emulator's chunks. */
+/* The longest takes several of the emulator's chunks. Reflecting the shortest gives pure tones,
+ * whose other bins are only rounding, so no case takes the logarithm of those. */
 static const int64_t lengths[] = {4001, 0, 1, 2, 199, 400, 401, 12345, 561, 2731, LONGEST, 0};
 
 static const char *const cases[] = {
@@ -23,10 +24,10 @@ static const char *const cases[] = {
     "features=stft n_fft=3 hop_length=211 edges=symmetric preemphasis=0.9",
     "features=stft n_fft=251 win_length=100 hop_length=300 edges=zeros dither=0.01",
     "features=stft n_fft=16384 hop_length=9000 layout=feats:packed",
-    "features=mel n_fft=512 win_length=400 hop_length=40 log=true n_mels=23",
-    "features=mel n_fft=600 layout=feats:time_major dtype=feats:float16 log=true",
+    "features=mel n_fft=512 win_length=400 hop_length=40 log=true n_mels=23 edges=zeros",
+    "features=mel n_fft=600 layout=feats:time_major dtype=feats:float16",
     "features=kaldi_fbank dtype=feats:bfloat16 mask=feats",
-    "features=kaldi_fbank edges=symmetric dither=1 normalize=global",
+    "features=kaldi_fbank edges=symmetric dither=1 normalize=global log=false input_scale=1",
     "features=kaldi_fbank normalize=utterance layout=feats:packed dtype=feats:float64",
     "features=whisper n_mels=5",
     "features=whisper n_mels=5 layout=feats:packed normalize=utterance",
