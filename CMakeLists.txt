@@ -5,6 +5,7 @@ string(REGEX MATCH "[0-9]+\\.[0-9]+\\.[0-9]+" version "${version_line}")
 project(libcollate VERSION ${version} LANGUAGES C)
 
 option(COLLATE_CUDA "Build the CUDA plug-in if nvcc is found" ON)
+option(COLLATE_MPI "Build the MPI plug-in if MPI is found" ON)
 option(COLLATE_TOOLS "Build collate-convert, collate-inspect and collate-bench" ON)
 option(COLLATE_PYTHON "Build the Python package if Python's headers are found" ON)
 option(COLLATE_TESTS "Build the tests" OFF)

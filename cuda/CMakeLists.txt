@@ -1,7 +1,7 @@
 # The emulator builds the same sources, so it is told of them.
 set(host_sources buffer.c context.c library.c plugin.c stage.c)
 set(kernel_sources bins.cu finish.cu frames.cu pad.cu resample.cu spectrum.cu transpose.cu)
-list(APPEND host_sources fft.c transform.c)
+list(APPEND host_sources fft.c nccl_engine.c transform.c)
 list(TRANSFORM host_sources PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/)
 list(TRANSFORM kernel_sources PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/)
 set(COLLATE_CUDA_HOST_SOURCES ${host_sources} PARENT_SCOPE)

@@ -2,6 +2,7 @@
 #include <nvtx3/nvToolsExt.h>
 
 #include "buffer.h"
+#include "nccl_engine.h"
 #include "stage.h"
 #include "transform.h"
 
@@ -33,7 +34,8 @@ const backend_table *collate_backend_entry(void) {
                                         .read = device_buffer_read,
                                         .upload_rate = stage_upload_rate,
                                         .range_push = range_push,
-                                        .range_pop = range_pop};
+                                        .range_pop = range_pop,
+                                        .nccl = &nccl_functions};
     /* NVTX starts itself on first use, which is not safe from two workers at once. */
     nvtxInitialize(NULL);
     return &table;

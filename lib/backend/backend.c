@@ -27,6 +27,10 @@ __attribute__((constructor)) static void find_own_folder(void) {
     *(slash ? slash : own_folder) = '\0';
 }
 
+const char *backend_plugin_folder(void) {
+    return own_folder;
+}
+
 /* The plug-in is never unloaded: its CUDA runtime has exit handlers. */
 static collate_status load_plugin(const backend_table **table, collate_error *error) {
     char beside[PATH_MAX + sizeof PLUGIN_NAME];
@@ -93,8 +97,12 @@ static collate_status pick_gpu(int64_t named, int count, int rank, int local_ran
                 *device, count);
 }
 
-static collate_status choose(const char *name, int rank, int local_rank, backend *backend,
-                             collate_error *error) {
+collate_status backend_choose(const char *name, int rank, int local_rank, backend *backend,
+                              collate_error *error) {
+    backend->table = cpu_backend();
+    backend->context = NULL;
+    backend->device = COLLATE_CPU;
+    backend->gpu_count = 0;
     bool automatic = strcmp(name, "auto") == 0;
     int64_t named = -1;
     if (strcmp(name, "cpu") == 0)
@@ -113,6 +121,7 @@ static collate_status choose(const char *name, int rank, int local_rank, backend
     TRY(status);
     if (count > 0) {
         backend->table = cuda;
+        backend->gpu_count = count;
         return pick_gpu(named, count, rank, local_rank, &backend->device, error);
     }
     if (!automatic)
@@ -120,14 +129,14 @@ static collate_status choose(const char *name, int rank, int local_rank, backend
                     "device=%s, but this machine has no GPU, or no NVIDIA driver. Set device=cpu "
                     "or device=auto.",
                     name);
-    log_message(COLLATE_LOG_INFO, "there is no GPU, so batches are delivered on the CPU");
     return COLLATE_OK;
 }
 
 collate_status backend_open(const char *device, int rank, int local_rank, backend *self,
                             collate_error *error) {
-    *self = (backend){.table = cpu_backend(), .device = COLLATE_CPU};
-    TRY(choose(device, rank, local_rank, self, error));
+    TRY(backend_choose(device, rank, local_rank, self, error));
+    if (self->device == COLLATE_CPU && strcmp(device, "auto") == 0)
+        log_message(COLLATE_LOG_INFO, "there is no GPU, so batches are delivered on the CPU");
     return self->table->open(self->device, &self->context, error);
 }
 

@@ -7,12 +7,18 @@ typedef struct {
     const backend_table *table;
     backend_context *context;
     int device;
+    int gpu_count; /* visible; 0 on the CPU */
 } backend;
 
 /* `device` is the option of that name. With a `local_rank` of -1, `rank` picks the GPU. */
 collate_status backend_open(const char *device, int rank, int local_rank, backend *backend,
                             collate_error *error);
 void backend_close(backend *backend);
+/* The same choice, with nothing opened. */
+collate_status backend_choose(const char *device, int rank, int local_rank, backend *backend,
+                              collate_error *error);
+/* Where the library is, and so its plug-ins. */
+const char *backend_plugin_folder(void);
 
 static inline bool backend_is_host(const backend *backend) {
     return backend->table->write != NULL;

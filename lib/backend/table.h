@@ -71,6 +71,7 @@ typedef struct {
     /* A profiler's ranges, which nest within a thread. */
     void (*range_push)(const char *name);
     void (*range_pop)(void);
+    const struct nccl_table *nccl; /* see engine.h */
 
     /* ---- Only for the host ---- */
 

@@ -5,76 +5,187 @@
 
 #include "base/size.h"
 #include "base/text.h"
+#include "dist/slurm.h"
+
+enum { RANK, WORLD_SIZE, LOCAL_RANK, LOCAL_SIZE, NODE, NODE_COUNT, FACTS };
+
+/* A number, or -1, with the variable that gave it, so that an error can name it. */
+typedef struct {
+    int value;
+    const char *name;
+} fact;
 
 typedef struct {
+    const char *name;
     const char *sign; /* the variable that shows this launcher */
-    const char *rank, *world_size, *local_rank, *local_size;
+    const char *variables[FACTS];
 } launcher;
 
 /* Innermost first: the workers of a torchrun inside srun all inherit one SLURM_PROCID. srun can
  * set PMI_RANK too, and a batch script has SLURM_PROCID without being a step, hence the signs. */
 static const launcher launchers[] = {
-    {"RANK", "RANK", "WORLD_SIZE", "LOCAL_RANK", "LOCAL_WORLD_SIZE"},
-    {"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE",
-     "OMPI_COMM_WORLD_LOCAL_RANK", "OMPI_COMM_WORLD_LOCAL_SIZE"},
-    {"MPI_LOCALRANKID", "PMI_RANK", "PMI_SIZE", "MPI_LOCALRANKID", "MPI_LOCALNRANKS"},
-    {"SLURM_STEP_NUM_TASKS", "SLURM_PROCID", "SLURM_STEP_NUM_TASKS", "SLURM_LOCALID",
-     "SLURM_NTASKS_PER_NODE"},
+    [LAUNCHER_TORCHRUN] = {"torchrun",
+                           "RANK",
+                           {"RANK", "WORLD_SIZE", "LOCAL_RANK", "LOCAL_WORLD_SIZE", "GROUP_RANK",
+                            "GROUP_WORLD_SIZE"}},
+    [LAUNCHER_OPEN_MPI] = {"openmpi",
+                           "OMPI_COMM_WORLD_RANK",
+                           {"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE",
+                            "OMPI_COMM_WORLD_LOCAL_RANK", "OMPI_COMM_WORLD_LOCAL_SIZE"}},
+    [LAUNCHER_MPICH] = {"mpich",
+                        "MPI_LOCALRANKID",
+                        {"PMI_RANK", "PMI_SIZE", "MPI_LOCALRANKID", "MPI_LOCALNRANKS"}},
+    [LAUNCHER_SLURM] = {"slurm",
+                        "SLURM_STEP_NUM_TASKS",
+                        {"SLURM_PROCID", "SLURM_STEP_NUM_TASKS", "SLURM_LOCALID", NULL,
+                         "SLURM_NODEID", "SLURM_STEP_NUM_NODES"}},
+    [LAUNCHER_OPTIONS] = {.name = "options"},
+    [LAUNCHER_NONE] = {.name = "none"},
 };
 
-/* Leaves `value` alone if the variable is not set. */
-static collate_status read_variable(const char *name, int *value, collate_error *error) {
-    const char *text = getenv(name);
-    int64_t number;
-    if (!text)
-        return COLLATE_OK;
-    if (!text_to_integer(text, &number) || number < 0 || number > INT32_MAX)
+const char *launcher_name(launcher_kind launcher) {
+    return launchers[launcher].name;
+}
+
+bool launcher_is_torchrun(void) {
+    return getenv("TORCHELASTIC_RUN_ID") != NULL;
+}
+
+static collate_status read_variable(const char *name, fact *fact, collate_error *error) {
+    const char *text = name ? getenv(name) : NULL;
+    int64_t number = -1;
+    if (text && (!text_to_integer(text, &number) || number < 0 || number > INT32_MAX))
         return FAIL(error, COLLATE_ERROR_ARGUMENT, "the variable %s is \"%s\", not a count", name,
                     text);
-    *value = (int)number;
+    fact->value = (int)number;
+    fact->name = name;
     return COLLATE_OK;
 }
 
-static collate_status read_launcher(const launcher *launcher, placement *place,
-                                    collate_error *error) {
-    const char *missing = !getenv(launcher->rank)         ? launcher->rank
-                          : !getenv(launcher->world_size) ? launcher->world_size
-                                                          : NULL;
-    if (missing)
+/* Takes `other` where nothing is known yet; otherwise the two must agree. */
+static collate_status merge(fact *known, fact other, collate_error *error) {
+    if (known->value < 0)
+        *known = other;
+    if (other.value < 0 || other.value == known->value)
+        return COLLATE_OK;
+    return FAIL(error, COLLATE_ERROR_ARGUMENT,
+                "the variables %s (%d) and %s (%d) differ. Unset the one that the launcher did not "
+                "set.",
+                other.name, other.value, known->name, known->value);
+}
+
+static collate_status merge_variable(fact *known, const char *name, collate_error *error) {
+    fact other;
+    TRY(read_variable(name, &other, error));
+    return merge(known, other, error);
+}
+
+static collate_status check_below(fact low, fact high, bool or_equal, collate_error *error) {
+    if (low.value < 0 || high.value < 0 || low.value - or_equal < high.value)
+        return COLLATE_OK;
+    return FAIL(error, COLLATE_ERROR_ARGUMENT, "the variable %s (%d) must be %s %s (%d)", low.name,
+                low.value, or_equal ? "at most" : "below", high.name, high.value);
+}
+
+static launcher_kind find_launcher(launcher_kind from) {
+    for (launcher_kind kind = from; launchers[kind].sign; kind++)
+        if (getenv(launchers[kind].sign))
+            return kind;
+    return LAUNCHER_NONE;
+}
+
+static collate_status read_launcher(launcher_kind kind, fact *facts, collate_error *error) {
+    const launcher *launcher = &launchers[kind];
+    for (int i = 0; i < FACTS; i++)
+        TRY(read_variable(launcher->variables[i], &facts[i], error));
+    if (launcher->sign && (facts[RANK].value < 0 || facts[WORLD_SIZE].value < 0))
         return FAIL(error, COLLATE_ERROR_ARGUMENT,
                     "the variable %s is set, but %s is not. Set both, or the options rank and "
                     "world_size.",
-                    launcher->sign, missing);
-    TRY(read_variable(launcher->rank, &place->rank, error));
-    TRY(read_variable(launcher->world_size, &place->world_size, error));
-    TRY(read_variable(launcher->local_rank, &place->local_rank, error));
-    TRY(read_variable(launcher->local_size, &place->local_size, error));
-    if (place->rank >= place->world_size)
-        return FAIL(error, COLLATE_ERROR_ARGUMENT, "the variable %s (%d) must be below %s (%d)",
-                    launcher->rank, place->rank, launcher->world_size, place->world_size);
+                    launcher->sign, facts[facts[RANK].value < 0 ? RANK : WORLD_SIZE].name);
+    if (kind == LAUNCHER_SLURM) {
+        facts[LOCAL_SIZE].name = "SLURM_STEP_TASKS_PER_NODE";
+        facts[LOCAL_SIZE].value =
+            slurm_tasks_on_node(getenv(facts[LOCAL_SIZE].name), facts[NODE].value);
+    }
+    return COLLATE_OK;
+}
+
+/* Older scripts give each node N_GPU_NODE ranks in a row. */
+static collate_status read_older_variables(fact *facts, collate_error *error) {
+    fact each;
+    TRY(read_variable("N_GPU_NODE", &each, error));
+    TRY(merge(&facts[LOCAL_SIZE], each, error));
+    TRY(merge_variable(&facts[NODE_COUNT], "N_NODES", error));
+    if (facts[NODE].value < 0) /* torchrun's rendezvous may number the nodes anew */
+        TRY(merge_variable(&facts[NODE], "NODE_RANK", error));
+    if (each.value == 0)
+        return FAIL(error, COLLATE_ERROR_ARGUMENT, "the variable N_GPU_NODE must be at least 1");
+    if (each.value < 0)
+        return COLLATE_OK;
+    int rank = facts[RANK].value, world_size = facts[WORLD_SIZE].value;
+    if (world_size % each.value != 0)
+        return FAIL(error, COLLATE_ERROR_ARGUMENT,
+                    "the variable WORLD_SIZE (%d) must be a multiple of N_GPU_NODE (%d)",
+                    world_size, each.value);
+    TRY(merge(&facts[NODE_COUNT], (fact){world_size / each.value, "WORLD_SIZE / N_GPU_NODE"},
+              error));
+    TRY(merge(&facts[NODE], (fact){rank / each.value, "RANK / N_GPU_NODE"}, error));
+    return merge(&facts[LOCAL_RANK], (fact){rank % each.value, "RANK % N_GPU_NODE"}, error);
+}
+
+/* A batch script that exports RANK=$SLURM_PROCID before srun makes every task rank 0. */
+static collate_status read_starter(fact *facts, launcher_kind *starter, collate_error *error) {
+    launcher_kind outer = find_launcher(LAUNCHER_TORCHRUN + 1);
+    fact theirs[FACTS];
+    if (outer == LAUNCHER_NONE || launcher_is_torchrun() ||
+        read_launcher(outer, theirs, NULL) != COLLATE_OK ||
+        theirs[WORLD_SIZE].value != facts[WORLD_SIZE].value)
+        return COLLATE_OK;
+    *starter = outer;
+    for (int i = 0; i < FACTS; i++)
+        TRY(merge(&facts[i], theirs[i], error));
+    return COLLATE_OK;
+}
+
+/* Job scripts export these, and leave the rank to the launcher. */
+static collate_status read_exported(launcher_kind kind, fact *facts, collate_error *error) {
+    TRY(merge_variable(&facts[WORLD_SIZE], "WORLD_SIZE", error));
+    TRY(merge_variable(&facts[LOCAL_RANK], "LOCAL_RANK", error));
+    if (kind != LAUNCHER_NONE)
+        return COLLATE_OK;
+    if (facts[WORLD_SIZE].value != -1 && facts[WORLD_SIZE].value != 1)
+        return FAIL(error, COLLATE_ERROR_ARGUMENT,
+                    "the variable WORLD_SIZE is set, but RANK is not. Set both, or the options "
+                    "rank and world_size.");
+    facts[RANK].value = 0;
+    facts[WORLD_SIZE].value = 1;
     return COLLATE_OK;
 }
 
 static collate_status read_environment(placement *place, collate_error *error) {
-    const launcher *found = NULL;
-    for (size_t i = 0; i < COUNT_OF(launchers) && !found; i++)
-        if (getenv(launchers[i].sign))
-            found = &launchers[i];
-    if (found)
-        TRY(read_launcher(found, place, error));
-
-    /* Job scripts export WORLD_SIZE and leave the rank to the launcher. */
-    int exported = place->world_size;
-    TRY(read_variable("WORLD_SIZE", &exported, error));
-    if (exported == place->world_size)
-        return COLLATE_OK;
-    if (found)
-        return FAIL(error, COLLATE_ERROR_ARGUMENT,
-                    "the variables WORLD_SIZE (%d) and %s (%d) differ", exported, found->world_size,
-                    place->world_size);
-    return FAIL(error, COLLATE_ERROR_ARGUMENT,
-                "the variable WORLD_SIZE is set, but RANK is not. Set both, or the options rank "
-                "and world_size.");
+    launcher_kind kind = find_launcher(0), starter = kind;
+    fact facts[FACTS];
+    TRY(read_launcher(kind, facts, error));
+    TRY(check_below(facts[RANK], facts[WORLD_SIZE], false, error));
+    if (kind == LAUNCHER_TORCHRUN) {
+        TRY(read_older_variables(facts, error));
+        TRY(read_starter(facts, &starter, error));
+    }
+    TRY(read_exported(kind, facts, error));
+    TRY(check_below(facts[LOCAL_RANK], facts[LOCAL_SIZE], false, error));
+    TRY(check_below(facts[NODE], facts[NODE_COUNT], false, error));
+    TRY(check_below(facts[LOCAL_SIZE], facts[WORLD_SIZE], true, error));
+    TRY(check_below(facts[NODE_COUNT], facts[WORLD_SIZE], true, error));
+    *place = (placement){.rank = facts[RANK].value,
+                         .world_size = facts[WORLD_SIZE].value,
+                         .local_rank = facts[LOCAL_RANK].value,
+                         .local_size = facts[LOCAL_SIZE].value,
+                         .node = facts[NODE].value,
+                         .node_count = facts[NODE_COUNT].value,
+                         .launcher = kind,
+                         .starter = starter};
+    return COLLATE_OK;
 }
 
 static collate_status read_options(const settings *settings, placement *place,
@@ -89,24 +200,45 @@ static collate_status read_options(const settings *settings, placement *place,
                     settings->rank, settings->world_size);
     /* A rank that reads a whole dataset by itself, to evaluate, still belongs on its own GPU. But
      * the ranks that one launched task spawns would all inherit that task's. */
-    placement launched = *place;
+    placement launched;
     if (read_environment(&launched, NULL) == COLLATE_OK &&
         launched.world_size >= settings->world_size)
         *place = launched;
-    place->rank = (int)size_max(settings->rank, 0);
+    int rank = (int)size_max(settings->rank, 0);
+    if (place->rank != rank || place->world_size != settings->world_size)
+        place->starter = LAUNCHER_OPTIONS;
+    place->launcher = LAUNCHER_OPTIONS;
+    place->rank = rank;
     place->world_size = (int)settings->world_size;
+    fact exported;
+    TRY(read_variable("LOCAL_RANK", &exported, error));
+    if (exported.value >= 0)
+        place->local_rank = exported.value;
     return COLLATE_OK;
 }
 
+/* What follows from all ranks being on one machine. */
+static void fill_in(placement *place) {
+    if (place->local_size < 0 && (place->world_size == 1 || place->node_count == 1))
+        place->local_size = place->world_size;
+    if (place->local_size == place->world_size && place->node_count < 0) {
+        place->node = 0;
+        place->node_count = 1;
+    }
+    if (place->local_size == place->world_size && place->local_rank < 0)
+        place->local_rank = place->rank;
+    place->knows_local_size = place->local_size > 0;
+    place->local_size = (int)size_max(place->local_size, 1);
+}
+
 collate_status launcher_detect(const settings *settings, placement *place, collate_error *error) {
-    *place = (placement){.world_size = 1, .local_rank = -1, .local_size = 1};
+    *place = (placement){.local_rank = -1, .local_size = -1, .node = -1, .node_count = -1};
     if (settings->rank != UNSET || settings->world_size != UNSET)
         TRY(read_options(settings, place, error));
     else
         TRY(read_environment(place, error));
-    TRY(read_variable("LOCAL_RANK", &place->local_rank, error));
     if (settings->local_rank != UNSET)
         place->local_rank = (int)settings->local_rank;
-    place->local_size = (int)size_max(place->local_size, 1);
+    fill_in(place);
     return COLLATE_OK;
 }

@@ -5,6 +5,13 @@ target_include_directories(cuda-emulator SYSTEM PUBLIC ${CUDAToolkit_INCLUDE_DIR
 target_link_libraries(cuda-emulator PRIVATE Threads::Threads)
 # Calls within it and to it must not go to a real CUDA runtime, which PyTorch loads globally.
 target_link_options(cuda-emulator PRIVATE LINKER:-Bsymbolic LINKER:--default-symver)
+target_sources(cuda-emulator PRIVATE queries.cpp)
+find_path(NCCL_INCLUDE_DIR nccl.h HINTS ${CUDAToolkit_INCLUDE_DIRS})
+if(NCCL_INCLUDE_DIR)
+  target_sources(cuda-emulator PRIVATE nccl.cpp nccl_board.cpp)
+  target_include_directories(cuda-emulator SYSTEM PRIVATE ${NCCL_INCLUDE_DIR})
+  target_link_libraries(cuda-emulator PRIVATE collate_support)
+endif()
 
 # Compiles .cu files with the host's compiler. Each is included by a .cpp file, because a source
 # has one language in a directory.

@@ -53,6 +53,8 @@ struct open_memory {
 
 // Queues `work`, which runs only once something waits for it.
 cudaError_t enqueue(cudaStream_t stream, std::function<void()> work, bool on_current_device);
+// Called by queued work that cannot end yet. It then stays at the front of its stream.
+void run_again();
 void drain(cudaStream_t stream);
 void drain_device(int device);
 // True if there was a capture to break.

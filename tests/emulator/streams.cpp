@@ -61,19 +61,36 @@ mark end_of(const std::shared_ptr<queue> &stream) {
     return {stream, stream->done + stream->pending.size()};
 }
 
-void run_to(const mark &target) {
+bool is_unfinished;
+
+// False if it came to work that waits for another process.
+bool advance(const mark &target) {
     if (!target.in || target.in->done >= target.count)
-        return;
+        return true;
     open_memory open;
     while (target.in->done < target.count) {
         std::function<void()> work = std::move(target.in->pending.front());
         target.in->pending.pop_front();
         work();
+        if (std::exchange(is_unfinished, false)) {
+            target.in->pending.push_front(std::move(work));
+            return false;
+        }
         target.in->done++;
     }
+    return true;
+}
+
+void run_to(const mark &target) {
+    while (!advance(target))
+        std::this_thread::sleep_for(std::chrono::microseconds(100));
 }
 
 } // namespace
+
+void run_again() {
+    is_unfinished = true;
+}
 
 #define FIND(name, stream)                                                                         \
     std::shared_ptr<queue> name = find_queue(stream);                                              \
@@ -222,7 +239,7 @@ cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned
         return cudaErrorStreamCaptureIsolation;
     }
     return enqueue(
-        stream, [awaited = event->recorded] { run_to(awaited); }, false);
+        stream, [awaited = event->recorded] { is_unfinished = !advance(awaited); }, false);
 }
 
 cudaError_t cudaEventSynchronize(cudaEvent_t event) {
@@ -239,7 +256,7 @@ cudaError_t cudaEventQuery(cudaEvent_t event) {
     const mark &target = event->recorded;
     if (!target.in || target.in->done >= target.count)
         return cudaSuccess;
-    run_to({target.in, target.in->done + 1});
+    advance({target.in, target.in->done + 1});
     return cudaErrorNotReady;
 }
 
