@@ -8,6 +8,8 @@
 #include "base/size.h"
 #include "dist/group.h"
 
+#define PER_THREAD_STREAM ((collate_stream)2) /* cudaStreamPerThread */
+
 static collate_status run(collate_group *group, const char *action, const collective *work,
                           collate_error *error) {
     deadline deadline = deadline_in(group->timeout);
@@ -60,6 +62,11 @@ static collate_status run_in_place(collate_group *group, const char *action, con
         return run_on_host(group, action, work, error);
     if (work->stream == COLLATE_NO_STREAM)
         return FAIL(error, COLLATE_ERROR_ARGUMENT, "%s: a GPU's memory needs a stream", action);
+    if (work->stream == PER_THREAD_STREAM)
+        return FAIL(error, COLLATE_ERROR_ARGUMENT,
+                    "%s: NCCL may queue the work from a thread of its own, so it cannot go on the "
+                    "per-thread stream. Create a stream.",
+                    action);
     TRY(run(group, action, work, error));
     return wait ? await_stream(group, action, work->stream, error) : COLLATE_OK;
 }

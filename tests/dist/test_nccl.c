@@ -38,6 +38,8 @@ Test(nccl, only_the_queued_all_reduce_leaves_work_on_the_stream) {
     cr_assert_gt(emulator_pending(stream), 0);
     OK(collate_group_all_reduce(group, data, 1, COLLATE_INT32, COLLATE_SUM, stream, &error));
     cr_assert_eq(emulator_pending(stream), 0);
+    FAILS(collate_group_broadcast(group, data, 4, 0, cudaStreamPerThread, &error),
+          COLLATE_ERROR_ARGUMENT, "per-thread");
     collate_group_close(group);
 }
 
@@ -52,6 +54,8 @@ Test(nccl, one_rank_goes_without_it_but_several_cannot) {
     collate_group_close(group);
 }
 
+static int64_t calls_before_shutdown;
+
 static collate_status live(const collate_options *options) {
     collate_group *group;
     const collate_bytes *parts;
@@ -61,6 +65,7 @@ static collate_status live(const collate_options *options) {
         status = collate_group_all_gather(group, "x", 1, &parts, &error);
     if (status == COLLATE_OK)
         status = collate_group_summary(group, &summary, &error);
+    calls_before_shutdown = emulator_count().calls;
     if (status == COLLATE_OK)
         status = collate_group_finish(group, &error);
     collate_group_close(group);
@@ -80,12 +85,13 @@ Test(nccl, any_call_or_allocation_may_fail) {
     fail_allocation(0);
     int64_t calls = emulator_count().calls;
     OK(live(options));
+    int64_t reported = calls_before_shutdown - calls; /* a failure to let go of things is not */
     calls = emulator_count().calls - calls;
     for (int64_t nth = 1; nth <= calls; nth++) {
         int64_t before = emulator_count().live_objects;
         emulator_fail_call(nth);
         collate_status status = live(options);
-        cr_assert_lt(status, 0, "call %ld", nth);
+        cr_assert(status < 0 || nth > reported, "call %ld", nth);
         /* The two stages are left behind when NCCL itself has failed. */
         cr_assert_leq(emulator_count().live_objects - before,
                       status == COLLATE_ERROR_GROUP ? 2 : 0);

@@ -1,4 +1,4 @@
-add_executable(collate-bench copy_limit.c main.c measure.c report.c workload.c)
+add_executable(collate-bench copy_limit.c main.c measure.c ranks.c report.c workload.c)
 target_link_libraries(collate-bench PRIVATE collate_tools_common)
 install(TARGETS collate-bench)
 

@@ -1,6 +1,8 @@
 /* The parts of collate-bench. */
 #pragma once
 
+#include <limits.h>
+
 #include "base/buffer.h"
 #include "common/command.h"
 #include "common/json.h"
@@ -33,7 +35,8 @@ typedef struct {
     const char *path;
     const collate_options *options;
     double seconds, step_seconds;
-    int64_t epochs; /* 0 to go by `seconds` */
+    int64_t epochs;       /* 0 to go by `seconds` */
+    collate_group *group; /* NULL for one process */
 } bench_plan;
 
 typedef struct {
@@ -55,3 +58,21 @@ void report_text(const bench_plan *plan, const bench_result *result);
 /* `given` is an object of the flags. */
 collate_status report_json(const bench_plan *plan, const bench_result *result, json_t *given,
                            collate_error *error);
+/* The same for a group, on its main rank. `results` has each rank's bench_result. */
+collate_status report_ranks_text(const bench_plan *plan, const collate_bytes *results,
+                                 collate_error *error);
+collate_status report_ranks_json(const bench_plan *plan, const collate_bytes *results,
+                                 json_t *given, collate_error *error);
+
+/* `*group` is NULL unless a launcher started several ranks. Close it after a failure too. */
+collate_status ranks_join(const collate_options *options, collate_group **group,
+                          collate_error *error);
+/* An all-gather of one size. */
+collate_status ranks_gather(collate_group *group, const void *data, size_t size,
+                            const collate_bytes **parts, collate_error *error);
+/* The next three take a NULL group. This one waits for all ranks, and fails if any has failed. */
+collate_status ranks_agree(collate_group *group, collate_status status, collate_error *error);
+bool ranks_leads_node(const collate_group *group);
+/* Gives each rank the `folder` of the rank that leads its node. */
+collate_status ranks_share_folder(collate_group *group, char folder[PATH_MAX],
+                                  collate_error *error);

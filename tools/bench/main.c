@@ -70,12 +70,14 @@ static collate_status on_flag(void *context, const char *name, const char *value
     return COLLATE_OK;
 }
 
-static const command bench = {"collate-bench",
-                              "Usage: collate-bench [DATASET] [options]\n\n"
-                              "Measures the loader beside the machine's copy limit. Unless an "
-                              "option says otherwise, a batch\n"
-                              "has 32 records, or 256 in the workload short.\n",
-                              flags, COLLATE_FOR_LOADER, on_flag};
+static const command bench = {
+    "collate-bench",
+    "Usage: collate-bench [DATASET] [options]\n\n"
+    "Measures the loader beside the machine's copy limit. Unless an "
+    "option says otherwise, a batch\n"
+    "has 32 records, or 256 in the workload short. Under a launcher, all ranks measure at once\n"
+    "and rank 0 prints one report.\n",
+    flags, COLLATE_FOR_LOADER | COLLATE_FOR_GROUP, on_flag};
 
 static collate_status measure_limit(const bench_plan *plan, const trace *trace,
                                     bench_result *result, collate_error *error) {
@@ -89,14 +91,27 @@ static collate_status measure_limit(const bench_plan *plan, const trace *trace,
     return COLLATE_OK;
 }
 
+static collate_status report_ranks(const request *request, const bench_result *own,
+                                   collate_error *error) {
+    const bench_plan *plan = &request->plan;
+    const collate_bytes *results;
+    TRY(ranks_gather(plan->group, own, sizeof *own, &results, error));
+    if (!collate_group_is_main(plan->group))
+        return COLLATE_OK;
+    return request->json ? report_ranks_json(plan, results, request->given, error)
+                         : report_ranks_text(plan, results, error);
+}
+
 static collate_status measure(const request *request, collate_error *error) {
     bench_result result = {0};
     trace trace = {0};
     collate_status status = bench_measure(&request->plan, &result, &trace, error);
-    if (status == COLLATE_OK)
+    if (status == COLLATE_OK && !request->plan.group)
         status = measure_limit(&request->plan, &trace, &result, error);
     buffer_free(&trace.rows);
     TRY(status);
+    if (request->plan.group)
+        return report_ranks(request, &result, error);
     if (request->json)
         return report_json(&request->plan, &result, request->given, error);
     report_text(&request->plan, &result);
@@ -108,18 +123,38 @@ static int remove_entry(const char *path, const struct stat *status, int kind, s
     return remove(path);
 }
 
-static collate_status measure_workload(request request, collate_error *error) {
+static collate_status write_workload(void *context, collate_error *error) {
+    const request *request = context;
+    return workload_write(request->workload, request->records, request->plan.path, error);
+}
+
+/* Every node sees the folder. */
+static collate_status measure_kept_workload(request request, collate_error *error) {
+    collate_group *group = request.plan.group;
+    request.plan.path = request.keep;
+    TRY(group ? collate_group_run_once(group, write_workload, &request, error)
+              : write_workload(&request, error));
+    return measure(&request, error);
+}
+
+/* Each node makes its own. */
+static collate_status measure_scratch_workload(request request, collate_error *error) {
+    collate_group *group = request.plan.group;
     char scratch[PATH_MAX];
     const char *temporary = getenv("TMPDIR");
     snprintf(scratch, sizeof scratch, "%s/collate-bench-XXXXXX", temporary ? temporary : "/tmp");
-    if (!request.keep && !mkdtemp(scratch))
-        return FAIL_ERRNO(error, "cannot create %s", scratch);
-    request.plan.path = request.keep ? request.keep : scratch;
-    collate_status status =
-        workload_write(request.workload, request.records, request.plan.path, error);
+    request.plan.path = scratch;
+    bool is_made = ranks_leads_node(group) && mkdtemp(scratch);
+    collate_status status = COLLATE_OK;
+    if (ranks_leads_node(group))
+        status = is_made ? write_workload(&request, error)
+                         : FAIL_ERRNO(error, "cannot create %s", scratch);
+    status = ranks_agree(group, status, error);
+    if (status == COLLATE_OK)
+        status = ranks_share_folder(group, scratch, error);
     if (status == COLLATE_OK)
         status = measure(&request, error);
-    if (!request.keep && nftw(scratch, remove_entry, 4, FTW_DEPTH | FTW_PHYS) != 0)
+    if (is_made && nftw(scratch, remove_entry, 4, FTW_DEPTH | FTW_PHYS) != 0)
         fprintf(stderr, "%s: warning: cannot remove %s\n", bench.name, scratch);
     return status;
 }
@@ -145,7 +180,14 @@ static int run(request *request, const command_line *line) {
     collate_error error;
     collate_status status = default_batch_size(request, line->options, &error);
     if (status == COLLATE_OK)
-        status = request->plan.path ? measure(request, &error) : measure_workload(*request, &error);
+        status = ranks_join(line->options, &request->plan.group, &error);
+    if (status == COLLATE_OK)
+        status = request->plan.path ? measure(request, &error)
+                 : request->keep    ? measure_kept_workload(*request, &error)
+                                    : measure_scratch_workload(*request, &error);
+    if (status == COLLATE_OK && request->plan.group)
+        status = collate_group_finish(request->plan.group, &error);
+    collate_group_close(request->plan.group);
     return command_finish(&bench, status, &error);
 }
 

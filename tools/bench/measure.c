@@ -161,7 +161,7 @@ static collate_status run_timed(run *run, collate_error *error) {
     return COLLATE_OK;
 }
 
-static collate_status measure(run *run, trace *trace, collate_error *error) {
+static collate_status prepare(run *run, trace *trace, collate_error *error) {
     const bench_plan *plan = run->plan;
     TRY(collate_dataset_open(plan->path, plan->options, &run->dataset, error));
     trace->dataset_records = collate_dataset_summary(run->dataset)->records;
@@ -169,8 +169,13 @@ static collate_status measure(run *run, trace *trace, collate_error *error) {
     TRY(collate_loader_open(plan->path, plan->options, &run->loader, error));
     if (collate_loader_stats(run->loader)->steps == 0)
         return FAIL(error, COLLATE_ERROR_ARGUMENT, "these options leave no batch to measure");
-    TRY(warm_up(run, opened, trace, error));
-    return run_timed(run, error);
+    return warm_up(run, opened, trace, error);
+}
+
+static collate_status measure(run *run, trace *trace, collate_error *error) {
+    collate_group *group = run->plan->group;
+    TRY(ranks_agree(group, prepare(run, trace, error), error));
+    return ranks_agree(group, run_timed(run, error), error);
 }
 
 collate_status bench_measure(const bench_plan *plan, bench_result *result, trace *trace,

@@ -10,6 +10,10 @@ static double per_second(const bench_result *result, double amount) {
     return amount / result->seconds;
 }
 
+static double rate_of(const bench_result *result) {
+    return per_second(result, (double)result->stats.records);
+}
+
 static double padding_share(const collate_stats *stats) {
     return stats->output_bytes ? (double)stats->padding_bytes / (double)stats->output_bytes : 0;
 }
@@ -23,7 +27,7 @@ static short_text device_name(int device) {
 
 void report_text(const bench_plan *plan, const bench_result *result) {
     const collate_stats *stats = &result->stats;
-    double rate = per_second(result, (double)stats->records);
+    double rate = rate_of(result);
     printf("%" PRId64 " records in %" PRId64 " batches, in %.2f s, on %s with %d workers\n",
            stats->records, stats->batches, result->seconds, device_name(stats->device).text,
            stats->workers);
@@ -82,22 +86,25 @@ static json_t *describe_hardware(void) {
     return hardware;
 }
 
-collate_status report_json(const bench_plan *plan, const bench_result *result, json_t *given,
-                           collate_error *error) {
+static json_t *describe_run(const bench_plan *plan, json_t *given) {
+    return json_pack("{ss ss so so sO}", "version", collate_version(), "commit", COLLATE_COMMIT,
+                     "hardware", describe_hardware(), "dataset", json_lenient_string(plan->path),
+                     "options", given);
+}
+
+/* Takes `report` over and gives it back, or NULL if memory ran out. */
+static json_t *add_figures(json_t *report, const bench_result *result) {
     const collate_stats *stats = &result->stats;
-    json_t *report =
-        json_pack("{ss ss so so sO ss}", "version", collate_version(), "commit", COLLATE_COMMIT,
-                  "hardware", describe_hardware(), "dataset", json_lenient_string(plan->path),
-                  "options", given, "device", device_name(stats->device).text);
     const struct {
         const char *name;
         json_t *value;
     } figures[] = {
+        {"device", json_string(device_name(stats->device).text)},
         {"workers", json_integer(stats->workers)},
         {"records", json_integer(stats->records)},
         {"batches", json_integer(stats->batches)},
         {"seconds", json_real(result->seconds)},
-        {"records_per_second", json_real(per_second(result, (double)stats->records))},
+        {"records_per_second", json_real(rate_of(result))},
         {"audio_seconds_per_second", json_real(per_second(result, stats->audio_seconds))},
         {"stored_bytes_per_second", json_real(per_second(result, (double)stats->stored_bytes))},
         {"output_bytes_per_second", json_real(per_second(result, (double)stats->output_bytes))},
@@ -114,11 +121,75 @@ collate_status report_json(const bench_plan *plan, const bench_result *result, j
     int failed = 0;
     for (size_t i = 0; i < sizeof figures / sizeof *figures; i++)
         failed |= json_object_set_new(report, figures[i].name, figures[i].value);
-    if (failed) {
+    if (failed)
         json_decref(report);
-        return FAIL_MEMORY(error);
-    }
+    return failed ? NULL : report;
+}
+
+static collate_status print_report(json_t *report, collate_error *error) {
     TRY(json_print(report, JSON_INDENT(2) | JSON_REAL_PRECISION(6), error));
     putchar('\n');
     return COLLATE_OK;
+}
+
+collate_status report_json(const bench_plan *plan, const bench_result *result, json_t *given,
+                           collate_error *error) {
+    return print_report(add_figures(describe_run(plan, given), result), error);
+}
+
+typedef struct {
+    int ranks, slowest;
+    double rate, slowest_rate; /* records a second */
+} totals;
+
+static totals add_up(const bench_plan *plan, const collate_bytes *results) {
+    totals all = {.ranks = collate_group_member(plan->group)->world_size};
+    for (int rank = 0; rank < all.ranks; rank++) {
+        double rate = rate_of(results[rank].data);
+        all.rate += rate;
+        if (rank == 0 || rate < all.slowest_rate) {
+            all.slowest = rank;
+            all.slowest_rate = rate;
+        }
+    }
+    return all;
+}
+
+collate_status report_ranks_text(const bench_plan *plan, const collate_bytes *results,
+                                 collate_error *error) {
+    const char *summary;
+    TRY(collate_group_summary(plan->group, &summary, error));
+    printf("%s\n\n  rank  device   workers   records/s  99%% wait, ms%s\n", summary,
+           plan->step_seconds > 0 ? "  stalled" : "");
+    totals all = add_up(plan, results);
+    for (int rank = 0; rank < all.ranks; rank++) {
+        const bench_result *result = results[rank].data;
+        printf("  %4d  %-8s %7d %11.0f %13.3f", rank, device_name(result->stats.device).text,
+               result->stats.workers, rate_of(result), 1e3 * result->wait_99);
+        if (plan->step_seconds > 0)
+            printf(" %7.2f%%", 100 * per_second(result, result->stalled_seconds));
+        putchar('\n');
+    }
+    printf("\n  total    %.0f records/s\n  slowest  rank %d, at %.0f%% of the mean\n", all.rate,
+           all.slowest, 100 * all.slowest_rate * all.ranks / all.rate);
+    return COLLATE_OK;
+}
+
+collate_status report_ranks_json(const bench_plan *plan, const collate_bytes *results,
+                                 json_t *given, collate_error *error) {
+    const char *summary;
+    TRY(collate_group_summary(plan->group, &summary, error));
+    totals all = add_up(plan, results);
+    json_t *report = describe_run(plan, given), *ranks = json_array();
+    int failed = 0;
+    for (int rank = 0; rank < all.ranks; rank++)
+        failed |= json_array_append_new(
+            ranks, add_figures(json_pack("{si}", "rank", rank), results[rank].data));
+    failed |= json_object_update_new(
+        report,
+        json_pack("{so sf si so}", "group", json_lenient_string(summary), "records_per_second",
+                  all.rate, "slowest_rank", all.slowest, "ranks", ranks));
+    if (failed)
+        json_decref(report);
+    return print_report(failed ? NULL : report, error);
 }

@@ -7,7 +7,7 @@
 Messages go to the logger "libcollate".
 """
 
-from . import _native
+from . import _native, distributed
 from ._batch import Batch
 from ._collator import Collator
 from ._dataset import Dataset, Field
@@ -15,7 +15,7 @@ from ._loader import Loader
 from ._native import DataError
 from ._writer import write
 
-__all__ = ["Batch", "Collator", "DataError", "Dataset", "Field", "Loader", "write"]
+__all__ = ["Batch", "Collator", "DataError", "Dataset", "Field", "Loader", "distributed", "write"]
 __version__ = _native.VERSION
 
 # Pickles name a class by its module, and must outlive the layout of the private ones.

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import logging
-import os
 import sys
 from typing import Any
 
@@ -20,22 +19,18 @@ def _torch_with_group() -> Any:
     return torch if group and group.is_available() and group.is_initialized() else None
 
 
-def _rank_in_group(torch: Any, options: Options) -> dict[str, object]:
-    if options.get("rank") or options.get("world_size"):
+def rank_in_torch(options: Options) -> dict[str, object]:
+    """The options that torch's process group settles, if there is one."""
+    torch = _torch_with_group()
+    if not torch or options.get("rank") or options.get("world_size"):
         return {}
-    found: dict[str, object] = {
-        "rank": torch.distributed.get_rank(),
-        "world_size": torch.distributed.get_world_size(),
-    }
-    if not options.get("local_rank") and "LOCAL_RANK" in os.environ:
-        found["local_rank"] = os.environ["LOCAL_RANK"]
-    return found
+    return {"rank": torch.distributed.get_rank(), "world_size": torch.distributed.get_world_size()}
 
 
 def settle(options: Options, framework: Framework, default_device: str) -> dict[str, object]:
     """The options to add to the user's at first use."""
     torch = _torch_with_group()
-    found = _rank_in_group(torch, options) if torch else {}
+    found = rank_in_torch(options)
     device = options.get("device") or default_device
     is_undecided = device in ("auto", "cuda") and not options.get("local_rank")
     if device == "auto" and not framework.can_use_gpu():

@@ -101,6 +101,6 @@ typedef struct record_list {
 bool records_from_python(PyObject *source, record_list *list);
 void records_free(record_list *list);
 
-/* ---- loader.c, dataset.c */
+/* ---- loader.c, dataset.c, group.c */
 
-extern PyMethodDef loader_functions[], dataset_functions[];
+extern PyMethodDef loader_functions[], dataset_functions[], group_functions[];
