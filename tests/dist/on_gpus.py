@@ -1,4 +1,4 @@
-"""Real NCCL, from C and from Python, with as many ranks as there are GPUs. The GPU bundle runs this.
+"""Real NCCL, from C and from Python, with a rank for each GPU. The GPU bundle runs this.
 
     on_gpus.py PROGRAMS DATASET
 

@@ -1,4 +1,4 @@
-"""One rank of test_python.py, which does the steps on its command line in order, as group-rank does.
+"""One rank of test_python.py, which does the steps on its command line in order.
 
 Importing PyTorch is what takes the time, so one launch checks many things.
 """

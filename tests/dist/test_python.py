@@ -1,4 +1,4 @@
-"""libcollate.distributed under the real launchers, with gloo. python_rank.py has the ranks' checks."""
+"""libcollate.distributed under the real launchers, with gloo. python_rank.py has the checks."""
 
 import socket
 import sys
