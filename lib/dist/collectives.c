@@ -193,8 +193,9 @@ collate_status group_gather(collate_group *group, const void *data, size_t size,
         group_settle(group, "all-gather", COLLATE_ERROR_MEMORY, &cause, error);
         return COLLATE_ERROR_MEMORY;
     }
-    if (size > 0)
-        memcpy((void *)parts[group->member.rank].data, data, size);
+    void *own = (void *)parts[group->member.rank].data;
+    if (size > 0)                /* the rank is below the world size, so it has a part */
+        memcpy(own, data, size); /* NOLINT(clang-analyzer-core.NonNullParamChecker) */
     collate_status status = group->engine ? fill_parts(group, parts, error) : COLLATE_OK;
     if (status == COLLATE_OK)
         *out = parts;

@@ -11,7 +11,7 @@ BENCH = BUILD / "bin" / "collate-bench"
 WORKLOAD = ["--workload=short", "--records=600", "--epochs=1"]
 
 
-def test_there_is_one_report_with_every_rank(host, sample):
+def test_mpirun_gives_one_report_with_every_rank(host, sample):
     report = json.loads(
         host.run(*mpirun(3), BENCH, sample, "--epochs=2", "--device=cpu", "--json").text
     )
@@ -41,7 +41,7 @@ def test_a_workload_is_made_once_and_removed(host, tmp_path):
     assert not jobs[1].ends().text and not list(tmp_path.iterdir())
 
 
-def test_a_kept_workload_is_made_once(host, tmp_path):
+def test_a_kept_workload_is_made_once_under_mpirun(host, tmp_path):
     host.run(*mpirun(2), BENCH, *WORKLOAD, f"--keep={tmp_path / 'kept'}")
     assert (tmp_path / "kept" / "index.h5").exists()
 

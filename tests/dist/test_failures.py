@@ -82,8 +82,11 @@ def test_run_once_outlasts_the_timeout_and_runs_on_rank_0_alone(host):
 
 
 def test_run_onces_failure_reaches_every_rank_and_leaves_the_group_usable(host):
-    job = host.run(*mpirun(2), RANK, "open", "try=once=fail=no such file", "finish")
-    assert job.said("caught") == {0: "no such file", 1: "rank 0 failed: no such file"}
+    jobs = host.start_ranks(
+        range(2), 2, RANK, "open", "try=once=fail=no file", "finish", env=gpus()
+    )
+    caught = [job.ends().said("caught") for job in jobs]
+    assert caught == [{0: "no file"}, {1: "rank 0 failed: no file"}]
 
 
 @pytest.mark.parametrize(

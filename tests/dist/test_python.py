@@ -1,12 +1,14 @@
 """libcollate.distributed under the real launchers, with gloo. python_rank.py has the checks."""
 
+import re
+import shlex
 import socket
 import sys
 from pathlib import Path
 
 import pytest
 from launchers import RANK, gpus, mpirun, torchrun
-from support import BUILD
+from support import BUILD, ROOT
 
 HERE = Path(__file__).parent
 PYTHON_RANK = [sys.executable, HERE / "python_rank.py"]
@@ -45,8 +47,15 @@ def test_mpirun(host, sample):
     ]
 
 
-def test_srun(slurm, sample):
-    check_work(slurm.run("srun", "-N1", "-n3", *PYTHON_RANK, f"work,{sample}"), 3, "slurm")
+def test_the_docs_script_for_srun(slurm, sample, tmp_path):
+    page = (ROOT / "docs" / "distributed.md").read_text()
+    script = re.search(r"### srun\n.*?```sh\n(.*?)```", page, re.DOTALL)[1]
+    script = re.sub(r" --gpus-per-node=\d+", "", script)
+    command = shlex.join(map(str, [*PYTHON_RANK, f"work,{sample}"]))
+    (tmp_path / "job").write_text(script.replace("python train.py", command))
+    flags = ["--wait", "--nodes=1", "--ntasks-per-node=3", "--output=out"]
+    slurm.run("sbatch", *flags, "job", cwd=tmp_path)
+    check_work(slurm.run("cat", tmp_path / "out"), 3, "slurm")
 
 
 def test_two_network_namespaces_with_missing_slow_and_killed_ranks(two_hosts):

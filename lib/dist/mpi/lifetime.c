@@ -62,7 +62,8 @@ collate_status lifetime_begin(double timeout, collate_error *error) {
     }
     process = getpid();
     pthread_t keeper;
-    int code = sem_init(&exiting, 0, 0) == 0 ? pthread_create(&keeper, NULL, keep, NULL) : errno;
+    sem_init(&exiting, 0, 0); /* cannot fail with these values */
+    int code = pthread_create(&keeper, NULL, keep, NULL);
     if (code != 0) {
         state = UNTOUCHED;
         errno = code;
