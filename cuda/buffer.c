@@ -73,6 +73,17 @@ collate_status device_buffer_read(backend_context *context, backend_fence *fence
                      error);
 }
 
+static cudaError_t measure_free(int64_t *bytes) {
+    size_t free_bytes, total;
+    CUDA_TRY(cudaMemGetInfo(&free_bytes, &total));
+    *bytes = (int64_t)free_bytes;
+    return cudaSuccess;
+}
+
+collate_status device_free_bytes(backend_context *context, int64_t *bytes, collate_error *error) {
+    RETURN_ON_DEVICE(context, measure_free(bytes), "find the free memory", error);
+}
+
 /* Unlike a pthread_t, it is never given to a later thread. */
 static uint64_t this_thread(void) {
     static _Atomic uint64_t threads;

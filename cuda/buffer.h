@@ -9,6 +9,7 @@ void device_buffer_destroy(backend_context *context, void *memory, int64_t bytes
                            backend_fence *fence);
 collate_status device_buffer_read(backend_context *context, backend_fence *fence, void *into,
                                   const void *memory, int64_t bytes, collate_error *error);
+collate_status device_free_bytes(backend_context *context, int64_t *bytes, collate_error *error);
 collate_status fence_use(backend_context *context, backend_fence *fence, collate_stream stream,
                          collate_error *error);
 bool fence_release(backend_context *context, backend_fence *fence);

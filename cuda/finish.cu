@@ -17,7 +17,7 @@ struct record_view {
         const clip_row &clip = job.clips[row];
         values = job.frames
                      ? reinterpret_cast<char *>(job.frames + clip.frames_before * job.op.width)
-                     : job.stage + clip.source;
+                     : clip.source;
         dtype = job.frames ? int64_t{COLLATE_FLOAT32} : clip.dtype;
     }
     __device__ __forceinline__ void find_floor(const transform_job &job, int64_t row) {

@@ -107,7 +107,7 @@ __global__ void __launch_bounds__(THREADS)
     if (slot >= count)
         return;
     const clip_row clip = job.clips[row_of_frame(job, first + slot)];
-    const char *samples = job.stage + clip.source;
+    const char *samples = clip.source;
     int64_t start = gram.first + (first + slot - clip.frames_before) * gram.hop;
     int64_t length = framing_length(&gram, clip.length);
     float2 *into = job.points + int64_t{slot} * spectrogram_points(&gram);

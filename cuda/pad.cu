@@ -35,7 +35,8 @@ struct rows_view {
         return static_cast<collate_dtype>(__ldg(&entry(row)->dtype));
     }
     __device__ __forceinline__ const char *source(int64_t row, int64_t offset) const {
-        return stage + __ldg(&entry(row)->source) + offset * dtype_size(dtype(row));
+        uintptr_t start = __ldg(reinterpret_cast<const uintptr_t *>(&entry(row)->source));
+        return reinterpret_cast<const char *>(start) + offset * dtype_size(dtype(row));
     }
 
     __device__ __forceinline__ place locate(int64_t flat) const {

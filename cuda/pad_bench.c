@@ -67,7 +67,7 @@ static cudaError_t run_case(const bench *bench, const bench_case *test, double c
     int64_t table_bytes = op.row_count * (int64_t)sizeof *rows, stored = table_bytes;
     for (int64_t i = 0; i < op.row_count; i++) {
         int64_t count = (test->longest - i * 7919 % (test->longest - test->shortest)) * test->width;
-        rows[i] = (pad_row){stored, op.total, count, test->from};
+        rows[i] = (pad_row){(char *)bench->stage + stored, op.total, count, test->from};
         stored += size_round_up(count * dtype_size(test->from), PAD_ROW_ALIGNMENT);
         op.total += test->layout == LAYOUT_PACKED ? count : op.span;
     }

@@ -44,7 +44,7 @@ __global__ void __launch_bounds__(THREADS)
     int64_t start = tile * OUTPUTS * apart - speed.taps / 2 + 1;
     for (int i = thread, count = inputs_of(speed); i < count; i += THREADS)
         inputs[i] = start + i >= 0 && start + i < clip.length
-                        ? load_sample(job.stage + clip.source, clip.dtype, start + i)
+                        ? load_sample(clip.source, clip.dtype, start + i)
                         : 0;
     __syncthreads();
     float *out = static_cast<float *>(job.op.out) + row.begin;

@@ -24,7 +24,7 @@ __global__ void __launch_bounds__(THREADS)
     for (int i = 0; i < TILE; i += THREADS) {
         int at = static_cast<int>(blockIdx.x * TILE + threadIdx.x) + i, lag = group.size - at;
         float2 w = at < samples ? conjugate_chirp(at, samples) : float2{0, 0};
-        float x = at < samples ? load_sample(job.stage + clip.source, clip.dtype, at) : 0;
+        float x = at < samples ? load_sample(clip.source, clip.dtype, at) : 0;
         __stwb(signal + at, float2{x * w.x, -x * w.y});
         if (at > samples / 2)
             w = lag < samples ? conjugate_chirp(lag, samples) : float2{0, 0};

@@ -73,6 +73,25 @@ collate_status stage_wait(backend_context *context, backend_stage *stage, collat
     RETURN_ON_DEVICE(context, wait_for_copy(context, stage), "finish a copy", error);
 }
 
+const char *stage_address(const backend_stage *stage) {
+    return stage->device;
+}
+
+/* Not on `copies`, where it could wait behind a batch that waits for the trainer. */
+static cudaError_t upload(const backend_context *context, backend_stage *stage, void *into,
+                          int64_t bytes) {
+    CUDA_TRY(cudaMemcpyAsync(into, stage->pinned, (size_t)bytes, cudaMemcpyHostToDevice,
+                             context->reads));
+    if (cudaEventRecord(stage->copied, context->reads) != cudaSuccess)
+        return cudaStreamSynchronize(context->reads);
+    return cudaEventSynchronize(stage->copied);
+}
+
+collate_status stage_upload(backend_context *context, backend_stage *stage, void *into,
+                            int64_t bytes, collate_error *error) {
+    RETURN_ON_DEVICE(context, upload(context, stage, into, bytes), "copy records", error);
+}
+
 static cudaError_t queue(const backend_context *context, backend_stage *stage,
                          const backend_job *job) {
     stage->unsettled = true;

@@ -50,7 +50,7 @@ __global__ void __launch_bounds__(WARP *WARPS)
     for (int i = warp; i < ROWS && first_row + i < op.row_count; i += WARPS) {
         const pad_row row = reinterpret_cast<const pad_row *>(stage + op.rows_at)[first_row + i];
         auto from = static_cast<collate_dtype>(row.dtype);
-        const char *source = stage + row.source + first_step * dtype_size(from);
+        const char *source = row.source + first_step * dtype_size(from);
         cell_of<To> *into = tile + int64_t{i} * PITCH;
         if (from == COLLATE_INT16)
             load_stretch<To>(op, source, COLLATE_INT16, row.count - first_step, lane, into);

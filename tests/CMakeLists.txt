@@ -14,7 +14,7 @@ endif()
 function(add_test_program name)
   add_executable(${name} harness/allocations.c harness/harness.c backend/pad_cases.c
                  backend/test_pad.c backend/test_transforms.c
-                 loader/test_lifetime.c loader/test_loader.c ${ARGN})
+                 loader/test_lifetime.c loader/test_resident.c loader/test_loader.c ${ARGN})
   target_include_directories(${name} PRIVATE .)
   target_link_libraries(${name} PRIVATE collate_objects ${runner})
   target_link_options(${name} PRIVATE

@@ -3,15 +3,15 @@
 
 #include "collate.h"
 
-#define PAD_ROW_ALIGNMENT 16 /* of a row in a stage; kernels may read on to the next multiple */
+#define PAD_ROW_ALIGNMENT 16 /* kernels may read a row's memory out to multiples of this */
 
 typedef enum { LAYOUT_PADDED, LAYOUT_TIME_MAJOR, LAYOUT_PACKED } pad_layout;
 
 typedef struct {
-    int64_t source; /* where its stored bytes lie in the stage */
-    int64_t begin;  /* its first element in the output; not used for time-major */
-    int64_t count;  /* elements */
-    int64_t dtype;  /* as stored, which can differ between rows */
+    const char *source; /* its values, in the back end's memory */
+    int64_t begin;      /* its first element in the output; not used for time-major */
+    int64_t count;      /* elements */
+    int64_t dtype;      /* as stored, which can differ between rows */
 } pad_row;
 
 typedef struct backend_transform backend_transform;

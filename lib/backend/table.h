@@ -6,7 +6,7 @@
 #include "backend/transform.h"
 
 #define BACKEND_ENTRY "collate_backend_entry"
-#define BACKEND_INTERFACE 3 /* raise it with every change to this file or those it includes */
+#define BACKEND_INTERFACE 4 /* raise it with every change to this file or those it includes */
 
 #define BACKEND_NO_DRIVER (-1) /* as a count of devices */
 
@@ -40,6 +40,8 @@ typedef struct {
     collate_status (*stage_create)(backend_context *context, int64_t bytes, backend_stage **stage,
                                    char **host, collate_error *error);
     void (*stage_destroy)(backend_context *context, backend_stage *stage);
+    /* Where a job finds the stage's bytes. */
+    const char *(*stage_address)(const backend_stage *stage);
 
     /* Does all that is slow or allocates. `spec` must stay as it is until the instance is gone. */
     collate_status (*transform_create)(backend_context *context, const transform_spec *spec,
@@ -58,6 +60,11 @@ typedef struct {
     /* Waits until the last job no longer needs the stage's host memory. */
     collate_status (*stage_wait)(backend_context *context, backend_stage *stage,
                                  collate_error *error);
+    /* Copies the start of a stage that no job uses to device memory, and waits until it is there.
+     */
+    collate_status (*upload)(backend_context *context, backend_stage *stage, void *into,
+                             int64_t bytes, collate_error *error);
+    collate_status (*free_bytes)(backend_context *context, int64_t *bytes, collate_error *error);
     /* Makes the caller's stream wait for the buffer, and notes it as a consumer. The caller owns
      * the stream; the fence owns the events. */
     collate_status (*use)(backend_context *context, backend_fence *fence, collate_stream stream,

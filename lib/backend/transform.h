@@ -80,16 +80,21 @@ typedef struct {
 } mask_span;
 
 typedef struct {
-    int64_t source, length, dtype; /* in the stage; samples or stored frames; as stored */
-    int64_t frames;                /* to compute */
-    int64_t frames_before;         /* in the earlier rows */
-    int64_t own_frames;            /* that count in statistics: the row's length */
-    int64_t warp_from, warp_to;    /* the frame that the warp moves, and where to */
-    int64_t masks_at;              /* in the stage: its mask_spans, those in time first */
-    int64_t speed;                 /* which resampler */
+    const char *source;
+    int64_t length, dtype;      /* samples or stored frames; as stored */
+    int64_t frames;             /* to compute */
+    int64_t frames_before;      /* in the earlier rows */
+    int64_t own_frames;         /* that count in statistics: the row's length */
+    int64_t warp_from, warp_to; /* the frame that the warp moves, and where to */
+    int64_t masks_at;           /* in the stage: its mask_spans, those in time first */
+    int64_t speed;              /* which resampler */
     uint64_t noise_key;
     int64_t unused; /* keeps a table of them a multiple of PAD_ROW_ALIGNMENT */
 } clip_row;
+
+static inline size_t finishing_masks(const finishing *steps) {
+    return (size_t)steps->time_masks + (size_t)steps->freq_masks;
+}
 
 /* Whether finishing a frame needs other frames. */
 SHARED_INLINE bool finishing_needs_record(const finishing *finishing) {

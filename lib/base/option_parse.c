@@ -105,8 +105,11 @@ static collate_status parse_number(const option *option, const char *text, doubl
     return COLLATE_OK;
 }
 
-/* K, M, G and T are powers of 1024, with or without "B" or "iB". */
+/* K, M, G and T are powers of 1024, with or without "B" or "iB". "all" is no limit. */
 static bool text_to_bytes(const char *text, int64_t *bytes) {
+    *bytes = SIZE_HUGE;
+    if (strcmp(text, "all") == 0)
+        return true;
     static const char units[] = "KMGTkmgt";
     char digits[32] = "";
     size_t length = strspn(text, "0123456789.");

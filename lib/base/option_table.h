@@ -129,6 +129,27 @@ OPTION(normalize, "Features", CHOICE, CHOICES("none|utterance|global"), NULL,
 OPTION(normalize_stats, "Features", TEXT, NONE, NULL, LOADER | COLLATOR | WRITER,
        "For normalize=global: the JSON file that `collate-inspect stats` prints.")
 
+OPTION(crop_seconds, "Augmentation", NUMBER, RANGE(0, INT32_MAX), NULL, LOADER,
+       "Take a random window of this length from the audio, or else from stored features; the "
+       "centre when not shuffling. Shorter records stay whole.")
+OPTION(frame_rate, "Augmentation", NUMBER, RANGE(0, INT32_MAX), "100", LOADER,
+       "Frames a second of stored features, for crop_seconds.")
+OPTION(speed, "Augmentation", NUMBERS, RANGE(0, INT32_MAX), NULL, LOADER,
+       "Factors from 0.5 to 2, such as 0.9,1.0,1.1. Each record is played at one of them, which "
+       "changes its pitch too.")
+OPTION(time_masks, "Augmentation", INTEGER, RANGE(0, 1024), "0", LOADER,
+       "How many runs of frames of feats to mask.")
+OPTION(time_mask_width, "Augmentation", NUMBER, RANGE(0, INT32_MAX), "0.05", LOADER,
+       "The widest time mask: in frames, or below 1 as a share of the record's own.")
+OPTION(freq_masks, "Augmentation", INTEGER, RANGE(0, 1024), "0", LOADER,
+       "How many runs of bins of feats to mask.")
+OPTION(freq_mask_width, "Augmentation", INTEGER, RANGE(0, INT32_MAX), "27", LOADER,
+       "The widest frequency mask, in bins.")
+OPTION(masked_value, "Augmentation", NUMBER, RANGE(-INT32_MAX, INT32_MAX), "0", LOADER,
+       "What time and frequency masks hold.")
+OPTION(time_warp, "Augmentation", INTEGER, RANGE(0, INT32_MAX), "0", LOADER,
+       "Move one frame of feats by up to this many, and stretch both sides to fit.")
+
 #include "dist/option_rows.h"
 
 OPTION(device, "Machine", TEXT, NONE, NULL, LOADER | COLLATOR | GROUP,
@@ -140,6 +161,8 @@ OPTION(prefetch, "Machine", INTEGER, RANGE(1, 1024), "3", LOADER,
        "Batches to prepare ahead.")
 OPTION(pool_bytes, "Machine", BYTES, RANGE(0, INT64_MAX), "8G", LOADER | COLLATOR,
        "How much more memory batches may take when the caller keeps them.")
+OPTION(resident_bytes, "Machine", BYTES, RANGE(0, INT64_MAX), "0", LOADER,
+       "Keep this much of the stored records, or `all`, in the GPU's memory; on the CPU, in RAM.")
 OPTION(io, "Machine", CHOICE, CHOICES("pread|mmap"), "pread", LOADER | DATASET,
        "How to read. mmap is faster from the page cache, but a shard that shrinks or fails while "
        "it is mapped kills the process with SIGBUS.")

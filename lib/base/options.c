@@ -66,6 +66,17 @@ static collate_status apply(collate_options *options, const option *option, cons
     return buffer_append(&options->history, text, bytes, error);
 }
 
+settings settings_for(const settings *all, unsigned reader) {
+    settings own = *settings_of(NULL);
+    const option *next = option_table;
+#define OPTION(name, ...)                                                                          \
+    if (next++->info.readers & reader)                                                             \
+        own.name = all->name;
+#include "base/option_table.h"
+#undef OPTION
+    return own;
+}
+
 collate_status options_copy(const collate_options *options, collate_options **copy,
                             collate_error *error) {
     collate_status status = collate_options_create(copy, error);

@@ -48,6 +48,8 @@ typedef struct {
 
 /* The settings inside `options`, or the defaults for NULL. */
 const settings *settings_of(const collate_options *options);
+/* A copy in which what `reader` (COLLATE_FOR_*) does not read is at its default. It borrows. */
+settings settings_for(const settings *all, unsigned reader);
 /* NULL if the list does not name the field. */
 const setting_item *setting_find(const setting_list *list, const char *field);
 collate_status options_copy(const collate_options *options, collate_options **copy,

@@ -62,6 +62,10 @@ static void stage_destroy(backend_context *context, backend_stage *stage) {
     free(stage);
 }
 
+static const char *stage_address(const backend_stage *stage) {
+    return stage->memory;
+}
+
 static collate_status submit(backend_context *context, backend_stage *stage, const backend_job *job,
                              collate_error *error) {
     (void)error;
@@ -106,6 +110,7 @@ const backend_table *cpu_backend(void) {
                                         .buffer_destroy = buffer_destroy,
                                         .stage_create = stage_create,
                                         .stage_destroy = stage_destroy,
+                                        .stage_address = stage_address,
                                         .transform_create = transform_create,
                                         .transform_destroy = transform_destroy,
                                         .submit = submit,

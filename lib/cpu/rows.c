@@ -40,14 +40,13 @@ void cpu_pad(const cpu_kernels *kernels, const pad_op *op, int64_t at, int64_t c
 }
 
 /* Writes elements [first, first + count) of a row as if it were padded without end. */
-static void put_stretch(const cpu_kernels *kernels, const pad_op *op, const char *stage,
-                        const pad_row *row, int64_t first, int64_t count, char *into, bool stream) {
+static void put_stretch(const cpu_kernels *kernels, const pad_op *op, const pad_row *row,
+                        int64_t first, int64_t count, char *into, bool stream) {
     collate_dtype from = (collate_dtype)row->dtype;
     int64_t size = dtype_size(op->dtype), data = size_max(0, size_min(count, row->count - first));
     if (data > 0)
-        convert(kernels, op, into,
-                op->is_mask ? NULL : stage + row->source + first * dtype_size(from), from, data,
-                stream);
+        convert(kernels, op, into, op->is_mask ? NULL : row->source + first * dtype_size(from),
+                from, data, stream);
     if (data < count)
         kernels->fill(into + data * size, op->pad_bits, (count - data) * size, stream);
 }
@@ -67,7 +66,7 @@ static void put_tile(const cpu_kernels *kernels, const pad_op *op, const char *s
     const pad_row *rows = (const pad_row *)(stage + op->rows_at) + first_row;
     int64_t count = size_min(TILE_ROWS, op->row_count - first_row);
     for (int64_t i = 0; i < count; i++)
-        put_stretch(kernels, op, stage, &rows[i], first_step * op->width, steps * op->width,
+        put_stretch(kernels, op, &rows[i], first_step * op->width, steps * op->width,
                     tile + i * TILE_BYTES, false);
 
     int64_t step_bytes = op->width * dtype_size(op->dtype), stride = op->row_count * step_bytes;
@@ -94,7 +93,7 @@ static void run_time_major(const cpu_kernels *kernels, const pad_op *op, const c
     char *into = op->out;
     for (int64_t step = 0; step < steps; step++)
         for (int64_t row = 0; row < op->row_count; row++, into += step_bytes)
-            put_stretch(kernels, op, stage, &rows[row], step * op->width, op->width, into,
+            put_stretch(kernels, op, &rows[row], step * op->width, op->width, into,
                         streams(op) && step_bytes % 64 == 0);
 }
 
@@ -107,7 +106,7 @@ void cpu_run(const cpu_kernels *kernels, const pad_op *op, const char *stage) {
     }
     const pad_row *rows = (const pad_row *)(stage + op->rows_at);
     for (int64_t i = 0; i < op->row_count; i++)
-        put_stretch(kernels, op, stage, &rows[i], 0,
+        put_stretch(kernels, op, &rows[i], 0,
                     op->layout == LAYOUT_PACKED ? rows[i].count : op->span,
                     (char *)op->out + rows[i].begin * dtype_size(op->dtype), streams(op));
 }

@@ -56,10 +56,20 @@ typedef struct {
     const struct cell *cell;   /* in place of a position, for a foreign value that needs decoding */
     int64_t record;            /* these two are for messages */
     size_t field;
+    /* Both are 0 unless a crop has narrowed `length`. The members above stay the whole value's. */
+    int64_t skipped_bytes, whole_bytes;
 } extent;
 
 static inline int64_t extent_bytes(const extent *array, const collate_field *field) {
     return array->length * field_width(field) * dtype_size(array->dtype);
+}
+
+static inline void extent_narrow(extent *array, const collate_field *field, int64_t first,
+                                 int64_t count) {
+    int64_t row_bytes = field_width(field) * dtype_size(array->dtype);
+    array->skipped_bytes = first * row_bytes;
+    array->whole_bytes = array->length * row_bytes;
+    array->length = count;
 }
 
 extent dataset_locate(const collate_dataset *dataset, size_t field, int64_t record);

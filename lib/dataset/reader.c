@@ -89,17 +89,13 @@ static collate_status verify_piece(const uint64_t *checksums, const char *data, 
     return COLLATE_OK;
 }
 
-collate_status reader_fetch(reader *reader, const extent *extent, int64_t offset, int64_t bytes,
-                            char *into, const char **data, collate_error *error) {
-    if (extent->memory) {
-        *data = extent->memory + offset;
-        if (into)
-            *data = memcpy(into, *data, (size_t)bytes);
-        return COLLATE_OK;
-    }
+static collate_status fetch_blocks(reader *reader, const extent *extent, int64_t offset,
+                                   int64_t bytes, char *into, const char **data,
+                                   collate_error *error) {
     collate_status status = extent->cell
                                 ? decode_piece(reader, extent, offset, bytes, into, data, error)
                                 : read_piece(reader, extent, offset, bytes, into, data, error);
+    reader->read_bytes += bytes;
     if (status == COLLATE_OK && reader->verify && extent->checksums)
         status = verify_piece(extent->checksums + offset / FORMAT_BLOCK_BYTES, *data, bytes, error);
     if (status != COLLATE_OK)
@@ -107,12 +103,32 @@ collate_status reader_fetch(reader *reader, const extent *extent, int64_t offset
     return status;
 }
 
+collate_status reader_fetch(reader *reader, const extent *extent, int64_t offset, int64_t bytes,
+                            char *into, const char **data, collate_error *error) {
+    int64_t start = extent->skipped_bytes + offset, low = start, high = start + bytes;
+    if (extent->whole_bytes && reader->verify && extent->checksums) {
+        low -= low % FORMAT_BLOCK_BYTES; /* a checksum needs all of its block */
+        high = size_min(size_round_up(high, FORMAT_BLOCK_BYTES), extent->whole_bytes);
+    }
+    if (extent->memory) {
+        *data = extent->memory + start;
+    } else if (high - low == bytes) {
+        return fetch_blocks(reader, extent, start, bytes, into, data, error);
+    } else {
+        TRY(fetch_blocks(reader, extent, low, high - low, NULL, data, error));
+        *data += start - low;
+    }
+    if (into)
+        *data = memcpy(into, *data, (size_t)bytes);
+    return COLLATE_OK;
+}
+
 collate_status reader_copy(reader *reader, const extent *extent, int64_t bytes, char *into,
                            collate_error *error) {
-    for (int64_t at = 0; at < bytes; at += READER_PIECE_BYTES) {
+    for (int64_t at = 0, piece; at < bytes; at += piece) {
         const char *data;
-        TRY(reader_fetch(reader, extent, at, size_min(READER_PIECE_BYTES, bytes - at), into + at,
-                         &data, error));
+        piece = reader_piece(extent, at, bytes);
+        TRY(reader_fetch(reader, extent, at, piece, into + at, &data, error));
     }
     return COLLATE_OK;
 }

@@ -9,6 +9,7 @@
 typedef struct {
     const collate_dataset *dataset; /* NULL if every extent is in memory */
     bool verify;
+    int64_t read_bytes; /* from files */
     char *scratch;
     shard_handle handle; /* of `shard` of `part`, the last one used, or -1 */
     const collate_dataset *part;
@@ -20,8 +21,14 @@ typedef struct {
 void reader_start(reader *reader, const collate_dataset *dataset);
 void reader_stop(reader *reader);
 
-/* Points `*data` at `bytes` of an extent, valid until the next call. `offset` is a multiple of
- * READER_PIECE_BYTES, and `bytes` is that or the rest of the value. With `into`, they go there. */
+/* The size of the piece at `offset`, of an extent that has `bytes`. */
+static inline int64_t reader_piece(const extent *extent, int64_t offset, int64_t bytes) {
+    int64_t to_boundary =
+        READER_PIECE_BYTES - (extent->skipped_bytes + offset) % READER_PIECE_BYTES;
+    return size_min(to_boundary, bytes - offset);
+}
+
+/* Points `*data` at one such piece, valid until the next call. With `into`, it goes there. */
 collate_status reader_fetch(reader *reader, const extent *extent, int64_t offset, int64_t bytes,
                             char *into, const char **data, collate_error *error);
 /* Fetches a whole value, of `bytes` as it is stored. */

@@ -13,6 +13,8 @@ collate_status define_spectrogram(const settings *settings, int rate, transform_
 /* Needs the width. */
 collate_status define_finishing(const settings *settings, transform_spec *spec,
                                 collate_error *error);
+collate_status define_resampling(const settings *settings, transform_spec *spec,
+                                 collate_error *error);
 void definition_free(transform_spec *spec);
 
 /* An option that asks for something to be done to stored features, or NULL. */

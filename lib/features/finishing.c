@@ -1,6 +1,5 @@
 /* What the options do to frames, computed or stored. */
 #include <math.h>
-
 #include <stdlib.h>
 
 #include "base/json_file.h"
@@ -63,6 +62,10 @@ collate_status define_finishing(const settings *settings, transform_spec *spec,
                                 collate_error *error) {
     int64_t normalize = choose_normalization(settings);
     spec->finishing.by_record = normalize == NORMALIZE_UTTERANCE;
+    spec->finishing.warps = settings->time_warp > 0;
+    spec->finishing.time_masks = (int)settings->time_masks;
+    spec->finishing.freq_masks = (int)settings->freq_masks;
+    spec->finishing.mask_value = (float)settings->masked_value;
     if (normalize != NORMALIZE_GLOBAL)
         return COLLATE_OK;
     if (!settings->normalize_stats)
@@ -72,5 +75,9 @@ collate_status define_finishing(const settings *settings, transform_spec *spec,
 }
 
 const char *finishing_option(const settings *settings) {
-    return choose_normalization(settings) != NORMALIZE_NONE ? "normalize" : NULL;
+    return choose_normalization(settings) != NORMALIZE_NONE ? "normalize"
+           : settings->time_masks                           ? "time_masks"
+           : settings->freq_masks                           ? "freq_masks"
+           : settings->time_warp                            ? "time_warp"
+                                                            : NULL;
 }

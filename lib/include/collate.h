@@ -217,12 +217,20 @@ typedef struct collate_stats {
     int64_t ring_bytes; /* allocated at open, on the host and the device together */
     /* Totals over the batches that were handed over: */
     int64_t batches, records;
-    int64_t stored_bytes;  /* of arrays, as they were read */
+    int64_t stored_bytes;  /* of arrays, as they are stored */
     int64_t output_bytes;  /* of arrays, as they were delivered */
     int64_t padding_bytes; /* the part of output_bytes that is padding */
     double audio_seconds;
     double wait_seconds;         /* spent waiting for workers */
     int64_t too_short, too_long; /* records that min_seconds and its kin leave out */
+    /* More totals over the batches: */
+    int64_t read_bytes;       /* from files */
+    int64_t copied_bytes;     /* to the device, with the tables that describe a batch */
+    int64_t resident_hits;    /* records that were resident */
+    double resident_hit_rate; /* their share */
+    /* How far the option resident_bytes had got at the last batch or collate_loader_stats: */
+    int64_t resident_bytes;
+    bool resident_done; /* no more will be loaded */
 } collate_stats;
 
 /* Owned by the loader, which keeps it up to date until it is closed. */

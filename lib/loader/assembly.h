@@ -13,25 +13,40 @@
 #include "plan/recipe.h"
 
 typedef struct {
-    int64_t stored_bytes, output_bytes, padding_bytes, audio_samples;
+    int64_t stored_bytes, output_bytes, padding_bytes, audio_samples, resident_rows;
+    int64_t read_bytes; /* for whoever fills the rows to count */
 } assembly_totals;
+
+/* One row's value of a stored array, as the ops get it: cropped, and resampled. */
+typedef struct {
+    const char *address; /* for the back end; NULL if only its worker sees it */
+    int64_t length;
+    collate_dtype dtype;
+    int speed;         /* as in an excerpt */
+    int64_t staged_at; /* where a worker is to put the stored bytes, or -1 */
+} row_source;
 
 typedef struct {
     const backend *backend;
     const batch_spec *spec;
-    collate_batch *batch; /* the caller's */
+    const struct resident *resident; /* or NULL */
+    collate_batch *batch;            /* the caller's */
 
     recipe recipe;
     const char **keys;      /* for each row */
     extent *extents;        /* [row][field]; the caller gives those of the fields that are read */
-    int64_t *places;        /* [row][field]: where a staged value lies */
+    row_source *sources;    /* [row][field] */
     const int64_t *pad_to;  /* for each field, the least length to pad it to; or NULL */
     int64_t *global_counts; /* for each tensor; the caller gives those that have such a role */
 
     backend_stage *stage;
     char *stage_memory;
+    const char *stage_address; /* for the back end */
     int64_t stage_capacity, stage_used;
     pad_op *ops;     /* for each tensor; only those of arrays and masks are set */
+    pad_op resample; /* for the option speed, into: */
+    void *resampled; /* of the spec's resampled_bytes, or NULL */
+    backend_fence *resampled_fence;
     pad_op *job_ops; /* those that go through the stage */
     backend_fence **job_fences;
     size_t job_count;
@@ -53,12 +68,31 @@ collate_status assembly_fill(const assembly *assembly, int64_t row, reader *read
 void assembly_flush(const assembly *assembly);
 collate_status assembly_submit(assembly *assembly, collate_error *error);
 
+/* For the files behind these steps: */
+
+void assembly_place_sources(assembly *assembly);
+
+static inline int64_t assembly_take_stage(assembly *assembly, int64_t bytes) {
+    int64_t at = assembly->stage_used;
+    assembly->stage_used += size_round_up(bytes, PAD_ROW_ALIGNMENT);
+    return at;
+}
+
+static inline void assembly_add_to_job(assembly *assembly, const pad_op *op, backend_fence *fence) {
+    assembly->job_ops[assembly->job_count] = *op;
+    assembly->job_fences[assembly->job_count++] = fence;
+}
+
+static inline clip_row *assembly_clips(const assembly *assembly, const pad_op *op) {
+    return (clip_row *)(assembly->stage_memory + op->clips_at);
+}
+
 static inline extent *assembly_extent(const assembly *assembly, int64_t row, size_t field) {
     return &assembly->extents[(size_t)row * assembly->spec->field_count + field];
 }
 
-static inline int64_t *assembly_place(const assembly *assembly, int64_t row, size_t field) {
-    return &assembly->places[(size_t)row * assembly->spec->field_count + field];
+static inline row_source *assembly_source(const assembly *assembly, int64_t row, size_t field) {
+    return &assembly->sources[(size_t)row * assembly->spec->field_count + field];
 }
 
 static inline pad_row *assembly_rows(const assembly *assembly, const pad_op *op) {

@@ -11,6 +11,7 @@ collate_status blueprint_make(blueprint *self, const char *path, const collate_o
                   &self->transforms, settings, error));
     if (settings->global_counts)
         TRY(spec_add_global_counts(&self->spec, error));
+    TRY(blueprint_augment(self, settings, error));
     blueprint_set_lengths(self);
     TRY(blueprint_plan(self, settings, world_size, error));
     TRY(blueprint_identify(self, settings, error));

@@ -36,6 +36,8 @@ collate_status blueprint_make(blueprint *blueprint, const char *path,
 void blueprint_free(blueprint *blueprint);
 
 /* Its parts, in this order and each in a file of its own. */
+collate_status blueprint_augment(blueprint *blueprint, const settings *settings,
+                                 collate_error *error);
 void blueprint_set_lengths(blueprint *blueprint);
 collate_status blueprint_plan(blueprint *blueprint, const settings *settings, int world_size,
                               collate_error *error);

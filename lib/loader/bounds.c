@@ -4,10 +4,6 @@
 
 #include "loader/blueprint.h"
 
-static bool is_measured(const batch_spec *spec, size_t field) {
-    return spec->uses[field].is_read && spec->fields[field].ndim > 0;
-}
-
 static void add_record(blueprint *self, int64_t record) {
     const plan *plan = &self->plan;
     size_t fields = self->spec.field_count;
@@ -15,7 +11,7 @@ static void add_record(blueprint *self, int64_t record) {
     int first =
         self->lengths.vary ? plan_bucket_of(plan, &plan->edges, record, LENGTH_LEAST) : last;
     for (size_t field = 0; field < fields; field++) {
-        if (!is_measured(&self->spec, field))
+        if (!spec_reads_array(&self->spec, field))
             continue;
         int64_t length = length_of(&self->lengths, (int)field, record, LENGTH_MOST);
         for (int bucket = first; bucket <= last; bucket++) {
@@ -29,7 +25,7 @@ static void add_record(blueprint *self, int64_t record) {
 static void complete(const blueprint *self, int bucket, bool was_measured, int64_t *longest) {
     const batch_spec *spec = &self->spec;
     for (size_t field = 0; field < spec->field_count; field++)
-        if (!was_measured || !is_measured(spec, field))
+        if (!was_measured || !spec_reads_array(spec, field))
             longest[field] = spec->fields[field].shape[0];
     int by = self->plan.config.length.field;
     if (by >= 0)

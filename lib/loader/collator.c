@@ -14,8 +14,8 @@
 enum { POSITION_BYTES = 24 };
 
 struct collate_collator {
-    collate_options *options; /* NULL if the settings are borrowed */
-    const settings *settings;
+    collate_options *options; /* NULL if the settings are the writer's */
+    settings settings;
     pool *pool;
     /* Two, so that on a GPU one batch is staged while the last is still being copied. */
     assembly assemblies[2];
@@ -38,7 +38,7 @@ typedef struct {
 } collation;
 
 static collate_status open_device(collate_collator *collator, collate_error *error) {
-    const settings *settings = collator->settings;
+    const settings *settings = &collator->settings;
     const char *device = settings->device ? settings->device : "cpu";
     placement place = {0};
     if (strcmp(device, "auto") == 0 || strcmp(device, "cuda") == 0)
@@ -55,7 +55,7 @@ collate_status collator_open_borrowing(const settings *settings, collate_collato
     *out = calloc(1, sizeof **out);
     if (!*out)
         return FAIL_MEMORY(error);
-    (*out)->settings = settings;
+    (*out)->settings = settings_for(settings, COLLATE_FOR_COLLATOR);
     collate_status status = open_device(*out, error);
     if (status != COLLATE_OK) {
         collate_collator_close(*out);
@@ -78,8 +78,9 @@ collate_status collate_collator_open(const collate_options *options, collate_col
     return status;
 }
 
-int collator_rate(const collate_collator *collator) {
-    return collator->transforms.rate;
+void collator_keep_rate(collate_collator *collator) {
+    if (collator->transforms.rate)
+        collator->settings.sample_rate = collator->transforms.rate;
 }
 
 void collate_collator_close(collate_collator *collator) {
@@ -226,7 +227,7 @@ collate_status collate_collator_run(collate_collator *collator, const collate_re
     if (!records || count == 0 || count > INT32_MAX)
         return FAIL(error, COLLATE_ERROR_ARGUMENT, "a batch needs from 1 to %d records", INT32_MAX);
 
-    collation job = {.settings = collator->settings, .records = records, .count = (int64_t)count};
+    collation job = {.settings = &collator->settings, .records = records, .count = (int64_t)count};
     collator->turn = !backend_is_host(pool_backend(collator->pool)) && !collator->turn;
     assembly *assembly = &collator->assemblies[collator->turn];
     assembly->batch = NULL;

@@ -3,8 +3,8 @@
 
 #include "base/settings.h"
 
-/* `settings` must outlive the collator. */
+/* What `settings` points to must outlive the collator. */
 collate_status collator_open_borrowing(const settings *settings, collate_collator **collator,
                                        collate_error *error);
-/* The sample rate that its last features were for, or 0. */
-int collator_rate(const collate_collator *collator);
+/* From now on, it refuses audio at another rate than its last features were for. */
+void collator_keep_rate(collate_collator *collator);

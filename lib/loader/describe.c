@@ -55,7 +55,8 @@ static json_t *describe_datasets(const blueprint *self) {
 
 static json_t *describe_memory(const batch_spec *spec, int64_t prefetch) {
     int64_t batches = size_mul(batch_bytes(spec), prefetch + HELD_BATCHES);
-    int64_t stages = size_mul(spec->stage_bytes, prefetch), both = size_add(batches, stages);
+    int64_t stages = size_mul(spec->stage_bytes, prefetch);
+    int64_t both = size_add(size_add(batches, stages), size_mul(spec->resampled_bytes, prefetch));
     return json_pack("{sI sI sI}", "batch_bytes", (json_int_t)batch_bytes(spec), "device_bytes",
                      (json_int_t)(spec->on_host ? 0 : both), "host_bytes",
                      (json_int_t)(spec->on_host ? both : stages));

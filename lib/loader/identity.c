@@ -50,7 +50,10 @@ collate_status blueprint_identify(blueprint *self, const settings *settings, col
     self->terms = (state_terms){identity, name_of(self, &self->plan.config.length),
                                 name_of(self, &self->plan.config.label)};
     if (!identity || set_filter(identity, self, settings) ||
-        set_numbers(identity, "weights", &settings->weights))
+        set_numbers(identity, "weights", &settings->weights) ||
+        set_numbers(identity, "speed", &settings->speed) ||
+        set_count(identity, "crop_length",
+                  self->spec.augment.crop ? self->spec.augment.crop : UNSET))
         return FAIL_MEMORY(error);
     return COLLATE_OK;
 }

@@ -1,35 +1,11 @@
 /* assembly_lay_out: all of a batch that can be made from the lengths alone. */
 #include "base/convert.h"
-#include "base/random.h"
 #include "loader/assembly.h"
-
-static int64_t take_stage(assembly *assembly, int64_t bytes) {
-    int64_t at = assembly->stage_used;
-    assembly->stage_used += size_round_up(bytes, PAD_ROW_ALIGNMENT);
-    return at;
-}
-
-static void add_to_job(assembly *assembly, const pad_op *op, const block *output) {
-    assembly->job_ops[assembly->job_count] = *op;
-    assembly->job_fences[assembly->job_count++] = output->fence;
-}
-
-static void place_stored(assembly *assembly, size_t field) {
-    const batch_spec *spec = assembly->spec;
-    bool staged = spec->uses[field].is_staged;
-    for (int64_t i = 0; i < assembly->recipe.count; i++) {
-        const extent *value = assembly_extent(assembly, i, field);
-        int64_t bytes = extent_bytes(value, &spec->fields[field]);
-        *assembly_place(assembly, i, field) = staged ? take_stage(assembly, bytes) : 0;
-        assembly->totals.stored_bytes += bytes;
-        assembly->totals.audio_samples += (int)field == spec->audio ? value->length : 0;
-    }
-}
 
 static int64_t length_of(const assembly *assembly, int64_t row, size_t field) {
     const batch_spec *spec = assembly->spec;
     return spec_length(spec, field,
-                       assembly_extent(assembly, row, spec_source(spec, field))->length);
+                       assembly_source(assembly, row, spec_source(spec, field))->length);
 }
 
 static void place_rows(assembly *assembly, const tensor_spec *spec, const pad_op *op) {
@@ -41,8 +17,8 @@ static void place_rows(assembly *assembly, const tensor_spec *spec, const pad_op
     int64_t begin = 0;
     for (int64_t i = 0; i < op->row_count; i++) {
         int64_t count = pads_itself ? op->span : length_of(assembly, i, spec->field) * spec->width;
-        rows[i] = (pad_row){*assembly_place(assembly, i, source), begin, count,
-                            assembly_extent(assembly, i, source)->dtype};
+        const row_source *values = assembly_source(assembly, i, source);
+        rows[i] = (pad_row){values->address, begin, count, values->dtype};
         begin += spec->layout == LAYOUT_PACKED ? count : op->span;
     }
 }
@@ -51,24 +27,24 @@ static void place_clips(assembly *assembly, const transform *transform, pad_op *
     const transform_spec *spec = &transform->spec;
     const recipe *recipe = &assembly->recipe;
     op->transform = transform->instance;
-    op->clips_at = take_stage(assembly, op->row_count * (int64_t)sizeof(clip_row));
-    clip_row *clips = (clip_row *)(assembly->stage_memory + op->clips_at);
+    op->clips_at = assembly_take_stage(assembly, op->row_count * (int64_t)sizeof(clip_row));
+    int64_t mask_bytes = (int64_t)(finishing_masks(&spec->finishing) * sizeof(mask_span));
+    int64_t masks_at = assembly_take_stage(assembly, op->row_count * mask_bytes);
+    clip_row *clips = assembly_clips(assembly, op);
     for (int64_t i = 0, before = 0; i < op->row_count; before += clips[i++].frames) {
-        const extent *value = assembly_extent(assembly, i, transform->source);
-        int64_t length = transform_length(transform, value->length);
-        clips[i] = (clip_row){.source = *assembly_place(assembly, i, transform->source),
-                              .length = value->length,
-                              .dtype = value->dtype,
+        const row_source *values = assembly_source(assembly, i, transform->source);
+        int64_t length = transform_length(transform, values->length);
+        clips[i] = (clip_row){.source = values->address,
+                              .length = values->length,
+                              .dtype = values->dtype,
                               .frames = length,
                               .frames_before = before,
-                              .own_frames = length};
+                              .own_frames = length,
+                              .masks_at = masks_at + i * mask_bytes};
         if (spec->kind == TRANSFORM_FEATURES)
-            clips[i].frames = spectrogram_frames(&spec->spectrogram, value->length);
-        if (spec->spectrogram.dither != 0) {
-            random_stream random = random_start(assembly->spec->seed, recipe->epoch,
-                                                recipe->rows[i].record, RANDOM_DITHER);
-            clips[i].noise_key = random_next(&random);
-        }
+            clips[i].frames = spectrogram_frames(&spec->spectrogram, values->length);
+        augment_frames(&assembly->spec->augment, spec, recipe->epoch, recipe->rows[i].record,
+                       &clips[i], (mask_span *)(assembly->stage_memory + clips[i].masks_at));
     }
 }
 
@@ -91,7 +67,7 @@ static void lay_out_array(assembly *assembly, size_t position) {
                    .total = size_product(entry->tensor.shape, entry->tensor.ndim),
                    .span = padded * spec->width,
                    .width = spec->width,
-                   .rows_at = take_stage(assembly, rows * (int64_t)sizeof(pad_row)),
+                   .rows_at = assembly_take_stage(assembly, rows * (int64_t)sizeof(pad_row)),
                    .row_count = rows,
                    .pad_bits = spec->pad_bits,
                    .dtype = spec->dtype,
@@ -102,7 +78,7 @@ static void lay_out_array(assembly *assembly, size_t position) {
     if (spec_transform(assembly->spec, spec))
         place_clips(assembly, spec_transform(assembly->spec, spec), op);
     if (!spec_is_direct(assembly->spec, spec))
-        add_to_job(assembly, op, entry->values);
+        assembly_add_to_job(assembly, op, entry->values->fence);
     if (op->is_mask)
         return;
     assembly->totals.output_bytes += op->total * dtype_size(op->dtype);
@@ -161,22 +137,21 @@ static void stage_numbers(assembly *assembly) {
                  .total = bytes,
                  .span = bytes,
                  .width = 1,
-                 .rows_at = take_stage(assembly, sizeof(pad_row)),
+                 .rows_at = assembly_take_stage(assembly, sizeof(pad_row)),
                  .row_count = 1,
                  .dtype = COLLATE_UINT8};
-    pad_row row = {take_stage(assembly, bytes), 0, bytes, COLLATE_UINT8};
-    *assembly_rows(assembly, &op) = row;
-    memcpy(assembly->stage_memory + row.source, batch->numbers, (size_t)bytes);
-    add_to_job(assembly, &op, batch->device_numbers);
+    int64_t at = assembly_take_stage(assembly, bytes);
+    *assembly_rows(assembly, &op) =
+        (pad_row){assembly->stage_address + at, 0, bytes, COLLATE_UINT8};
+    memcpy(assembly->stage_memory + at, batch->numbers, (size_t)bytes);
+    assembly_add_to_job(assembly, &op, batch->device_numbers->fence);
 }
 
 void assembly_lay_out(assembly *assembly) {
     assembly->stage_used = 0;
     assembly->job_count = 0;
     assembly->totals = (assembly_totals){0};
-    for (size_t i = 0; i < assembly->spec->field_count; i++)
-        if (assembly->spec->uses[i].is_read && assembly->spec->fields[i].ndim > 0)
-            place_stored(assembly, i);
+    assembly_place_sources(assembly);
     for (size_t i = 0; i < assembly->spec->tensor_count; i++) {
         const tensor_spec *spec = &assembly->spec->tensors[i];
         collate_tensor *tensor = &assembly->batch->tensors[i].tensor;

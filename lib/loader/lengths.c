@@ -3,12 +3,15 @@
 #include "loader/blueprint.h"
 
 static int64_t record_length(const void *context, int field, int64_t record, int64_t epoch) {
-    (void)epoch;
     const blueprint *self = context;
     size_t source = spec_source(&self->spec, (size_t)field);
-    return spec_length(&self->spec, (size_t)field, dataset_length(self->dataset, source, record));
+    int64_t length = dataset_length(self->dataset, source, record);
+    if ((int)source == self->spec.augment.field)
+        length = augment_length(&self->spec.augment, epoch, record, length);
+    return spec_length(&self->spec, (size_t)field, length);
 }
 
 void blueprint_set_lengths(blueprint *self) {
-    self->lengths = (length_source){.of = record_length, .context = self, .vary = false};
+    const resampling *speeds = self->spec.augment.speeds;
+    self->lengths = (length_source){record_length, self, .vary = speeds && speeds->count > 1};
 }

@@ -6,6 +6,7 @@
 #include "base/log.h"
 #include "base/machine.h"
 #include "dist/launcher.h"
+#include "loader/resident.h"
 #include "loader/resume.h"
 #include "loader/ring.h"
 
@@ -18,7 +19,8 @@ struct collate_loader {
     blueprint blueprint;
     cursor cursor; /* only plan_next moves its dealing end while the ring runs */
     pool *pool;
-    ring *ring; /* NULL if this rank's epochs have no steps */
+    ring *ring;         /* NULL if this rank's epochs have no steps */
+    resident *resident; /* or NULL */
     int prefetch;
     collate_stats stats;
 };
@@ -54,6 +56,7 @@ static void plan_next(void *context, assembly *assembly) {
     recipe *recipe = &assembly->recipe;
     plan_step step = cursor_deal(&loader->cursor, recipe);
     assembly->pad_to = step.has_full_shape ? blueprint_longest(blueprint, step.bucket) : NULL;
+    assembly->resident = loader->resident;
     count_globally(&loader->cursor.dealer, &step, assembly);
     if (spec->sort_field >= 0) {
         for (recipe_row *row = recipe->rows; row < recipe->rows + recipe->count; row++)
@@ -122,8 +125,9 @@ static collate_status allocate(collate_loader *loader, collate_error *error) {
     int64_t batches = size_mul(batch_bytes(spec), loader->prefetch + HELD_BATCHES);
     int64_t stages = size_mul(spec->stage_bytes, loader->prefetch);
     int64_t workspaces = size_mul(spec->workspace_bytes, loader->stats.workers);
-    loader->stats.ring_bytes =
-        size_add(size_add(batches, workspaces), size_mul(stages, spec->on_host ? 1 : 2));
+    loader->stats.ring_bytes = size_add(
+        size_add(batches, workspaces), size_add(size_mul(stages, spec->on_host ? 1 : 2),
+                                                size_mul(spec->resampled_bytes, loader->prefetch)));
     /* Linux would grant the memory, and kill the job once it is touched. */
     if ((spec->on_host ? loader->stats.ring_bytes : stages) > machine_memory())
         return FAIL(error, COLLATE_ERROR_MEMORY, "there are only %.1f GiB of memory",
@@ -139,7 +143,7 @@ static collate_status allocate(collate_loader *loader, collate_error *error) {
     return ring_create(&config, &loader->ring, error);
 }
 
-static collate_status start(collate_loader *loader, const settings *settings,
+static collate_status start(collate_loader *loader, const settings *settings, int local_size,
                             collate_error *error) {
     TRY(spec_size(&loader->blueprint.spec, &loader->blueprint.bounds,
                   loader->blueprint.dataset->key_field.shape[0],
@@ -149,6 +153,11 @@ static collate_status start(collate_loader *loader, const settings *settings,
         explain_size(loader, error);
     TRY(status);
     pool_limit_growth(loader->pool, settings->pool_bytes);
+    if (settings->resident_bytes > 0)
+        TRY(resident_create(&loader->blueprint, pool_backend(loader->pool),
+                            settings->resident_bytes,
+                            size_max(machine_memory() / local_size - loader->stats.ring_bytes, 0),
+                            &loader->resident, error));
     return top_up(loader, error);
 }
 
@@ -190,11 +199,12 @@ static collate_status open_loader(collate_loader *loader, const char *path,
                         .world_size = place.world_size,
                         .device = backend.device,
                         .workers = (int)(settings->workers == UNSET ? cores : settings->workers),
+                        .resident_done = !has_steps || settings->resident_bytes == 0,
                         .too_short = plan->roster.too_short,
                         .too_long = plan->roster.too_long};
     publish_place(loader);
     if (has_steps)
-        return start(loader, settings, error);
+        return start(loader, settings, place.local_size, error);
     log_message(COLLATE_LOG_WARNING,
                 "rank %d gets no batches: with these values of tail and drop_last, %" PRId64
                 " records are too few for %d ranks with batches of %" PRId64,
@@ -224,6 +234,7 @@ void collate_loader_close(collate_loader *loader) {
     if (!loader || (loader->pool && pool_check_process(loader->pool, NULL) != COLLATE_OK))
         return;
     ring_destroy(loader->ring);
+    resident_destroy(loader->resident);
     cursor_free(&loader->cursor);
     blueprint_free(&loader->blueprint); /* its transforms need the pool's back end */
     pool_close(loader->pool);
@@ -235,6 +246,8 @@ static collate_status await_batch(collate_loader *loader, double seconds, collat
     TRY(pool_check_process(loader->pool, error));
     if (loader->stats.step == loader->stats.steps)
         return COLLATE_END;
+    if (loader->resident)
+        TRY(resident_check(loader->resident, error));
     TRY(top_up(loader, error));
     double start = machine_seconds();
     backend_range_push(pool_backend(loader->pool), "collate: wait");
@@ -261,6 +274,12 @@ static void count_batch(collate_loader *loader, const assembly *assembly) {
     stats->stored_bytes += assembly->totals.stored_bytes;
     stats->output_bytes += assembly->totals.output_bytes;
     stats->padding_bytes += assembly->totals.padding_bytes;
+    stats->read_bytes += assembly->totals.read_bytes;
+    stats->copied_bytes += spec->on_host ? 0 : assembly->stage_used;
+    stats->resident_hits += assembly->totals.resident_rows;
+    stats->resident_hit_rate = (double)stats->resident_hits / (double)stats->records;
+    if (loader->resident)
+        resident_report(loader->resident, stats);
     if (rate > 0)
         stats->audio_seconds += (double)assembly->totals.audio_samples / rate;
 }
@@ -336,6 +355,8 @@ const collate_tensor *collate_loader_shape(const collate_loader *loader, size_t 
 }
 
 const collate_stats *collate_loader_stats(const collate_loader *loader) {
+    if (loader->resident) /* it goes on loading between calls */
+        resident_report(loader->resident, (collate_stats *)&loader->stats);
     return &loader->stats;
 }
 

@@ -1,12 +1,11 @@
 #include "loader/ring.h"
 
 #include <math.h>
-#include <pthread.h>
-#include <signal.h>
 #include <stdlib.h>
 #include <time.h>
 
 #include "base/memory.h"
+#include "base/thread.h"
 
 typedef struct {
     assembly assembly;
@@ -100,6 +99,8 @@ static void fill_rows(ring *ring, slot *slot, reader *reader, char *workspace) {
     enter_lock(ring);
 
     slot->open = false;
+    assembly->totals.read_bytes += reader->read_bytes;
+    reader->read_bytes = 0;
     if (status != COLLATE_OK && slot->error.status == COLLATE_OK) {
         slot->error = error;
         reader_advise(ring->config.dataset, &slot->error);
@@ -126,7 +127,6 @@ static void *work(void *argument) {
     ring *ring = self->ring;
     reader reader;
     reader_start(&reader, ring->config.dataset);
-    pthread_setname_np(pthread_self(), "collate");
     pthread_mutex_lock(&ring->lock);
     while (!ring->stopping) {
         slot *open = ring->paused ? NULL : oldest_open(ring);
@@ -143,25 +143,6 @@ static void *work(void *argument) {
     pthread_mutex_unlock(&ring->lock);
     reader_stop(&reader);
     return NULL;
-}
-
-/* Workers block signals, so that the program's handlers run on its own threads. */
-static collate_status start_workers(ring *ring, collate_error *error) {
-    sigset_t blocked, before;
-    sigfillset(&blocked);
-    sigdelset(&blocked, SIGSEGV);
-    sigdelset(&blocked, SIGBUS);
-    sigdelset(&blocked, SIGPROF);
-    pthread_sigmask(SIG_BLOCK, &blocked, &before);
-    int code = 0;
-    while (code == 0 && ring->thread_count < ring->config.workers) {
-        worker *next = &ring->workers[ring->thread_count];
-        code = pthread_create(&next->thread, NULL, work, next);
-        ring->thread_count += code == 0;
-    }
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
-    errno = code;
-    return code ? FAIL_ERRNO(error, "cannot start %d workers", ring->config.workers) : COLLATE_OK;
 }
 
 collate_status ring_create(const ring_config *config, ring **out, collate_error *error) {
@@ -188,7 +169,10 @@ collate_status ring_create(const ring_config *config, ring **out, collate_error 
         if (!self->workers[i].workspace)
             return FAIL_MEMORY(error);
     }
-    return start_workers(self, error);
+    for (worker *next = self->workers; self->thread_count < config->workers;
+         self->thread_count++, next++)
+        TRY(thread_start(&next->thread, work, next, error));
+    return COLLATE_OK;
 }
 
 void ring_destroy(ring *ring) {

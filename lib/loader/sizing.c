@@ -36,8 +36,17 @@ static int64_t most_padded_steps(const batch_spec *spec, const tensor_spec *tens
     return most;
 }
 
-static int64_t stored_bytes(const collate_field *field, int64_t steps) {
+/* Of `rows` rows that have `steps` in all, once they are cropped and resampled. */
+static int64_t stored_bytes(const batch_spec *spec, size_t position, int64_t steps, int64_t rows) {
+    const collate_field *field = &spec->fields[position];
+    if ((int)position == spec->augment.field)
+        steps = size_add(augment_most_read(&spec->augment, steps), rows);
     return size_mul(size_mul(steps, field_width(field)), dtype_size(field->dtype));
+}
+
+static void add_table(batch_spec *spec, size_t row_bytes) {
+    int64_t bytes = size_round_up(size_mul(spec->rows, (int64_t)row_bytes), PAD_ROW_ALIGNMENT);
+    spec->stage_bytes = size_add(spec->stage_bytes, bytes);
 }
 
 static void size_array(batch_spec *spec, tensor_spec *tensor) {
@@ -45,21 +54,27 @@ static void size_array(batch_spec *spec, tensor_spec *tensor) {
                                                     : most_padded_steps(spec, tensor);
     tensor->bytes = size_mul(size_mul(steps, tensor->width), dtype_size(tensor->dtype));
 
-    size_t row_bytes = sizeof(pad_row) + (spec_transform(spec, tensor) ? sizeof(clip_row) : 0);
-    spec->stage_bytes = size_add(spec->stage_bytes,
-                                 size_round_up(spec->rows * (int64_t)row_bytes, PAD_ROW_ALIGNMENT));
+    add_table(spec, sizeof(pad_row));
+    const transform *transform = spec_transform(spec, tensor);
+    if (transform)
+        add_table(spec, sizeof(clip_row) +
+                            finishing_masks(&transform->spec.finishing) * sizeof(mask_span));
     if (tensor->role == ROLE_ARRAY && !spec_is_direct(spec, tensor))
         spec->uses[spec_source(spec, tensor->field)].is_staged = true;
 }
 
-static void size_staged_fields(batch_spec *spec) {
+static void size_sources(batch_spec *spec) {
     for (size_t i = 0; i < spec->field_count; i++) {
-        const collate_field *field = &spec->fields[i];
-        if (spec->uses[i].is_staged)
-            spec->stage_bytes =
-                size_add(size_add(spec->stage_bytes, spec->rows * PAD_ROW_ALIGNMENT),
-                         stored_bytes(field, most_steps(spec, i)));
+        if (!spec->uses[i].is_staged)
+            continue;
+        int64_t steps = most_steps(spec, i), slack = spec->rows * PAD_ROW_ALIGNMENT;
+        spec->stage_bytes =
+            size_add(size_add(spec->stage_bytes, slack), stored_bytes(spec, i, steps, spec->rows));
+        if ((int)i == spec->augment.field && spec->augment.speeds)
+            spec->resampled_bytes = size_add(size_mul(steps, sizeof(float)), slack);
     }
+    if (spec->augment.speeds)
+        add_table(spec, sizeof(pad_row) + sizeof(clip_row));
 }
 
 static void share(tensor_spec *tensor, int64_t bytes, int64_t *block_bytes) {
@@ -95,29 +110,36 @@ collate_status spec_size(batch_spec *spec, const batch_bounds *bounds, int64_t l
                         "Make the batches smaller, or do not pack the field.",
                         rows, field->name);
     }
-    size_staged_fields(spec);
+    size_sources(spec);
     if (!on_host)
         spec->stage_bytes =
             size_add(spec->stage_bytes, size_add(spec->number_bytes, sizeof(pad_row)));
     return COLLATE_OK;
 }
 
+static collate_status prepare_transform(batch_spec *spec, transform *transform,
+                                        const backend *backend, collate_error *error) {
+    int64_t longest = spec_longest(spec, transform->source);
+    TRY(transform_reserve(spec->transforms, transform, backend, spec->rows, longest,
+                          most_steps(spec, transform->source), error));
+    if (!spec->on_host)
+        return COLLATE_OK;
+    int64_t held = size_round_up(stored_bytes(spec, transform->source, longest, 1), 64);
+    spec->held_bytes = size_max(spec->held_bytes, held);
+    spec->workspace_bytes =
+        size_max(spec->workspace_bytes, backend->table->workspace_bytes(transform->instance));
+    if (transform->spec.kind == TRANSFORM_RESAMPLE)
+        spec->resampled_row_bytes = size_round_up(longest * (int64_t)sizeof(float), 64);
+    return COLLATE_OK;
+}
+
 collate_status spec_prepare(batch_spec *spec, const backend *backend, collate_error *error) {
-    int64_t most = 0;
-    for (size_t i = 0; i < spec->tensor_count; i++) {
-        transform *transform = spec_transform(spec, &spec->tensors[i]);
-        if (!transform)
-            continue;
-        const collate_field *source = &spec->fields[transform->source];
-        int64_t longest = spec_longest(spec, transform->source);
-        TRY(transform_reserve(spec->transforms, transform, backend, spec->rows, longest,
-                              most_steps(spec, transform->source), error));
-        if (!spec->on_host)
-            continue;
-        most = size_max(most, backend->table->workspace_bytes(transform->instance));
-        spec->held_bytes =
-            size_max(spec->held_bytes, size_round_up(stored_bytes(source, longest), 64));
-    }
-    spec->workspace_bytes = size_add(spec->held_bytes, most);
+    for (size_t i = 0; i < spec->tensor_count; i++)
+        if (spec_transform(spec, &spec->tensors[i]))
+            TRY(prepare_transform(spec, spec_transform(spec, &spec->tensors[i]), backend, error));
+    if (spec->augment.speeds)
+        TRY(prepare_transform(spec, &spec->transforms->items[TRANSFORM_FOR_SPEED], backend, error));
+    spec->workspace_bytes =
+        size_add(spec->workspace_bytes, size_add(spec->held_bytes, spec->resampled_row_bytes));
     return COLLATE_OK;
 }

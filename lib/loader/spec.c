@@ -146,7 +146,7 @@ static collate_status list_fields(batch_spec *spec, const collate_field *stored,
         return FAIL_MEMORY(error);
     memcpy(spec->fields, stored, count * sizeof *stored);
     TRY(transforms_define(spec->transforms, settings, stored, count, spec->audio, error));
-    for (int i = 0; i < TRANSFORM_COUNT; i++)
+    for (int i = 0; i < TRANSFORM_FOR_SPEED; i++)
         if (spec->transforms->items[i].is_defined)
             add_computed(spec, &spec->transforms->items[i]);
     if (spec->audio >= 0 && spec->uses[spec->audio].transform)
@@ -166,7 +166,10 @@ collate_status spec_make(batch_spec *spec, const collate_field *stored, size_t c
                          transforms *transforms, const settings *settings, collate_error *error) {
     *spec = (batch_spec){.field_count = count,
                          .transforms = transforms,
-                         .seed = (uint64_t)settings->seed,
+                         .augment = {(uint64_t)settings->seed, .field = -1,
+                                     .time_mask_width = settings->time_mask_width,
+                                     .freq_mask_width = settings->freq_mask_width,
+                                     .time_warp = settings->time_warp},
                          .audio = audio};
     TRY(list_fields(spec, stored, settings, error));
     TRY(check_arrays(spec, "layout", &settings->layout, error));

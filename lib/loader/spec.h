@@ -4,6 +4,7 @@
 #include "base/size.h"
 #include "dataset/selection.h"
 #include "loader/transforms.h"
+#include "plan/augment.h"
 
 typedef enum {
     ROLE_ARRAY, /* these two have a block of their own, and are built by a pad_op */
@@ -57,10 +58,10 @@ typedef struct {
     field_use *uses;
     size_t field_count;
     transforms *transforms; /* borrowed */
-    uint64_t seed;
-    int audio;        /* the audio field, or -1 */
-    int length_field; /* or -1 */
-    int sort_field;   /* the field that rows are sorted by, or -1 */
+    augmentation augment;   /* only a loader crops or resamples */
+    int audio;              /* the audio field, or -1 */
+    int length_field;       /* or -1 */
+    int sort_field;         /* the field that rows are sorted by, or -1 */
     tensor_spec *tensors;
     size_t tensor_count;
 
@@ -69,9 +70,11 @@ typedef struct {
     int64_t rows; /* the most of them */
     bool on_host;
     int64_t name_bytes, number_bytes, text_bytes, stage_bytes;
+    int64_t resampled_bytes; /* of a batch, where they have to outlast their worker's turn */
 
-    /* Set by spec_prepare. A worker's workspace holds one stored row, and then a transform's. */
-    int64_t held_bytes, workspace_bytes;
+    /* Set by spec_prepare. A worker's workspace holds one stored row, that row resampled, and
+     * then what a transform needs. */
+    int64_t held_bytes, resampled_row_bytes, workspace_bytes;
 } batch_spec;
 
 /* Borrows the fields' names. Call spec_free afterwards, even after a failure. */
@@ -111,6 +114,10 @@ static inline int64_t spec_length(const batch_spec *spec, size_t field, int64_t 
 
 static inline transform *spec_transform(const batch_spec *spec, const tensor_spec *tensor) {
     return tensor->role == ROLE_ARRAY ? spec->uses[tensor->field].transform : NULL;
+}
+
+static inline bool spec_reads_array(const batch_spec *spec, size_t field) {
+    return spec->uses[field].is_read && spec->fields[field].ndim > 0;
 }
 
 static inline bool role_has_op(tensor_role role) {

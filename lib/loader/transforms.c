@@ -101,6 +101,15 @@ collate_status transforms_define(transforms *transforms, const settings *setting
     return COLLATE_OK;
 }
 
+collate_status transforms_define_speed(transforms *transforms, const settings *settings,
+                                       const collate_field *fields, int audio,
+                                       collate_error *error) {
+    transform *speed = &transforms->items[TRANSFORM_FOR_SPEED];
+    TRY(check_audio("speed", fields, audio, error));
+    *speed = (transform){true, "speed", (size_t)audio, .spec = {TRANSFORM_RESAMPLE, .width = 1}};
+    return define_resampling(settings, &speed->spec, error);
+}
+
 /* Doubling keeps a collator from making instances again and again. */
 static int64_t grown(int64_t have, int64_t need) {
     return need <= have ? have : size_max(need, size_mul(have, 2));

@@ -13,7 +13,8 @@ typedef struct {
     backend_transform *instance; /* for the sizes in `spec`, or NULL */
 } transform;
 
-enum { TRANSFORM_FOR_FFT_MAG, TRANSFORM_FOR_FEATS, TRANSFORM_COUNT };
+/* The last gives no field: it stands between the audio and all that is made from it. */
+enum { TRANSFORM_FOR_FFT_MAG, TRANSFORM_FOR_FEATS, TRANSFORM_FOR_SPEED, TRANSFORM_COUNT };
 
 typedef struct {
     transform items[TRANSFORM_COUNT];
@@ -25,6 +26,9 @@ typedef struct {
 collate_status transforms_define(transforms *transforms, const settings *settings,
                                  const collate_field *fields, size_t count, int audio,
                                  collate_error *error);
+collate_status transforms_define_speed(transforms *transforms, const settings *settings,
+                                       const collate_field *fields, int audio,
+                                       collate_error *error);
 /* Makes sure of an instance for that many rows, of that largest and total source length. */
 collate_status transform_reserve(transforms *transforms, transform *transform,
                                  const backend *backend, int64_t rows, int64_t longest, int64_t sum,

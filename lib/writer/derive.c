@@ -5,16 +5,6 @@
 #include "features/definition.h"
 #include "loader/collator.h"
 
-static void take_writer_settings(settings *into, const settings *from) {
-    *into = *settings_of(NULL);
-    size_t position = 0;
-#define OPTION(name, ...)                                                                          \
-    if (collate_option_at(position++)->readers & COLLATE_FOR_WRITER)                               \
-        into->name = from->name;
-#include "base/option_table.h"
-#undef OPTION
-}
-
 static bool changes_feats(const settings *settings) {
     return settings->features != UNSET || finishing_option(settings);
 }
@@ -55,7 +45,7 @@ collate_status deriver_run(deriver *self, const settings *settings, const collat
                            collate_record *stored, collate_error *error) {
     *stored = *given;
     if (!self->collator) {
-        take_writer_settings(&self->settings, settings);
+        self->settings = settings_for(settings, COLLATE_FOR_WRITER);
         if (!changes_feats(&self->settings) && !settings->fft_mag && !settings->fields.given &&
             settings->dtype.count == 0)
             return check_unused_feature_options(settings, error);
@@ -64,8 +54,7 @@ collate_status deriver_run(deriver *self, const settings *settings, const collat
     collate_batch_release(self->batch);
     TRY(collate_collator_run(self->collator, given, 1, NULL, &self->batch, error));
     /* The audio may not be stored, so the writer cannot be left to see that rates differ. */
-    if (collator_rate(self->collator))
-        self->settings.sample_rate = collator_rate(self->collator);
+    collator_keep_rate(self->collator);
     TRY(list_values(self, given, error));
     stored->values = BUFFER_ITEMS(self->values, collate_value);
     stored->value_count = (size_t)BUFFER_COUNT(self->values, collate_value);

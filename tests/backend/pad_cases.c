@@ -20,6 +20,7 @@ typedef struct {
 typedef struct {
     pad_op op;
     pad_row rows[MOST_ROWS];
+    int64_t sources[MOST_ROWS]; /* in the stage */
     int64_t stage_bytes, out_bytes;
 } laid_case;
 
@@ -42,7 +43,8 @@ static laid_case lay_out(const pad_case *test) {
                                     : random() % (test->longest + 1);
         collate_dtype from = (collate_dtype)(test->from == MIXED ? i % NUMERIC_DTYPES : test->from);
         int64_t count = size_min(length, test->longest) * test->width, size = dtype_size(from);
-        laid.rows[i] = (pad_row){laid.stage_bytes + test->skew * size, laid.op.total, count, from};
+        laid.sources[i] = laid.stage_bytes + test->skew * size;
+        laid.rows[i] = (pad_row){NULL, laid.op.total, count, from};
         laid.stage_bytes += size_round_up((test->skew + count) * size, PAD_ROW_ALIGNMENT);
         laid.op.total += test->layout == LAYOUT_PACKED ? count : laid.op.span;
     }
@@ -70,9 +72,10 @@ static void check_row(const laid_case *laid, int64_t position, const char *stage
     for (int64_t i = 0; i < (op->layout == LAYOUT_PACKED ? row->count : op->span); i++) {
         uint64_t wanted = op->pad_bits;
         if (i < row->count)
-            wanted = op->is_mask ? 1
-                                 : element_convert(element_load(stage + row->source, from, i), from,
-                                                   op->dtype, op->audio);
+            wanted = op->is_mask
+                         ? 1
+                         : element_convert(element_load(stage + laid->sources[position], from, i),
+                                           from, op->dtype, op->audio);
         wanted = element_load(&wanted, op->dtype, 0);
         int64_t at = op->layout != LAYOUT_TIME_MAJOR
                          ? row->begin + i
@@ -95,12 +98,12 @@ static void check(const laid_case *laid, const char *stage, const unsigned char 
 }
 
 /* As the loader's workers do it: in pieces, and then the padding. */
-static void write_directly(const backend *backend, const laid_case *laid, const char *stage) {
+static void write_directly(const backend *backend, const laid_case *laid) {
     for (const pad_row *row = laid->rows; row < laid->rows + laid->op.row_count; row++) {
         collate_dtype from = (collate_dtype)row->dtype;
         for (int64_t at = 0; at < row->count; at += 1000)
             backend->table->write(backend->context, &laid->op, row->begin + at,
-                                  stage + row->source + at * dtype_size(from), from,
+                                  row->source + at * dtype_size(from), from,
                                   size_min(1000, row->count - at));
         if (laid->op.layout == LAYOUT_PADDED)
             backend->table->pad(backend->context, &laid->op, row->begin + row->count,
@@ -121,9 +124,11 @@ static int64_t run_case(const backend *backend, pad_case test) {
     OK(table->buffer_create(backend->context, bytes, &out, &fence, &error));
     laid.op.out = (char *)out + GUARD;
     laid.rows[MOST_ROWS - 1] = (pad_row){0}; /* the empty row whose padding is the poison */
+    for (int64_t i = 0; i < test.rows; i++) {
+        laid.rows[i].source = table->stage_address(stage) + laid.sources[i];
+        randomise(host + laid.sources[i], (collate_dtype)laid.rows[i].dtype, laid.rows[i].count);
+    }
     memcpy(host, laid.rows, sizeof laid.rows);
-    for (const pad_row *row = laid.rows; row < laid.rows + test.rows; row++)
-        randomise(host + row->source, (collate_dtype)row->dtype, row->count);
 
     pad_op ops[] = {{.out = out,
                      .total = bytes,
@@ -143,7 +148,7 @@ static int64_t run_case(const backend *backend, pad_case test) {
     check(&laid, host, backend_is_host(backend) ? out : copy);
     if (backend_is_host(backend) && test.layout != LAYOUT_TIME_MAJOR) {
         memset(out, POISON, (size_t)bytes);
-        write_directly(backend, &laid, host);
+        write_directly(backend, &laid);
         check(&laid, host, out);
     }
     free(copy);

@@ -34,6 +34,13 @@ static const char *const cases[] = {
     "features=nemo layout=feats:time_major pad_value=feats:-5 n_mels=31",
     "normalize=utterance pad_value=feats:7",
     "normalize=global layout=feats:time_major dtype=feats:float32 n_mels=13",
+    "features=kaldi_fbank n_mels=40 time_masks=3 freq_masks=2 masked_value=-3 time_mask_width=9",
+    "features=nemo n_mels=19 time_masks=2 freq_masks=1 time_warp=5 layout=feats:packed",
+    "features=whisper n_mels=5 time_masks=2 freq_masks=1 freq_mask_width=2 time_warp=5",
+    "fields=feats time_masks=2 freq_masks=2 freq_mask_width=4 time_warp=3 crop_seconds=0.57",
+    "fields=audio speed=0.9,1,1.1 pad_value=audio:1",
+    "fields=audio speed=0.5,0.937,1.25,2 crop_seconds=0.3 layout=audio:time_major mask=audio",
+    "speed=0.9,1.1 features=stft n_fft=64 fft_mag=true dtype=audio:bfloat16 resident_bytes=all",
 };
 
 /* Noise, so that no bin is near silence. Each shard has another type, and so has each row. */

@@ -1,4 +1,5 @@
 /* What the plug-in does to the device, as only the emulator can tell. */
+#include <stdio.h>
 #include <stdlib.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -55,6 +56,58 @@ Test(conduct, new_lengths_make_no_new_plan_and_take_no_more_memory) {
         collate_batch_release(next_batch(loader, NULL));
     cr_assert_eq(emulator_count().allocations, at_open);
     collate_loader_close(loader);
+    cr_assert_eq(emulator_count().live_objects, 0);
+}
+
+static int64_t bytes_read_by_process(void) {
+    char text[64] = "";
+    FILE *file = fopen("/proc/self/io", "r");
+    if (!file)
+        cr_skip_test("this kernel does not count a process's reads");
+    cr_assert(fgets(text, sizeof text, file) && fclose(file) == 0);
+    return strtoll(text + strlen("rchar:"), NULL, 10);
+}
+
+/* What was read ahead before the records were resident is dropped by the seek. */
+static collate_loader *open_filled(const char *path, const collate_options *options) {
+    collate_loader *loader = open_loader(path, options);
+    while (!collate_loader_stats(loader)->resident_done)
+        usleep(1000);
+    OK(collate_loader_seek(loader, 7, 0, &error));
+    return loader;
+}
+
+Test(conduct, a_resident_epoch_reads_nothing_and_copies_only_recipes) {
+    enum { STEPS = 8, RECIPE_BYTES = 1024, PREFETCH = 3 };
+    const char *path = sample_dataset(4 * 4 * STEPS);
+    for (int rank = 0; rank < 4; rank++) {
+        collate_loader *loader = open_filled(
+            path, options_from("rank=%d world_size=4 batch_size=4 resident_bytes=all", rank));
+        int64_t read = bytes_read_by_process(), uploaded = emulator_count().uploaded_bytes;
+        for (int step = 0; step < STEPS; step++) {
+            collate_batch *batch = next_batch(loader, NULL);
+            assert_sample_batch(batch);
+            collate_batch_release(batch);
+        }
+        collate_stats stats = *collate_loader_stats(loader);
+        collate_loader_close(loader);
+        cr_assert_lt(bytes_read_by_process() - read, 256, "only that count itself is read");
+        cr_assert_leq(emulator_count().uploaded_bytes - uploaded,
+                      (STEPS + PREFETCH) * RECIPE_BYTES);
+        cr_assert(stats.read_bytes == 0 && stats.resident_hit_rate == 1);
+        cr_assert(stats.copied_bytes > 0 && stats.copied_bytes <= (int64_t)STEPS * RECIPE_BYTES);
+    }
+    cr_assert_eq(emulator_count().live_objects, 0);
+}
+
+Test(conduct, records_that_do_not_fit_give_both_sizes) {
+    setenv("COLLATE_EMULATOR_BYTES", "20000000", true);
+    const char *path = sample_dataset(2000);
+    collate_loader *loader;
+    FAILS(collate_loader_open(path, options_from("resident_bytes=all"), &loader, &error),
+          COLLATE_ERROR_MEMORY, "all records take 0.0");
+    cr_assert(strstr(error.message, "but the GPU has 0.0"), "%s", error.message);
+    collate_loader_close(open_filled(path, options_from("resident_bytes=1M")));
     cr_assert_eq(emulator_count().live_objects, 0);
 }
 
@@ -206,4 +259,8 @@ Test(conduct, any_failing_call_gives_an_error_or_right_values_and_no_leak) {
 
 Test(conduct, so_does_any_failing_call_for_features) {
     fail_each_call("device=cuda features=nemo n_mels=2 hop_length=1000 fft_mag=true");
+}
+
+Test(conduct, so_does_any_failing_call_for_resident_records) {
+    fail_each_call("device=cuda resident_bytes=all");
 }

@@ -1,5 +1,6 @@
 /* Controls of the CUDA emulator, for tests. docs/architecture.md says what it can and cannot see.
- * COLLATE_EMULATOR_DEVICES in the environment sets the number of devices; 0 means no driver. */
+ * COLLATE_EMULATOR_DEVICES in the environment sets the number of devices; 0 means no driver.
+ * COLLATE_EMULATOR_BYTES sets the memory of each. */
 #pragma once
 
 #include <cuda_runtime_api.h>

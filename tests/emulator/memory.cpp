@@ -3,6 +3,7 @@
 #include <sys/mman.h>
 
 #include <algorithm>
+#include <cstdlib>
 #include <cstring>
 #include <map>
 #include <set>
@@ -12,7 +13,7 @@
 namespace emulator {
 namespace {
 
-constexpr size_t GUARD_BYTES = 256, DEVICE_BYTES = size_t{8} << 30;
+constexpr size_t GUARD_BYTES = 256;
 constexpr char POISON = '\xff'; // NaN in every float type
 
 // Never destroyed, since workers may still run while the process exits.
@@ -43,11 +44,20 @@ bool contains(const region &candidate, const void *address, size_t bytes) {
     return offset <= candidate.bytes && bytes <= candidate.bytes - offset;
 }
 
-cudaError_t allocate(void **out, size_t bytes, int device) {
+size_t device_bytes() {
+    const char *given = std::getenv("COLLATE_EMULATOR_BYTES");
+    return given ? std::strtoull(given, nullptr, 10) : size_t{8} << 30;
+}
+
+size_t free_bytes(int device) {
     size_t used = 0;
     for (const auto &[start, each] : regions)
         used += each.device == device ? each.bytes : 0;
-    if (bytes > DEVICE_BYTES - used)
+    return device_bytes() - used;
+}
+
+cudaError_t allocate(void **out, size_t bytes, int device) {
+    if (bytes > free_bytes(device))
         return cudaErrorMemoryAllocation;
     size_t size = bytes + GUARD_BYTES;
     void *map = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
@@ -159,6 +169,13 @@ void emulator_count_sectors(bool on) {
 cudaError_t cudaMalloc(void **devPtr, size_t size) {
     ENTER(stalling);
     return allocate(devPtr, size, current_device());
+}
+
+cudaError_t cudaMemGetInfo(size_t *free, size_t *total) {
+    ENTER(plain);
+    *free = free_bytes(current_device());
+    *total = device_bytes();
+    return cudaSuccess;
 }
 
 cudaError_t cudaHostAlloc(void **pHost, size_t size, unsigned /*flags*/) {

@@ -79,7 +79,8 @@ static collate_status open_plain(const inspection *inspection, collate_loader **
     static const char *const plain[][2] = {{"fields", "feats"},        {"dtype", "feats:float32"},
                                            {"layout", "feats:padded"}, {"normalize", "none"},
                                            {"drop_last", "false"},     {"rank", "0"},
-                                           {"world_size", "1"}};
+                                           {"world_size", "1"},        {"time_masks", "0"},
+                                           {"freq_masks", "0"},        {"time_warp", "0"}};
     for (size_t i = 0; i < COUNT_OF(plain); i++)
         TRY(collate_options_set(inspection->options, plain[i][0], plain[i][1], error));
     collate_status status =

@@ -1,0 +1,198 @@
+#include "loader/resident.h"
+
+#include <stdatomic.h>
+#include <stdlib.h>
+
+#include "base/thread.h"
+#include "dataset/reader.h"
+
+enum { CHUNK_BYTES = 8 << 20 }; /* of an upload, which a read of a tensor may have to wait for */
+
+struct resident {
+    const blueprint *blueprint;
+    const backend *backend;
+    char *memory;
+    backend_fence *fence;
+    int64_t bytes;
+    int64_t *places; /* for each of the first `count` records, in `memory`; or -1 */
+    int64_t count;
+
+    pthread_t thread;
+    bool has_thread;
+    atomic_bool stopping, is_done;
+    _Atomic int64_t ready, ready_bytes; /* the records before `ready` are final */
+    collate_error failure;              /* the thread's, until `is_done` */
+
+    /* The thread's. On a device, bytes from `sent` to `filled` wait in the stage. */
+    backend_stage *stage;
+    char *staged;
+    int64_t sent, filled;
+};
+
+static bool locate_kept(const resident *self, int64_t record, size_t field, extent *value,
+                        int64_t *bytes) {
+    const batch_spec *spec = &self->blueprint->spec;
+    if (!spec_reads_array(spec, field))
+        return false;
+    *value = dataset_locate(self->blueprint->dataset, field, record);
+    *bytes = extent_bytes(value, &spec->fields[field]);
+    return !value->memory;
+}
+
+static int64_t record_bytes(const resident *self, int64_t record) {
+    int64_t total = 0, bytes;
+    extent value;
+    for (size_t field = 0; field < self->blueprint->dataset->field_count; field++)
+        if (locate_kept(self, record, field, &value, &bytes))
+            total = size_add(total, size_round_up(bytes, PAD_ROW_ALIGNMENT));
+    return total;
+}
+
+static collate_status choose_records(resident *self, int64_t budget, collate_error *error) {
+    const roster *roster = &self->blueprint->plan.roster;
+    self->places = calloc((size_t)roster->stored, sizeof *self->places);
+    if (!self->places)
+        return FAIL_MEMORY(error);
+    for (int64_t i = 0; i < roster->stored; i++)
+        self->places[i] = -1;
+    for (const roster_part *part = roster->parts; part < roster->parts + roster->part_count; part++)
+        for (int64_t i = 0; part->share > 0 && i < part->kept; i++)
+            self->places[roster_kept(roster, part->first + i)] = 0;
+    for (; self->count < roster->stored; self->count++) {
+        if (self->places[self->count] < 0)
+            continue;
+        int64_t end = size_add(self->bytes, record_bytes(self, self->count));
+        if (end > budget)
+            break;
+        self->places[self->count] = self->bytes;
+        self->bytes = end;
+    }
+    return COLLATE_OK;
+}
+
+/* Makes the records before `record` available. */
+static collate_status publish(resident *self, int64_t record, collate_error *error) {
+    const backend *backend = self->backend;
+    if (self->stage && self->filled > self->sent)
+        TRY(backend->table->upload(backend->context, self->stage, self->memory + self->sent,
+                                   self->filled - self->sent, error));
+    self->ready_bytes = self->sent = self->filled;
+    atomic_store_explicit(&self->ready, record, memory_order_release);
+    return COLLATE_OK;
+}
+
+/* A record that cannot be read is left out, so that it fails in its batch like any other. */
+static collate_status load_value(resident *self, int64_t record, const extent *value, int64_t bytes,
+                                 reader *reader, collate_error *error) {
+    for (int64_t at = 0; at < bytes && !self->stopping; at += READER_PIECE_BYTES) {
+        int64_t piece = size_min(READER_PIECE_BYTES, bytes - at);
+        if (self->filled - self->sent + READER_PIECE_BYTES > CHUNK_BYTES)
+            TRY(publish(self, record, error));
+        char *into =
+            self->stage ? self->staged + (self->filled - self->sent) : self->memory + self->filled;
+        const char *data;
+        if (reader_fetch(reader, value, at, piece, into, &data, NULL) != COLLATE_OK)
+            self->places[record] = -1;
+        self->filled += size_round_up(piece, PAD_ROW_ALIGNMENT);
+    }
+    return COLLATE_OK;
+}
+
+static collate_status load_records(resident *self, reader *reader, collate_error *error) {
+    for (int64_t record = 0; record < self->count; record++) {
+        bool is_chosen = self->places[record] >= 0;
+        for (size_t field = 0; is_chosen && field < self->blueprint->dataset->field_count;
+             field++) {
+            extent value;
+            int64_t bytes;
+            if (locate_kept(self, record, field, &value, &bytes))
+                TRY(load_value(self, record, &value, bytes, reader, error));
+        }
+        if (self->stopping)
+            return COLLATE_OK;
+    }
+    return publish(self, self->count, error);
+}
+
+static void *load(void *argument) {
+    resident *self = argument;
+    reader reader;
+    reader_start(&reader, self->blueprint->dataset);
+    self->failure.status = load_records(self, &reader, &self->failure);
+    reader_stop(&reader);
+    self->is_done = true;
+    return NULL;
+}
+
+static collate_status allocate(resident *self, int64_t budget, int64_t room, collate_error *error) {
+    const backend *backend = self->backend;
+    if (!backend_is_host(backend)) {
+        TRY(backend->table->stage_create(backend->context, CHUNK_BYTES, &self->stage, &self->staged,
+                                         error));
+        TRY(backend->table->free_bytes(backend->context, &room, error));
+    }
+    collate_status status = COLLATE_ERROR_MEMORY;
+    void *memory;
+    if (self->bytes <= room)
+        status = backend->table->buffer_create(backend->context, size_max(self->bytes, 1), &memory,
+                                               &self->fence, error);
+    if (status == COLLATE_OK)
+        self->memory = memory;
+    if (status != COLLATE_ERROR_MEMORY)
+        return status;
+    return FAIL(error, status,
+                "option resident_bytes: %s take %.3f GiB, but %s has %.3f GiB free. Give a smaller "
+                "size, and the other records are read as they are needed.",
+                budget == SIZE_HUGE ? "all records" : "the records",
+                (double)self->bytes / (1 << 30),
+                self->stage ? "the GPU" : "this rank's share of RAM", (double)room / (1 << 30));
+}
+
+collate_status resident_create(const blueprint *blueprint, const backend *backend, int64_t budget,
+                               int64_t room, resident **out, collate_error *error) {
+    resident *self = *out = calloc(1, sizeof *self);
+    if (!self)
+        return FAIL_MEMORY(error);
+    self->blueprint = blueprint;
+    self->backend = backend;
+    TRY(choose_records(self, budget, error));
+    TRY(allocate(self, budget, room, error));
+    TRY(thread_start(&self->thread, load, self, error));
+    self->has_thread = true;
+    return COLLATE_OK;
+}
+
+void resident_destroy(resident *self) {
+    if (!self)
+        return;
+    const backend *backend = self->backend;
+    self->stopping = true;
+    if (self->has_thread)
+        pthread_join(self->thread, NULL);
+    if (self->stage)
+        backend->table->stage_destroy(backend->context, self->stage);
+    if (self->memory)
+        backend->table->buffer_destroy(backend->context, self->memory, size_max(self->bytes, 1),
+                                       self->fence);
+    free(self->places);
+    free(self);
+}
+
+const char *resident_find(const resident *self, int64_t record) {
+    if (record >= atomic_load_explicit(&self->ready, memory_order_acquire))
+        return NULL;
+    return self->places[record] < 0 ? NULL : self->memory + self->places[record];
+}
+
+void resident_report(const resident *self, collate_stats *stats) {
+    stats->resident_done = self->is_done;
+    stats->resident_bytes = self->ready_bytes;
+}
+
+collate_status resident_check(resident *self, collate_error *error) {
+    if (!self->is_done || self->failure.status == COLLATE_OK)
+        return COLLATE_OK;
+    collate_status status = self->failure.status;
+    self->failure.status = COLLATE_OK;
+    return FAIL(error, status, "option resident_bytes: %.900s", self->failure.message);
+}

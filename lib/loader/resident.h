@@ -1,0 +1,24 @@
+/* Stored records that are kept where batches are made: in device memory, or in RAM on the CPU.
+ *
+ * They are the first that the plan can deal, for as far as the budget goes, and a thread loads them
+ * in that order. Until a record's turn has come, it is read like any other. */
+#pragma once
+
+#include "loader/blueprint.h"
+
+typedef struct resident resident;
+
+/* `budget` is SIZE_HUGE for all, and `room` is the RAM that the CPU may use. The rest is borrowed.
+ * Call resident_destroy afterwards, even after a failure, once no batch is being made. */
+collate_status resident_create(const blueprint *blueprint, const backend *backend, int64_t budget,
+                               int64_t room, resident **resident, collate_error *error);
+void resident_destroy(resident *resident);
+
+/* Where the record's values begin for the back end, or NULL. Those that the spec reads and that
+ * the index does not hold follow each other, each on a PAD_ROW_ALIGNMENT boundary. */
+const char *resident_find(const resident *resident, int64_t record);
+
+/* Sets the members of `stats` that are about loading. */
+void resident_report(const resident *resident, collate_stats *stats);
+/* Gives, once, the failure that ended the loading. */
+collate_status resident_check(resident *resident, collate_error *error);
