@@ -17,11 +17,10 @@ class Workload:
     target: float  # our defaults, as a multiple of DataLoader with h5py
     options: dict[str, Any] = field(default_factory=dict)
     make_transform: Callable[[], Transform] | None = None  # what the peer does to each record
-    random_options: dict[str, Any] = field(default_factory=dict)  # whose draws no peer can match
+    same_as: str = ""  # if its draws are random: the workload that it is without them
 
-    def flags(self, with_random: bool = True) -> list[str]:
-        options = self.options | (self.random_options if with_random else {})
-        return [f"--{name}={value}" for name, value in options.items()]
+    def flags(self) -> list[str]:
+        return [f"--{name}={value}" for name, value in self.options.items()]
 
 
 def log_mel(device: str = "cpu") -> Callable[[torch.Tensor], torch.Tensor]:
@@ -42,6 +41,14 @@ def as_feats(compute: Callable[[torch.Tensor], torch.Tensor]) -> Transform:
     return lambda record: {"feats": compute(record["audio"]), "label": record["label"]}
 
 
+def augmented_fbank() -> Transform:
+    from torchaudio import transforms
+
+    speed = transforms.SpeedPerturbation(16000, [0.9, 1.0, 1.1])
+    masks = torch.nn.Sequential(*[transforms.FrequencyMasking(27), transforms.TimeMasking(100)] * 2)
+    return as_feats(lambda audio: masks(kaldi_fbank(speed(audio)[0]).T).T)
+
+
 def with_fft_mag(record: Record) -> Record:
     return record | {"fft_mag": torch.fft.rfft(record["audio"]).abs()}
 
@@ -49,6 +56,7 @@ def with_fft_mag(record: Record) -> Record:
 FEATS_ONLY = {"fields": "feats,label"}
 LOG_MEL = {"features": "mel", "log": "true", "n_fft": 512, "win_length": 400, "hop_length": 160}
 FBANK = {"features": "kaldi_fbank"} | FEATS_ONLY
+AUGMENTED = {"speed": "0.9,1.0,1.1", "freq_masks": 2, "time_masks": 2, "time_mask_width": 100}
 
 WORKLOADS = {
     "wave": Workload("wave", 32, 6),
@@ -57,4 +65,5 @@ WORKLOADS = {
     "logmel": Workload("clips", 32, 12, LOG_MEL | FEATS_ONLY, lambda: as_feats(log_mel())),
     "fbank": Workload("clips", 32, 15, FBANK, lambda: as_feats(kaldi_fbank)),
     "rfft": Workload("clips", 32, 2, {"fft_mag": "true"}, lambda: with_fft_mag),
+    "augmented": Workload("clips", 32, 10, FBANK | AUGMENTED, augmented_fbank, same_as="fbank"),
 }

@@ -71,3 +71,15 @@ def test_the_migration_pages_scripts_give_the_same_batches(tmp_path, clips):
         old, new = torch.load(tmp_path / f"rank-{rank}.pt")
         assert len(old) == 9
         torch.testing.assert_close(new, old, rtol=0, atol=0)
+
+
+def test_ctc_loss_falls_and_a_resumed_run_is_the_same(tmp_path):
+    def losses(folder, steps):
+        command = [sys.executable, EXAMPLES / "train_ctc.py", SAMPLE, folder, f"--steps={steps}"]
+        return re.findall(
+            r"loss (\S+)", run_program(*command, env=ONE_THREAD | {"CUDA_VISIBLE_DEVICES": ""})
+        )
+
+    whole = losses(tmp_path / "whole", 200)
+    assert float(whole[-1]) < float(whole[0]) / 4
+    assert losses(tmp_path / "parts", 75) + losses(tmp_path / "parts", 200) == whole

@@ -82,7 +82,9 @@ static const command bench = {
 static collate_status measure_limit(const bench_plan *plan, const trace *trace,
                                     bench_result *result, collate_error *error) {
     const collate_stats *stats = &result->stats;
-    if (stats->stored_bytes == 0)
+    /* Neither limit holds for resident records, nor the CPU's for fields that are only computed. */
+    if (stats->stored_bytes == 0 || stats->resident_hits > 0 ||
+        (stats->device == COLLATE_CPU && trace->rows.size == 0))
         return COLLATE_OK;
     if (stats->device == COLLATE_CPU)
         return copy_limit_measure(plan->path, trace, stats->workers, &result->limit, error);
@@ -161,10 +163,11 @@ static collate_status measure_scratch_workload(request request, collate_error *e
 
 static collate_status default_batch_size(request *request, collate_options *options,
                                          collate_error *error) {
-    if (json_object_get(request->given, "batch_size") ||
-        json_object_get(request->given, "global_batch_size") ||
-        json_object_get(request->given, "config"))
-        return COLLATE_OK;
+    static const char *const sizes[] = {"batch_size", "global_batch_size", "batch_seconds",
+                                        "batch_length", "config"};
+    for (size_t i = 0; i < sizeof sizes / sizeof *sizes; i++)
+        if (json_object_get(request->given, sizes[i]))
+            return COLLATE_OK;
     const char *size = workload_batch_size(request->workload);
     TRY(collate_options_set(options, "batch_size", size, error));
     return remember(request->given, "batch_size", size, error);

@@ -99,6 +99,8 @@ static collate_status warm_up(run *run, double opened, trace *trace, collate_err
         collate_batch_release(batch);
     } while (status == COLLATE_OK &&
              (run->plan->epochs || machine_seconds() - opened < run->plan->seconds));
+    while (status >= COLLATE_OK && !collate_loader_stats(run->loader)->resident_done)
+        nanosleep(&(struct timespec){.tv_nsec = 1000000}, NULL);
     run->result->warm_private_bytes = sample_memory(run->result);
     return status == COLLATE_END ? COLLATE_OK : status;
 }
@@ -155,6 +157,9 @@ static collate_status run_timed(run *run, collate_error *error) {
     result->stats.output_bytes -= before.output_bytes;
     result->stats.padding_bytes -= before.padding_bytes;
     result->stats.audio_seconds -= before.audio_seconds;
+    result->stats.resident_hits -= before.resident_hits;
+    result->stats.resident_hit_rate =
+        (double)result->stats.resident_hits / (double)result->stats.records;
     result->median_wait = wait_quantile(run, 0.5);
     result->wait_99 = wait_quantile(run, 0.99);
     result->end_private_bytes = sample_memory(result);

@@ -42,6 +42,9 @@ void report_text(const bench_plan *plan, const bench_result *result) {
         printf("  copy limit   %.0f records/s %s; the loader reaches %.0f%%\n", result->limit,
                stats->device == COLLATE_CPU ? "from mapped files" : "from pinned memory",
                100 * rate / result->limit);
+    if (stats->resident_bytes > 0)
+        printf("  resident     %s, which had %.1f%% of the records\n",
+               spell_bytes((double)stats->resident_bytes).text, 100 * stats->resident_hit_rate);
     printf("  waiting      %.3f ms median, %.3f ms at the 99th percentile\n",
            1e3 * result->median_wait, 1e3 * result->wait_99);
     if (plan->step_seconds > 0)
@@ -114,6 +117,7 @@ static json_t *add_figures(json_t *report, const bench_result *result) {
         {"p99_wait_seconds", json_real(result->wait_99)},
         {"stalled_seconds", json_real(result->stalled_seconds)},
         {"first_batch_seconds", json_real(result->first_batch_seconds)},
+        {"resident_hit_rate", json_real(stats->resident_hit_rate)},
         {"ring_bytes", json_integer(stats->ring_bytes)},
         {"warm_private_bytes", json_integer(result->warm_private_bytes)},
         {"end_private_bytes", json_integer(result->end_private_bytes)},
