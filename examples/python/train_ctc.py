@@ -57,9 +57,9 @@ class Speller(nn.Module):
 
     def forward(self, batch: libcollate.Batch) -> Tensor:
         scores = self.layers(batch["feats"].transpose(1, 2)).permute(2, 0, 1).log_softmax(2)
-        frames = (batch.host("feats_lengths") + 1) // 2  # on the host, so nothing waits for them
+        frames = (batch.host["feats_lengths"] + 1) // 2  # on the host, so nothing waits for them
         return nn.functional.ctc_loss(
-            scores, batch["label"], frames, batch.host("label_lengths"), zero_infinity=True
+            scores, batch["label"], frames, batch.host["label_lengths"], zero_infinity=True
         )
 
 
