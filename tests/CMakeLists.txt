@@ -24,7 +24,8 @@ function(add_test_program name)
 endfunction()
 
 add_test_program(collate-tests base/test_options.c dataset/test_writer.c loader/test_collator.c)
-target_sources(collate-tests PRIVATE plan/job.c plan/test_epochs.c plan/test_resume.c)
+target_sources(collate-tests PRIVATE plan/job.c plan/test_epochs.c plan/test_loader_plan.c
+                                     plan/test_resume.c)
 add_executable(print-shuffle plan/print_shuffle.c)
 target_link_libraries(print-shuffle PRIVATE collate_objects)
 

@@ -1,11 +1,13 @@
 """collate-inspect plan, against the batches that loaders then deliver."""
 
 import shutil
+import sys
 
 import numpy as np
 import pytest
 from plan_support import RATE, flat, inspect_plan, loader, ranks, steps, valid
-from support import run
+from python_support import run_program
+from support import BUILD, ROOT, run
 
 import libcollate
 
@@ -74,3 +76,10 @@ def test_records_with_no_array_have_steps_and_no_padding(tmp_path):
     plan = inspect_plan(tmp_path, "--batch-size=4")
     assert (plan["steps"], plan["padding"], plan["length_field"]) == (3, None, None)
     assert "3 steps" in run("inspect", "plan", tmp_path, "--batch-size=4").stdout
+
+
+def test_the_benchmark_runs():
+    flags = ["--only=large", "--large-records=5000", "--large-ranks=4", "--runs=1"]
+    command = [sys.executable, ROOT / "bench" / "plan_speed.py", *flags]
+    output = run_program(*command, env={"PYTHONPATH": str(BUILD / "python")})
+    assert "Resuming at 90% on 3 ranks" in output
