@@ -39,8 +39,13 @@ static void sort_into_buckets(dealer *dealer, int64_t epoch) {
     dealer->buckets_epoch = epoch;
 }
 
-static int bucket_of(const dealer *dealer, uint32_t record) {
-    return dealer->buckets ? dealer->buckets[record] : 0;
+/* For a pass over shuffled entries, each of which would miss the cache. */
+static int bucket_at(const dealer *dealer, const uint32_t *order, int64_t at, int64_t count) {
+    enum { AHEAD = 48 };
+    if (!dealer->buckets)
+        return 0;
+    __builtin_prefetch(&dealer->buckets[order[size_min(at + AHEAD, count - 1)]]);
+    return dealer->buckets[order[at]];
 }
 
 /* Also counts each bucket's entries. */
@@ -71,7 +76,7 @@ static bool leave_out(const dealer *dealer, const tally *received, int64_t epoch
     memcpy(owed, received->counts, sizeof owed);
     for (int64_t i = 0; i < *count; i++) {
         uint32_t record = order[i];
-        int own = bucket_of(dealer, record);
+        int own = bucket_at(dealer, order, i, *count);
         int its =
             same_buckets ? own : plan_bucket_of(dealer->plan, &received->edges, record, epoch);
         bool is_out = owed[its]-- > 0;
@@ -91,7 +96,8 @@ static void group(dealer *dealer, int64_t count, const int64_t *counts) {
     for (int i = 0; i < dealer->plan->edges.count; i++)
         ends[i] = dealer->starts[i] = i ? dealer->starts[i - 1] + counts[i - 1] : 0;
     for (int64_t i = 0; i < count; i++)
-        dealer->records[ends[dealer->buckets[dealer->ungrouped[i]]]++] = dealer->ungrouped[i];
+        dealer->records[ends[bucket_at(dealer, dealer->ungrouped, i, count)]++] =
+            dealer->ungrouped[i];
 }
 
 bool dealer_arrange(dealer *dealer, int64_t epoch, const progress *earlier) {

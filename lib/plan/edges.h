@@ -13,12 +13,13 @@ typedef struct {
     int64_t lengths[MOST_BUCKETS], labels[MOST_BUCKETS];
 } bucket_edges;
 
-/* Without branches, since lengths come in no order. */
+/* The first of the edges that is at least `length`, or else the last. It masks, since lengths come
+ * in no order and a branch would be missed half of the time. */
 static inline int edges_search(const int64_t *edges, int count, int64_t length) {
-    int first = 0;
-    for (; count > 1; count -= count / 2)
-        first += (edges[first + count / 2 - 1] < length) * (count / 2);
-    return first;
+    size_t first = 0;
+    for (size_t left = (size_t)count; left > 1; left -= left / 2)
+        first += (size_t)((edges[first + left / 2 - 1] - length) >> 63) & left / 2;
+    return (int)first;
 }
 
 bool edges_equal(const bucket_edges *a, const bucket_edges *b);
