@@ -37,7 +37,8 @@ target_sources(collate_objects PRIVATE
   dataset/foreign/table.c dataset/foreign/tree.c dataset/foreign/type.c dataset/foreign/walk.c)
 
 target_sources(collate_objects PRIVATE
-  base/thread.c loader/augmenting.c loader/fill.c loader/resident.c loader/sources.c plan/augment.c
+  base/thread.c loader/augmenting.c loader/fill.c loader/resident.c loader/rows.c
+  loader/sources.c plan/augment.c
   features/resampling.c writer/derive.c writer/writer.c features/filters.c features/finishing.c features/spectrogram.c
   cpu/cpu.c cpu/fft_plan.c cpu/finish.c cpu/kernels.c cpu/lanes/plain.c cpu/resample.c cpu/rows.c
   cpu/spectrogram.c cpu/spectrum.c cpu/transform.c)

@@ -169,8 +169,12 @@ OPTION(io, "Machine", CHOICE, CHOICES("pread|mmap"), "pread", LOADER | DATASET,
 OPTION(verify, "Machine", BOOL, NONE, "true", LOADER | DATASET,
        "Check each record's checksums as it is read.")
 OPTION(on_bad_record, "Machine", CHOICE, CHOICES("error|skip"), "error", LOADER | DATASET,
-       "For an HDF5 file that is read in place: whether a record that lacks a field, or has it in "
-       "another shape, fails the open or is skipped with a warning.")
+       "skip fills a damaged record's row with a copy of a good one, with record_valid false, and "
+       "logs its key. In an HDF5 file that is read in place, it also leaves out records that lack a "
+       "field or have it in another shape.")
+OPTION(max_bad_share, "Machine", NUMBER, RANGE(0, 1), "0.01", LOADER,
+       "on_bad_record=skip gives up once it has skipped more than this share of a rank's epoch, and "
+       "more than 8 records.")
 
 OPTION(overwrite, "Writing", BOOL, NONE, "false", WRITER,
        "Write into a folder that is not empty. Its dataset is replaced once the new one is "

@@ -13,6 +13,7 @@ typedef enum {
     RANDOM_FREQ_MASKS = 5,
     RANDOM_TIME_WARP = 6,
     RANDOM_RANK_SEED = 7,
+    RANDOM_STAND_IN = 8,
     RANDOM_PLAN = 16 /* and those above it */
 } random_purpose;
 

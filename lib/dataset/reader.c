@@ -133,7 +133,8 @@ collate_status reader_copy(reader *reader, const extent *extent, int64_t bytes, 
     return COLLATE_OK;
 }
 
-void reader_advise(const collate_dataset *dataset, collate_error *error) {
+void reader_advise(const collate_dataset *dataset, bool could_skip, collate_error *error) {
     if (error && (error->status == COLLATE_ERROR_DATA || error->status == COLLATE_ERROR_NOT_FOUND))
-        error_append(error, ". Run `collate-inspect verify %s` to list the damage.", dataset->path);
+        error_append(error, ". Run `collate-inspect verify %s` to list the damage%s.",
+                     dataset->path, could_skip ? ", or set on_bad_record=skip" : "");
 }

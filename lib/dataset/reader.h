@@ -35,4 +35,4 @@ collate_status reader_fetch(reader *reader, const extent *extent, int64_t offset
 collate_status reader_copy(reader *reader, const extent *extent, int64_t bytes, char *into,
                            collate_error *error);
 /* Adds to a reader's message what the user can do about it. */
-void reader_advise(const collate_dataset *dataset, collate_error *error);
+void reader_advise(const collate_dataset *dataset, bool could_skip, collate_error *error);

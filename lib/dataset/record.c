@@ -96,7 +96,7 @@ collate_status collate_dataset_read(collate_dataset *dataset, int64_t index,
     if (status == COLLATE_OK) {
         *record = (void *)filled.base;
     } else {
-        reader_advise(dataset, error);
+        reader_advise(dataset, false, error);
         free(filled.base);
     }
     return status;

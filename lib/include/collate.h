@@ -228,6 +228,7 @@ typedef struct collate_stats {
     int64_t copied_bytes;     /* to the device, with the tables that describe a batch */
     int64_t resident_hits;    /* records that were resident */
     double resident_hit_rate; /* their share */
+    int64_t skipped;          /* records that on_bad_record=skip replaced */
     /* How far the option resident_bytes had got at the last batch or collate_loader_stats: */
     int64_t resident_bytes;
     bool resident_done; /* no more will be loaded */

@@ -52,6 +52,7 @@ typedef struct {
     size_t job_count;
     buffer lists; /* holds all of the arrays above but pad_to */
     assembly_totals totals;
+    collate_error failure; /* why a row was replaced */
 } assembly;
 
 /* Makes room for batches of `spec`, which it borrows. All zeros is an assembly with no room. */

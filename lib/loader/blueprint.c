@@ -15,7 +15,7 @@ collate_status blueprint_make(blueprint *self, const char *path, const collate_o
     blueprint_set_lengths(self);
     TRY(blueprint_plan(self, settings, world_size, error));
     TRY(blueprint_identify(self, settings, error));
-    return blueprint_bound(self, error);
+    return blueprint_bound(self, settings, error);
 }
 
 void blueprint_free(blueprint *self) {

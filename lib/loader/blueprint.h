@@ -43,7 +43,8 @@ collate_status blueprint_plan(blueprint *blueprint, const settings *settings, in
                               collate_error *error);
 collate_status blueprint_identify(blueprint *blueprint, const settings *settings,
                                   collate_error *error);
-collate_status blueprint_bound(blueprint *blueprint, collate_error *error);
+collate_status blueprint_bound(blueprint *blueprint, const settings *settings,
+                               collate_error *error);
 
 uint64_t blueprint_fingerprint(const blueprint *blueprint);
 

@@ -56,7 +56,7 @@ static collate_status list_shapes(blueprint *self, collate_error *error) {
     return COLLATE_OK;
 }
 
-collate_status blueprint_bound(blueprint *self, collate_error *error) {
+collate_status blueprint_bound(blueprint *self, const settings *settings, collate_error *error) {
     const plan *plan = &self->plan;
     const roster *roster = &plan->roster;
     size_t fields = self->spec.field_count;
@@ -69,11 +69,12 @@ collate_status blueprint_bound(blueprint *self, collate_error *error) {
         add_record(self, roster_kept(roster, i));
     for (int i = 0; i < plan->edges.count; i++)
         complete(self, i, must_measure, self->longest + (size_t)i * fields);
-    self->bounds =
-        (batch_bounds){.count = plan->edges.count,
-                       .rows = plan->rows,
-                       .longest = self->longest,
-                       .passes_totals = roster->repeats || self->lengths.vary ||
-                                        plan->config.static_shapes || plan->config.largest_first};
+    self->bounds = (batch_bounds){
+        .count = plan->edges.count,
+        .rows = plan->rows,
+        .longest = self->longest,
+        .passes_totals = roster->repeats || settings->on_bad_record == BAD_RECORD_SKIP ||
+                         self->lengths.vary || plan->config.static_shapes ||
+                         plan->config.largest_first};
     return list_shapes(self, error);
 }

@@ -9,10 +9,11 @@
 #include "loader/resident.h"
 #include "loader/resume.h"
 #include "loader/ring.h"
+#include "loader/rows.h"
 
 enum {
     MOST_DEFAULT_WORKERS = 16,
-    LOOK_AHEAD = 4 /* rows; shuffled records miss the cache in every array of the index */
+    ALWAYS_SKIPPABLE = 8 /* records of an epoch, so that a share means something in a small one */
 };
 
 struct collate_loader {
@@ -22,49 +23,19 @@ struct collate_loader {
     ring *ring;         /* NULL if this rank's epochs have no steps */
     resident *resident; /* or NULL */
     int prefetch;
+    int64_t most_skipped, skipped; /* in an epoch, or since a seek; the most is 0 for errors */
     collate_stats stats;
 };
 
-static void count_globally(const dealer *dealer, const plan_step *step, assembly *assembly) {
-    for (size_t i = 0; i < assembly->spec->tensor_count; i++) {
-        const tensor_spec *tensor = &assembly->spec->tensors[i];
-        if (tensor->role == ROLE_GLOBAL_RECORDS)
-            assembly->global_counts[i] = dealer_global_records(dealer, step);
-        else if (tensor->role == ROLE_GLOBAL_LENGTH)
-            assembly->global_counts[i] = dealer_global_length(dealer, step, (int)tensor->field);
-    }
-}
-
-static void locate_rows(const collate_dataset *dataset, assembly *assembly) {
-    const recipe *recipe = &assembly->recipe;
-    for (int64_t i = 0; i < recipe->count; i++) {
-        if (i + LOOK_AHEAD < recipe->count)
-            dataset_prefetch(dataset, recipe->rows[i + LOOK_AHEAD].record);
-        int64_t record = recipe->rows[i].record;
-        assembly->keys[i] = dataset_key(dataset, record);
-        __builtin_prefetch(assembly->keys[i]);
-        for (size_t field = 0; field < dataset->field_count; field++)
-            if (assembly->spec->uses[field].is_read)
-                *assembly_extent(assembly, i, field) = dataset_locate(dataset, field, record);
-    }
-}
-
 static void plan_next(void *context, assembly *assembly) {
     collate_loader *loader = context;
-    const blueprint *blueprint = &loader->blueprint;
-    const batch_spec *spec = &blueprint->spec;
-    recipe *recipe = &assembly->recipe;
-    plan_step step = cursor_deal(&loader->cursor, recipe);
-    assembly->pad_to = step.has_full_shape ? blueprint_longest(blueprint, step.bucket) : NULL;
     assembly->resident = loader->resident;
-    count_globally(&loader->cursor.dealer, &step, assembly);
-    if (spec->sort_field >= 0) {
-        for (recipe_row *row = recipe->rows; row < recipe->rows + recipe->count; row++)
-            row->length =
-                length_of(&blueprint->lengths, spec->sort_field, row->record, recipe->epoch);
-        recipe_sort(recipe);
-    }
-    locate_rows(blueprint->dataset, assembly);
+    rows_deal(&loader->blueprint, &loader->cursor, assembly);
+}
+
+static bool replace_failed(void *context, assembly *assembly) {
+    const collate_loader *loader = context;
+    return rows_replace_failed(&loader->blueprint, assembly);
 }
 
 static void publish_place(collate_loader *loader) {
@@ -137,6 +108,7 @@ static collate_status allocate(collate_loader *loader, collate_error *error) {
                           spec,
                           pool_backend(loader->pool),
                           plan_next,
+                          loader->most_skipped > 0 ? replace_failed : NULL,
                           loader,
                           loader->prefetch,
                           loader->stats.workers};
@@ -194,6 +166,9 @@ static collate_status open_loader(collate_loader *loader, const char *path,
         loader->blueprint.shapes[i].device = backend.device;
     int64_t cores = size_min(size_max(machine_cores() / place.local_size, 1), MOST_DEFAULT_WORKERS);
     loader->prefetch = (int)settings->prefetch;
+    double share = settings->max_bad_share * (double)plan->roster.entries / place.world_size;
+    if (settings->on_bad_record == BAD_RECORD_SKIP)
+        loader->most_skipped = size_max((int64_t)share, ALWAYS_SKIPPABLE);
     loader->stats =
         (collate_stats){.rank = place.rank,
                         .world_size = place.world_size,
@@ -263,6 +238,38 @@ collate_status collate_loader_wait(collate_loader *loader, double seconds, colla
     return status == COLLATE_END ? COLLATE_OK : status;
 }
 
+static int64_t count_skipped(const recipe *recipe) {
+    int64_t count = 0;
+    for (int64_t i = 0; recipe->refills > 0 && i < recipe->count; i++)
+        count += recipe->rows[i].was_skipped;
+    return count;
+}
+
+static collate_status check_skipped(const collate_loader *loader, const assembly *assembly,
+                                    collate_error *error) {
+    if (loader->skipped + count_skipped(&assembly->recipe) <= loader->most_skipped)
+        return COLLATE_OK;
+    return FAIL(error, COLLATE_ERROR_DATA,
+                "over %" PRId64 " of this rank's records in this epoch could not be read, which is "
+                "more than max_bad_share allows. The last: %.800s",
+                loader->most_skipped, assembly->failure.message);
+}
+
+/* Here, since messages are logged only on the caller's thread. */
+static void report_skipped(collate_loader *loader, const assembly *assembly) {
+    const recipe *recipe = &assembly->recipe;
+    if (count_skipped(recipe) > 0)
+        log_message(COLLATE_LOG_WARNING, "%s", assembly->failure.message);
+    for (int64_t i = 0; recipe->refills > 0 && i < recipe->count; i++) {
+        if (!recipe->rows[i].was_skipped)
+            continue;
+        log_message(COLLATE_LOG_WARNING, "skipped record \"%s\", which could not be read",
+                    dataset_key(loader->blueprint.dataset, recipe->rows[i].skipped));
+        loader->skipped++;
+        loader->stats.skipped++;
+    }
+}
+
 static void count_batch(collate_loader *loader, const assembly *assembly) {
     collate_stats *stats = &loader->stats;
     const batch_spec *spec = assembly->spec;
@@ -292,11 +299,14 @@ collate_status collate_loader_next(collate_loader *loader, collate_stream stream
     collate_status status = await_batch(loader, -1, error);
     if (status == COLLATE_END) {
         cursor_next_epoch(&loader->cursor);
+        loader->skipped = 0;
         publish_place(loader);
     }
     TRY(status);
     const assembly *ready = ring_front(loader->ring);
+    TRY(check_skipped(loader, ready, error));
     TRY(batch_use_stream(ready->batch, stream, error));
+    report_skipped(loader, ready);
     count_batch(loader, ready);
     *batch = ready->batch;
     ring_pop(loader->ring);
@@ -313,6 +323,8 @@ collate_status collate_loader_seek(collate_loader *loader, int64_t epoch, int64_
     publish_place(loader);
     ring *ring = loader->ring;
     bool failed = ring && ring_queued(ring) > 0 && ring_wait(ring, 0, NULL) < 0;
+    if (jumped || step == 0)
+        loader->skipped = 0;
     if (!failed && !jumped)
         return COLLATE_OK;
     if (ring)

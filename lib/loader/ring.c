@@ -12,6 +12,7 @@ typedef struct {
     _Atomic int64_t next_row;
     bool open; /* laid out, and may have rows that nobody has claimed */
     bool done;
+    bool has_bad_rows; /* to be replaced; assembly.failure is about one of them */
     int workers;
     collate_error error; /* its status is the slot's outcome */
 } slot;
@@ -75,6 +76,7 @@ static void lay_out_next(ring *ring) {
     ring->laying_out = false;
     ring->laid_out++;
     slot->open = status == COLLATE_OK;
+    slot->has_bad_rows = false;
     if (status != COLLATE_OK)
         finish(ring, slot);
     if (slot->assembly.recipe.count > 1)
@@ -83,30 +85,80 @@ static void lay_out_next(ring *ring) {
         pthread_cond_signal(&ring->work);
 }
 
-static void fill_rows(ring *ring, slot *slot, reader *reader, char *workspace) {
+static bool is_the_records_fault(collate_status status) {
+    return status == COLLATE_ERROR_DATA || status == COLLATE_ERROR_NOT_FOUND ||
+           status == COLLATE_ERROR_IO;
+}
+
+/* Gives the last failure. One that the ring will mend does not end the work. */
+static collate_status claim_rows(ring *ring, slot *slot, reader *reader, char *workspace,
+                                 collate_error *error) {
     assembly *assembly = &slot->assembly;
-    collate_error error;
-    collate_status status = COLLATE_OK;
-    slot->workers++;
-    leave_lock(ring, "collate: read");
-    while (status == COLLATE_OK && !atomic_load_explicit(&ring->paused, memory_order_relaxed)) {
+    collate_status outcome = COLLATE_OK;
+    while (!atomic_load_explicit(&ring->paused, memory_order_relaxed)) {
         int64_t row = atomic_fetch_add_explicit(&slot->next_row, 1, memory_order_relaxed);
         if (row >= assembly->recipe.count)
             break;
-        status = assembly_fill(assembly, row, reader, workspace, &error);
+        collate_status status = assembly_fill(assembly, row, reader, workspace, error);
+        if (status == COLLATE_OK)
+            continue;
+        if (!ring->config.replace || !is_the_records_fault(status))
+            return status;
+        assembly->recipe.rows[row].has_failed = true;
+        outcome = status;
     }
+    return outcome;
+}
+
+static void fail_slot(const ring *ring, slot *slot, const collate_error *error) {
+    slot->error = *error;
+    reader_advise(ring->config.dataset, !ring->config.replace, &slot->error);
+}
+
+/* Other rows can give the batch other shapes, so all of it is laid out and filled again. */
+static void refill(ring *ring, slot *slot) {
+    leave_lock(ring, "collate: replace");
+    bool replaced = ring->config.replace(ring->config.plan_context, &slot->assembly);
+    if (replaced)
+        assembly_lay_out(&slot->assembly);
+    slot->next_row = 0;
+    enter_lock(ring);
+
+    slot->has_bad_rows = false;
+    slot->open = replaced;
+    if (replaced) {
+        pthread_cond_broadcast(&ring->work);
+        return;
+    }
+    fail_slot(ring, slot, &slot->assembly.failure);
+    error_prefix(&slot->error, "no record was found that can be read in place of a bad one");
+    finish(ring, slot);
+}
+
+static void fill_rows(ring *ring, slot *slot, reader *reader, char *workspace) {
+    assembly *assembly = &slot->assembly;
+    collate_error error;
+    slot->workers++;
+    leave_lock(ring, "collate: read");
+    collate_status status = claim_rows(ring, slot, reader, workspace, &error);
     assembly_flush(assembly);
     enter_lock(ring);
 
     slot->open = false;
     assembly->totals.read_bytes += reader->read_bytes;
     reader->read_bytes = 0;
-    if (status != COLLATE_OK && slot->error.status == COLLATE_OK) {
-        slot->error = error;
-        reader_advise(ring->config.dataset, &slot->error);
+    if (ring->config.replace && is_the_records_fault(status)) {
+        slot->has_bad_rows = true;
+        assembly->failure = error;
+    } else if (status != COLLATE_OK && slot->error.status == COLLATE_OK) {
+        fail_slot(ring, slot, &error);
     }
     if (--slot->workers > 0 || ring->paused)
         return;
+    if (slot->error.status == COLLATE_OK && slot->has_bad_rows) {
+        refill(ring, slot);
+        return;
+    }
     if (slot->error.status == COLLATE_OK) {
         leave_lock(ring, "collate: submit");
         slot->error.status = assembly_submit(assembly, &slot->error);

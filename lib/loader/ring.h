@@ -13,12 +13,15 @@ typedef struct ring ring;
 /* Fills in the recipe, keys and extents of the next batch. Calls never overlap each other, nor the
  * time between ring_pause and ring_resume. */
 typedef void (*ring_plan_fn)(void *context, assembly *assembly);
+/* Replaces the rows that have failed, or returns false. Calls may overlap anything. */
+typedef bool (*ring_replace_fn)(void *context, assembly *assembly);
 
 typedef struct {
     const collate_dataset *dataset; /* all of these are borrowed */
     const batch_spec *spec;
     const backend *backend;
     ring_plan_fn plan;
+    ring_replace_fn replace; /* if NULL, a row that fails is the batch's error */
     void *plan_context;
     int slots, workers;
 } ring_config;

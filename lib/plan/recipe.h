@@ -7,12 +7,17 @@ typedef struct {
     int64_t record;
     int64_t length; /* in the length field; only for sorting */
     bool valid;     /* false on a row that only fills up a step */
+    /* For on_bad_record=skip: */
+    bool has_failed, was_skipped;
+    int64_t skipped; /* the record that `record` stands in for */
 } recipe_row;
 
 typedef struct {
     recipe_row *rows; /* with as much room again behind them, for sorting */
     int64_t count, capacity;
     int64_t epoch; /* which every draw depends on */
+    int bucket;
+    int refills; /* how often rows have been replaced */
 } recipe;
 
 collate_status recipe_reserve(recipe *recipe, int64_t rows, collate_error *error);
