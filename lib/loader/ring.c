@@ -79,7 +79,9 @@ static void lay_out_next(ring *ring) {
     slot->has_bad_rows = false;
     if (status != COLLATE_OK)
         finish(ring, slot);
-    if (slot->assembly.recipe.count > 1)
+    /* Rows that are resident on a device are no work to share. */
+    int64_t idle_rows = ring->config.spec->on_host ? 0 : slot->assembly.totals.resident_rows;
+    if (slot->assembly.recipe.count - idle_rows > 1)
         pthread_cond_broadcast(&ring->work);
     else
         pthread_cond_signal(&ring->work);
