@@ -1,16 +1,43 @@
-"""The peer: PyTorch's DataLoader with DistributedSampler, h5py and pad_sequence."""
+"""What every peer has in common, and the first of them: PyTorch's DataLoader with
+DistributedSampler, h5py and pad_sequence."""
 
 import json
+import os
 import time
-from collections.abc import Callable, Iterable, Iterator
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Generator, Iterable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import h5py
 import torch
 from torch.nn.utils.rnn import pad_sequence
 from torch.utils.data import DataLoader, Dataset, DistributedSampler
-from workloads import Record, Transform, log_mel
+from workloads import WORKLOADS, Record, Transform, log_mel
+
+CORES = len(os.sched_getaffinity(0))
+Settings = dict[str, Any]
+Batches = Generator[Record, None, None]
+
+
+class Peer(ABC):
+    """Another loader, with the records of one of our datasets in the format that suits it."""
+
+    how: ClassVar[str]  # its format and method, for the report
+    lacks: ClassVar[str] = ""  # what it does less of than we do, on every workload
+    cannot: ClassVar[dict[str, str]] = {}  # the workloads that it cannot do, and why
+
+    def __init__(self, folder: Path) -> None:
+        self.files = folder  # what it reads
+
+    def settings(self, workload: str) -> list[Settings]:
+        """The ones to try. The fastest counts."""
+        counts = {CORES} if WORKLOADS[workload].make_transform else {0, max(CORES // 2, 1), CORES}
+        return [{"workers": count} for count in sorted(counts)]
+
+    @abstractmethod
+    def batches(self, workload: str, size: int, device: str, settings: Settings) -> Batches:
+        """Epoch after epoch without end, in DistributedSampler's order."""
 
 
 def as_tensor(value: Any) -> torch.Tensor:
@@ -137,7 +164,7 @@ def collate(records: list[Record]) -> Record:
     return batch
 
 
-def batches(dataset: Dataset[Record], size: int, workers: int, device: str) -> Iterator[Record]:
+def batches(dataset: Dataset[Record], size: int, workers: int, device: str) -> Batches:
     """Epoch after epoch, without end."""
     sampler: DistributedSampler[Record] = DistributedSampler(dataset, num_replicas=1, rank=0)
     loader = DataLoader(
@@ -155,6 +182,47 @@ def batches(dataset: Dataset[Record], size: int, workers: int, device: str) -> I
         sampler.set_epoch(sampler.epoch + 1)
 
 
+class DataLoaderPeer(Peer):
+    @abstractmethod
+    def dataset(self) -> Dataset[Record]: ...
+
+    def batches(self, workload: str, size: int, device: str, settings: Settings) -> Batches:
+        dataset, make_transform = self.dataset(), WORKLOADS[workload].make_transform
+        if make_transform:
+            dataset = Transformed(dataset, make_transform)
+        return batches(dataset, size, settings["workers"], device)
+
+
+class H5py(DataLoaderPeer):
+    how = "an HDF5 dataset per record, `pad_sequence`, torchaudio"
+
+    def __init__(self, folder: Path) -> None:
+        self.files = folder.with_suffix(".h5")
+        write_per_record(folder, self.files)
+
+    def dataset(self) -> Dataset[Record]:
+        return PerRecord(self.files)
+
+
+class Flat(DataLoaderPeer):
+    how = "slices of our own shards, `pad_sequence`"
+
+    def dataset(self) -> Dataset[Record]:
+        return FlatArrays(self.files)
+
+
+class Ram(DataLoaderPeer):
+    how = "a list of float32 tensors, `pad_sequence`"
+    lacks = "reads and converts nothing"
+
+    def __init__(self, folder: Path) -> None:
+        super().__init__(folder)
+        self.in_memory = InMemory(folder)
+
+    def dataset(self) -> Dataset[Record]:
+        return self.in_memory
+
+
 def log_mel_on_device(dataset: Dataset[Record], size: int, device: str) -> Iterator[Record]:
     """torchaudio at its fastest: on whole padded batches that are on the GPU already.
     The last frames of a short row are then not the clip's own."""
@@ -166,13 +234,15 @@ def log_mel_on_device(dataset: Dataset[Record], size: int, device: str) -> Itera
 
 
 def rate(source: Iterable[Any], seconds: float, warm_up: int, device: str) -> float:
-    """Records a second of endless batches, after `warm_up` of them."""
+    """Records a second of endless batches, after `warm_up` of them. At least as many are timed,
+    since slow workers deliver theirs in bursts."""
     iterator = iter(source)
     for _ in range(warm_up):
         next(iterator)
-    records, start = 0, time.perf_counter()
-    while time.perf_counter() - start < seconds:
+    records, count, start = 0, 0, time.perf_counter()
+    while count < warm_up or time.perf_counter() - start < seconds:
         records += len(next(iterator)["label"])
+        count += 1
     if device != "cpu":
         torch.cuda.synchronize()
     return records / (time.perf_counter() - start)

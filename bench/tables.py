@@ -10,8 +10,12 @@ PEERS = {
     "h5py": "DataLoader, h5py",
     "flat": "DataLoader, h5py on flat arrays",
     "ram": "DataLoader, tensors in RAM",
+    "lhotse": "Lhotse",
+    "dali": "DALI",
+    "spdl": "SPDL",
     "on_device": "torchaudio, audio on the GPU already",
 }
+DATA_LOADERS = ["h5py", "flat", "ram", "on_device"]  # what our defaults are set against
 
 Figures = dict[str, float]
 
@@ -38,14 +42,58 @@ def share(rate: Figures, part: str, whole: str) -> str:
     return f"{rate[part]:,.0f} ({rate[part] / rate[whole]:.0%})"
 
 
-def print_tables(results: dict[str, Any]) -> None:
-    rates = {name: result["records_per_second"] for name, result in results.items()}
+def fastest_peer(rate: Figures) -> str:
+    return max((peer for peer in PEERS if peer in rate), key=lambda peer: rate[peer])
+
+
+def print_against_all(rates: dict[str, Figures], notes: dict[str, Any]) -> None:
     peers = [peer for peer in PEERS if any(peer in rate for rate in rates.values())]
+
+    def cell(workload: str, peer: str) -> str:
+        if workload in notes.get(peer, {}).get("cannot", {}):
+            return "cannot"
+        return f"{rates[workload][peer]:,.0f}" if peer in rates[workload] else ""
+
+    print_table(
+        rates,
+        "fastest",
+        ["`io=mmap verify=false`", *(PEERS[peer] for peer in peers), "To the fastest (aim: 2x)"],
+        lambda name, rate: [
+            f"{rate['fastest']:,.0f}",
+            *(cell(name, peer) for peer in peers),
+            f"{rate['fastest'] / rate[fastest_peer(rate)]:.2f}x {PEERS[fastest_peer(rate)]}",
+        ],
+    )
+
+
+def print_notes(report: dict[str, Any]) -> None:
+    for peer, note in report["peers"].items():
+        if "skipped" in note:
+            print(f"- **{PEERS[peer]}** was skipped: {note['skipped']}.")
+            continue
+        print(
+            f"- **{PEERS[peer]}**: {note['how']}.", *[f"It {note['lacks']}."] * bool(note["lacks"])
+        )
+        chosen: dict[str, list[str]] = {}
+        for name, result in report["workloads"].items():
+            if settings := result["peer_settings"].get(peer):
+                text = " ".join(f"{key}={value}" for key, value in settings.items())
+                chosen.setdefault(f"Best with {text}", []).append(name)
+        for name, reason in note["cannot"].items():
+            chosen.setdefault(f"Cannot ({reason})", []).append(name)
+        for text, names in chosen.items():
+            print(f"  - {text}: {', '.join(names)}.")
+
+
+def print_tables(report: dict[str, Any]) -> None:
+    rates = {name: result["records_per_second"] for name, result in report["workloads"].items()}
+    peers = [peer for peer in DATA_LOADERS if any(peer in rate for rate in rates.values())]
     print("Records a second. In brackets, ours as a multiple of the peer's.\n")
+    print_against_all(rates, report["peers"])
     print_table(
         rates,
         "defaults",
-        ["libcollate", "Target", *(PEERS[peer] for peer in peers)],
+        ["Our defaults", "Target", *(PEERS[peer] for peer in peers)],
         lambda name, rate: [
             f"{rate['defaults']:,.0f}",
             f"{WORKLOADS[name].target}x",
@@ -82,3 +130,4 @@ def print_tables(results: dict[str, Any]) -> None:
             beside(rate, "collator_main", "pad_sequence_main"),
         ],
     )
+    print_notes(report)

@@ -53,8 +53,13 @@ def test_the_comparison_runs_and_its_peers_give_our_batches(tmp_path):
     flags = ["--records=40", "--seconds=0.05", "--rounds=1", "--peer-workers=0"]
     flags += ["--bin", BUILD / "bin", "--json", tmp_path / "out.json"]
     subprocess.run([sys.executable, ROOT / "bench" / "compare", *flags], check=True)
-    results = json.loads((tmp_path / "out.json").read_text())["workloads"]
-    assert list(results) == ["wave", "feats", "short"]
+    report = json.loads((tmp_path / "out.json").read_text())
+    results = report["workloads"]
+    assert list(results) == ["wave", "feats", "short", "logmel", "fbank", "rfft", "augmented"]
+    for peer in ["lhotse", "dali", "spdl"]:
+        assert (peer in results["wave"]["records_per_second"]) != (
+            "skipped" in report["peers"][peer]
+        )
     assert all(min(each["records_per_second"].values()) > 0 for each in results.values())
 
 
