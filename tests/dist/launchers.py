@@ -153,6 +153,22 @@ class Host:
         shared = {"WORLD_SIZE": size, "MASTER_ADDR": "127.0.0.1"} | (env or {})
         return [self.start(*command, env={"RANK": r, "LOCAL_RANK": r} | shared) for r in ranks]
 
+    def sbatch(self, script, folder, *flags, env=None):
+        """Returns the job's output. `sbatch --wait` would look only after 2, 10 and 42 seconds."""
+        (folder / "job").write_text(script)
+        submitted = self.run(
+            "sbatch", "--parsable", "-o", "out", *flags, "job", env=env, cwd=folder
+        )
+        query = ["squeue", "-h", "-t", "all", "-o", "%T", "-j", submitted.text.strip()]
+
+        def final_state():
+            time.sleep(0.2)
+            state = self.run(*query).text.strip()
+            return not state.endswith("ING") and state
+
+        assert wait_until(final_state, 120) == "COMPLETED", (folder / "out").read_text()
+        return self.run("cat", folder / "out")
+
     def listeners(self):
         return [line.split()[3] for line in self.run("ss", "-Hltn").text.splitlines()]
 

@@ -130,14 +130,10 @@ def test_sbatch(slurm, sample, tmp_path):
         export WORLD_SIZE=3
         srun --relative=1 -N2 -n3 sh -c 'CUDA_VISIBLE_DEVICES=$SLURM_PROCID exec "$@"' sh {step}
     """
-    (tmp_path / "job").write_text(script)
-    slurm.run(
-        "sbatch", "--wait", "-N3", "--exclusive", "-o", "out", "job", env=gpus(1), cwd=tmp_path
-    )
+    job = slurm.sbatch(script, tmp_path, "-N3", "--exclusive", env=gpus(1))
     alone = slurm.run("cat", tmp_path / "alone").said("place")
     assert (alone[0]["world_size"], alone[0]["launcher"]) == (1, "none")
 
-    job = slurm.run("cat", tmp_path / "out")
     places = check_work(job, 3, "slurm", "nccl")
     check_example(job, 3)
     assert {place["master_addr"] for place in places.values()} == {"127.0.0.12"}

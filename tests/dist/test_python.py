@@ -52,10 +52,8 @@ def test_the_docs_script_for_srun(slurm, sample, tmp_path):
     script = re.search(r"### srun\n.*?```sh\n(.*?)```", page, re.DOTALL)[1]
     script = re.sub(r" --gpus-per-node=\d+", "", script)
     command = shlex.join(map(str, [*PYTHON_RANK, f"work,{sample}"]))
-    (tmp_path / "job").write_text(script.replace("python train.py", command))
-    flags = ["--wait", "--nodes=1", "--ntasks-per-node=3", "--output=out"]
-    slurm.run("sbatch", *flags, "job", cwd=tmp_path)
-    check_work(slurm.run("cat", tmp_path / "out"), 3, "slurm")
+    script = script.replace("python train.py", command)
+    check_work(slurm.sbatch(script, tmp_path, "--nodes=1", "--ntasks-per-node=3"), 3, "slurm")
 
 
 def test_two_network_namespaces_with_missing_slow_and_killed_ranks(two_hosts):
