@@ -1,11 +1,17 @@
 #include "dataset/reader.h"
 
+#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include "base/checksum.h"
 #include "dataset/foreign/foreign.h"
+
+/* Linux cuts a hint down to the disk's largest request, which can be as small as this. */
+enum { HINT_BYTES = 128 << 10 };
 
 void reader_start(reader *self, const collate_dataset *dataset) {
     *self = (reader){.dataset = dataset, .verify = dataset && dataset->verify, .shard = -1};
@@ -26,19 +32,24 @@ void reader_stop(reader *reader) {
     buffer_free(&reader->spare);
 }
 
+static collate_status take_shard(reader *reader, const extent *extent, collate_error *error) {
+    if (reader->shard == extent->shard && reader->part == extent->dataset)
+        return COLLATE_OK;
+    drop_shard(reader);
+    if (extent->dataset->foreign)
+        reader->handle = foreign_handle(extent->dataset);
+    else
+        TRY(shard_files_get(extent->dataset, extent->shard, &reader->handle, error));
+    reader->part = extent->dataset;
+    reader->shard = extent->shard;
+    return COLLATE_OK;
+}
+
 static collate_status read_piece(reader *reader, const extent *extent, int64_t offset,
                                  int64_t bytes, char *into, const char **data,
                                  collate_error *error) {
     int64_t position = extent->position + offset;
-    if (reader->shard != extent->shard || reader->part != extent->dataset) {
-        drop_shard(reader);
-        if (extent->dataset->foreign)
-            reader->handle = foreign_handle(extent->dataset);
-        else
-            TRY(shard_files_get(extent->dataset, extent->shard, &reader->handle, error));
-        reader->part = extent->dataset;
-        reader->shard = extent->shard;
-    }
+    TRY(take_shard(reader, extent, error));
     if (reader->handle.map) {
         if (position > reader->handle.map_bytes - bytes)
             return FAIL(error, COLLATE_ERROR_DATA, "the file is cut off");
@@ -103,13 +114,19 @@ static collate_status fetch_blocks(reader *reader, const extent *extent, int64_t
     return status;
 }
 
+/* A checksum needs all of its block, so a crop can take more than it keeps. */
+static void widen_to_blocks(const reader *reader, const extent *extent, int64_t *low,
+                            int64_t *high) {
+    if (extent->whole_bytes && reader->verify && extent->checksums) {
+        *low -= *low % FORMAT_BLOCK_BYTES;
+        *high = size_min(size_round_up(*high, FORMAT_BLOCK_BYTES), extent->whole_bytes);
+    }
+}
+
 collate_status reader_fetch(reader *reader, const extent *extent, int64_t offset, int64_t bytes,
                             char *into, const char **data, collate_error *error) {
     int64_t start = extent->skipped_bytes + offset, low = start, high = start + bytes;
-    if (extent->whole_bytes && reader->verify && extent->checksums) {
-        low -= low % FORMAT_BLOCK_BYTES; /* a checksum needs all of its block */
-        high = size_min(size_round_up(high, FORMAT_BLOCK_BYTES), extent->whole_bytes);
-    }
+    widen_to_blocks(reader, extent, &low, &high);
     if (extent->memory) {
         *data = extent->memory + start;
     } else if (high - low == bytes) {
@@ -131,6 +148,34 @@ collate_status reader_copy(reader *reader, const extent *extent, int64_t bytes, 
         TRY(reader_fetch(reader, extent, at, piece, into + at, &data, error));
     }
     return COLLATE_OK;
+}
+
+bool reader_went_to_disk(reader *reader) {
+    struct rusage usage;
+    if (getrusage(RUSAGE_THREAD, &usage) != 0 || usage.ru_inblock == reader->disk_blocks)
+        return false;
+    reader->disk_blocks = usage.ru_inblock;
+    return true;
+}
+
+/* Failures are left for the read itself to meet and report. */
+void reader_read_ahead(reader *reader, const extent *extent, int64_t bytes) {
+    if (bytes == 0 || extent->memory || extent->cell ||
+        take_shard(reader, extent, NULL) != COLLATE_OK)
+        return;
+    int64_t low = extent->skipped_bytes, high = low + bytes;
+    widen_to_blocks(reader, extent, &low, &high);
+    const shard_handle *file = &reader->handle;
+    int64_t at = extent->position + low, end = extent->position + high;
+    if (file->map)
+        end = size_min(end, file->map_bytes);
+    for (at -= at % sysconf(_SC_PAGESIZE); at < end; at += HINT_BYTES) {
+        int64_t count = size_min(HINT_BYTES, end - at);
+        if (file->map)
+            (void)madvise((void *)(file->map + at), (size_t)count, MADV_WILLNEED);
+        else
+            (void)posix_fadvise(file->fd, at, count, POSIX_FADV_WILLNEED);
+    }
 }
 
 void reader_advise(const collate_dataset *dataset, bool could_skip, collate_error *error) {

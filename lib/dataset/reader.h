@@ -9,7 +9,8 @@
 typedef struct {
     const collate_dataset *dataset; /* NULL if every extent is in memory */
     bool verify;
-    int64_t read_bytes; /* from files */
+    int64_t read_bytes;  /* from files */
+    int64_t disk_blocks; /* that the thread had read, when last asked */
     char *scratch;
     shard_handle handle; /* of `shard` of `part`, the last one used, or -1 */
     const collate_dataset *part;
@@ -34,5 +35,9 @@ collate_status reader_fetch(reader *reader, const extent *extent, int64_t offset
 /* Fetches a whole value, of `bytes` as it is stored. */
 collate_status reader_copy(reader *reader, const extent *extent, int64_t bytes, char *into,
                            collate_error *error);
+/* Whether this thread has missed the page cache since the last call. */
+bool reader_went_to_disk(reader *reader);
+/* Starts to bring a value into the page cache, without waiting for it. */
+void reader_read_ahead(reader *reader, const extent *extent, int64_t bytes);
 /* Adds to a reader's message what the user can do about it. */
 void reader_advise(const collate_dataset *dataset, bool could_skip, collate_error *error);

@@ -62,6 +62,8 @@ void assembly_free(assembly *assembly);
 
 collate_status assembly_begin(assembly *assembly, collate_error *error);
 void assembly_lay_out(assembly *assembly);
+/* Asks the disk for all that assembly_fill will read. */
+void assembly_read_ahead(const assembly *assembly, reader *reader);
 /* `workspace` is the thread's own, of the spec's workspace_bytes. */
 collate_status assembly_fill(const assembly *assembly, int64_t row, reader *reader, char *workspace,
                              collate_error *error);

@@ -92,6 +92,18 @@ collate_status assembly_fill(const assembly *assembly, int64_t row, reader *read
     return COLLATE_OK;
 }
 
+void assembly_read_ahead(const assembly *assembly, reader *reader) {
+    const batch_spec *spec = assembly->spec;
+    for (int64_t row = 0; row < assembly->recipe.count; row++) {
+        for (size_t i = 0; i < spec->field_count; i++) {
+            const extent *value = assembly_extent(assembly, row, i);
+            if (spec_reads_array(spec, i) &&
+                (spec->on_host || assembly_source(assembly, row, i)->staged_at >= 0))
+                reader_read_ahead(reader, value, extent_bytes(value, &spec->fields[i]));
+        }
+    }
+}
+
 void assembly_flush(const assembly *assembly) {
     if (backend_is_host(assembly->backend))
         assembly->backend->table->flush(assembly->backend->context);

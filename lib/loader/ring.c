@@ -7,6 +7,10 @@
 #include "base/memory.h"
 #include "base/thread.h"
 
+/* Reading ahead keeps a disk busy, and stops the kernel from reading the neighbours of each
+ * record. It costs a call per value, so it ends once this many batches were in the page cache. */
+enum { COLD_BATCHES = 8 };
+
 typedef struct {
     assembly assembly;
     _Atomic int64_t next_row;
@@ -34,6 +38,7 @@ struct ring {
     int64_t head, laid_out, tail; /* count slots from the start; head <= laid_out <= tail */
     int busy;                     /* workers that are outside the lock */
     bool laying_out, stopping;
+    int cold_batches; /* how many more to read ahead, unless the page cache is missed again */
     atomic_bool paused;
 };
 
@@ -61,14 +66,18 @@ static void finish(ring *ring, slot *slot) {
 }
 
 /* This and fill_rows are entered and left with the lock held. */
-static void lay_out_next(ring *ring) {
+static void lay_out_next(ring *ring, reader *reader) {
     slot *slot = slot_at(ring, ring->laid_out);
     ring->laying_out = true;
+    bool is_cold = ring->cold_batches > 0;
+    ring->cold_batches -= is_cold;
     leave_lock(ring, "collate: plan");
     ring->config.plan(ring->config.plan_context, &slot->assembly);
     collate_status status = assembly_begin(&slot->assembly, &slot->error);
     if (status == COLLATE_OK)
         assembly_lay_out(&slot->assembly);
+    if (status == COLLATE_OK && is_cold)
+        assembly_read_ahead(&slot->assembly, reader);
     slot->error.status = status;
     slot->next_row = 0;
     enter_lock(ring);
@@ -144,8 +153,11 @@ static void fill_rows(ring *ring, slot *slot, reader *reader, char *workspace) {
     leave_lock(ring, "collate: read");
     collate_status status = claim_rows(ring, slot, reader, workspace, &error);
     assembly_flush(assembly);
+    bool missed = reader_went_to_disk(reader);
     enter_lock(ring);
 
+    if (missed)
+        ring->cold_batches = COLD_BATCHES;
     slot->open = false;
     assembly->totals.read_bytes += reader->read_bytes;
     reader->read_bytes = 0;
@@ -188,7 +200,7 @@ static void *work(void *argument) {
         /* Laying out is serial and can wait for the device, so it goes first only while there is
          * another worker to get on with the rows. */
         if (can_lay_out && (!open || ring->config.workers > 1))
-            lay_out_next(ring);
+            lay_out_next(ring, &reader);
         else if (open)
             fill_rows(ring, open, &reader, self->workspace);
         else
