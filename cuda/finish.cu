@@ -49,6 +49,19 @@ __global__ void __launch_bounds__(THREADS) peaks_kernel(const __grid_constant__ 
         __stwb(job.peaks + blockIdx.x, peaks[0]);
 }
 
+// Where the type is a constant, the loads of the unrolled loop go out together.
+__device__ __forceinline__ double2 sum_offsets(record_view record, int64_t dtype, int64_t first,
+                                               int64_t end, int64_t stride, float origin) {
+    record.dtype = dtype;
+    double2 sums{0, 0};
+    UNROLL_BY_4
+    for (int64_t at = first; at < end; at += stride) {
+        double offset = record.at(at) - origin;
+        sums = {sums.x + offset, sums.y + offset * offset};
+    }
+    return sums;
+}
+
 // Sums are taken from the first frame, so that a constant bin has no deviation at all.
 __global__ void __launch_bounds__(THREADS)
     moments_kernel(const __grid_constant__ transform_job job, unsigned blocks_per_row) {
@@ -59,18 +72,16 @@ __global__ void __launch_bounds__(THREADS)
     record_view record(job, row);
     record.find_floor(job, row);
     float origin = bin < width && frames > 0 ? record.at(bin) : 0;
-    double sum = 0, squares = 0;
-    for (int64_t frame = thread / MOMENT_BINS; bin < width && frame < frames;
-         frame += MOMENT_LANES) {
-        double offset = record.at(frame * width + bin) - origin;
-        sum += offset;
-        squares += offset * offset;
-    }
-    sums[thread] = {sum, squares};
+    int64_t first = thread / MOMENT_BINS * width + bin, end = bin < width ? frames * width : 0;
+    sums[thread] =
+        record.dtype == COLLATE_FLOAT32
+            ? sum_offsets(record, COLLATE_FLOAT32, first, end, MOMENT_LANES * width, origin)
+            : sum_offsets(record, record.dtype, first, end, MOMENT_LANES * width, origin);
     __syncthreads();
     if (thread >= MOMENT_BINS || bin >= width)
         return;
-    for (int other = thread + MOMENT_BINS; other < THREADS; other += MOMENT_BINS) {
+    double sum = 0, squares = 0;
+    for (int other = thread; other < THREADS; other += MOMENT_BINS) {
         sum += sums[other].x;
         squares += sums[other].y;
     }

@@ -42,10 +42,17 @@ __global__ void __launch_bounds__(THREADS)
     if (first >= row.count)
         return;
     int64_t start = tile * OUTPUTS * apart - speed.taps / 2 + 1;
-    for (int i = thread, count = inputs_of(speed); i < count; i += THREADS)
-        inputs[i] = start + i >= 0 && start + i < clip.length
-                        ? load_sample(clip.source, clip.dtype, start + i)
-                        : 0;
+    int count = inputs_of(speed);
+    if (clip.dtype == COLLATE_INT16 && start >= 0 && start + count <= clip.length) {
+        UNROLL_BY_4
+        for (int i = thread; i < count; i += THREADS) // with no branch between the loads
+            inputs[i] = load_sample(clip.source, COLLATE_INT16, start + i);
+    } else {
+        for (int i = thread; i < count; i += THREADS)
+            inputs[i] = start + i >= 0 && start + i < clip.length
+                            ? load_sample(clip.source, clip.dtype, start + i)
+                            : 0;
+    }
     __syncthreads();
     float *out = static_cast<float *>(job.op.out) + row.begin;
     for (int j = thread; j < stride; j += THREADS) {

@@ -73,7 +73,7 @@ file(RELATIVE_PATH pc_to_include ${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig
 configure_file(collate.pc.in collate.pc @ONLY)
 
 install(TARGETS collate EXPORT collate)
-install(FILES include/collate.h include/collate_group.h TYPE INCLUDE)
+install(FILES include/collate.h TYPE INCLUDE)
 install(EXPORT collate NAMESPACE collate:: FILE collate-config.cmake
         DESTINATION ${CMAKE_INSTALL_LIBDIR}/cmake/collate)
 install(FILES ${CMAKE_CURRENT_BINARY_DIR}/collate-config-version.cmake

@@ -46,8 +46,7 @@ def test_the_example_builds_with_pkg_config(prefix, sample, tmp_path):
 def test_the_library_exports_its_header_and_nothing_else(prefix):
     (library,) = prefix.glob("**/libcollate.so.0")
     exported = set(output("nm", "-D", "--defined-only", "--format=just-symbols", library).split())
-    headers = "".join(path.read_text() for path in (prefix / "include").glob("collate*.h"))
-    header = re.sub(r"/\*.*?\*/", "", headers, flags=re.S)
+    header = re.sub(r"/\*.*?\*/", "", (prefix / "include" / "collate.h").read_text(), flags=re.S)
     assert exported == set(re.findall(r"\b(collate_\w+)\(", header))
     assert not re.search("cuda|nccl|mpi", output("ldd", library))
 
