@@ -34,7 +34,8 @@ target_sources(collate_objects PRIVATE
   dataset/foreign/bounds.c dataset/foreign/cell.c dataset/foreign/columns.c dataset/foreign/fields.c
   dataset/foreign/foreign.c dataset/foreign/heap.c dataset/foreign/index.c dataset/foreign/layout.c
   dataset/foreign/names.c dataset/foreign/object.c dataset/foreign/shape.c dataset/foreign/source.c
-  dataset/foreign/table.c dataset/foreign/tree.c dataset/foreign/type.c dataset/foreign/walk.c)
+  dataset/foreign/table.c dataset/foreign/tree.c dataset/foreign/type.c dataset/foreign/walk.c
+  dataset/foreign/references.c)
 
 target_sources(collate_objects PRIVATE
   base/thread.c loader/augmenting.c loader/fill.c loader/resident.c loader/rows.c

@@ -7,3 +7,7 @@ foreach(name ark pickle tar text)
   target_link_libraries(fuzz-${name} PRIVATE fuzz_harness)
   target_link_options(fuzz-${name} PRIVATE -fsanitize=fuzzer)
 endforeach()
+
+add_executable(fuzz-heap heap.c ${PROJECT_SOURCE_DIR}/lib/dataset/foreign/heap.c)
+target_link_libraries(fuzz-heap PRIVATE collate_convert)
+target_link_options(fuzz-heap PRIVATE -fsanitize=fuzzer)

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Builds the converter's libFuzzer targets with clang, and runs each from its seeds.
+"""Builds the libFuzzer targets with clang, and runs each from its seeds.
 
 With no options the run is short and seeded, for CI. With --seconds it explores, and keeps its
 corpus in the build folder. An input that fails is left there too.
@@ -7,6 +7,7 @@ corpus in the build folder. An input that fails is left there too.
 
 import argparse
 import os
+import struct
 import subprocess
 import sys
 import tempfile
@@ -21,6 +22,20 @@ FLAGS = "-O1 -g -fsanitize=fuzzer-no-link -DFUZZING_BUILD_MODE_UNSAFE_FOR_PRODUC
 SEEDED_RUNS = 10000
 
 
+def heap_seeds():
+    """Three rows of float32 in one collection, with addresses and sizes of 8 bytes."""
+    lengths = {1: 2, 2: 6, 3: 0}
+    references = b"".join(struct.pack("<IQI", n, 48, number) for number, n in lengths.items())
+    objects = b"".join(
+        struct.pack("<H6xQ", number, 4 * n) + bytes(4 * n) for number, n in lengths.items()
+    )
+    collection = b"GCOL\1\0\0\0" + struct.pack("<Q", 32 + len(objects)) + objects + bytes(16)
+    return [bytes([2, 2, 2, len(lengths)]) + references + collection]
+
+
+SEEDS = samples.SEEDS | {"heap": heap_seeds}
+
+
 def build(folder, targets):
     options = {
         "CMAKE_C_COMPILER": "clang",
@@ -28,17 +43,19 @@ def build(folder, targets):
         "CMAKE_BUILD_TYPE": "Debug",
         "COLLATE_SANITIZE": "address,undefined",
         "COLLATE_CUDA": "OFF",
+        "COLLATE_MPI": "OFF",
+        "COLLATE_PYTHON": "OFF",
     }
     settings = [f"-D{name}={value}" for name, value in options.items()]
     configure = ["cmake", "-S", ROOT, "-B", folder, "-G", "Ninja", *settings]
     subprocess.run(configure, check=True, stdout=subprocess.DEVNULL)
     names = [f"fuzz-{target}" for target in targets]
-    subprocess.run(["cmake", "--build", folder, "--target", *names], check=True)
+    subprocess.run(["cmake", "--build", folder, "--target", *names, "--", "--quiet"], check=True)
 
 
 def fuzz(folder, target, corpus, seconds):
     corpus.mkdir(parents=True, exist_ok=True)
-    for number, seed in enumerate(samples.SEEDS[target]()):
+    for number, seed in enumerate(SEEDS[target]()):
         (corpus / f"seed-{number}").write_bytes(seed)
     ark = folder / "feats.ark"
     ark.write_bytes(samples.ark_bytes({"a": samples.kaldi_plain(samples.matrix(0, 3))})[0])
@@ -58,11 +75,11 @@ def fuzz(folder, target, corpus, seconds):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("targets", nargs="*", help=f"of {', '.join(samples.SEEDS)}; default: all")
+    parser.add_argument("targets", nargs="*", help=f"of {', '.join(SEEDS)}; default: all")
     parser.add_argument("--seconds", type=int, help="how long to explore with each target")
     parser.add_argument("--build", type=Path, default=ROOT / "build" / "fuzz")
     arguments = parser.parse_args()
-    targets, folder = arguments.targets or list(samples.SEEDS), arguments.build.resolve()
+    targets, folder = arguments.targets or list(SEEDS), arguments.build.resolve()
     build(folder, targets)
     with tempfile.TemporaryDirectory() as scratch:
         corpora = folder / "corpus" if arguments.seconds else Path(scratch)

@@ -4,6 +4,7 @@
 #pragma once
 
 #include "base/file.h"
+#include "dataset/foreign/heap.h"
 #include "dataset/foreign/tree.h"
 #include "dataset/hdf5_access.h"
 
@@ -31,10 +32,6 @@ collate_status source_load(source *source, node *node, collate_error *error);
  * With `keep`, the dataset stays open for the next call. Any thread may call it. */
 collate_status source_read_box(source *source, const node *node, const int64_t *start,
                                const int64_t *count, bool keep, void *into, collate_error *error);
-
-typedef struct {
-    int64_t position, length; /* in the file, and in elements */
-} heap_row;
 
 /* Finds where each row of a NODE_RAGGED lies, without reading its values. */
 collate_status source_find_rows(source *source, const node *node, heap_row *rows,
