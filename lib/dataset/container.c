@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include "base/dtype.h"
@@ -105,20 +106,54 @@ static collate_status create_file(const char *path, hid_t *file, collate_error *
     return status;
 }
 
-static collate_status lay_out(container_array *arrays, int64_t count, const char *path,
+/* Holes are left out, so this moves only HDF5's structures. */
+static collate_status copy_sparse(int from, int to, collate_error *error) {
+    char page[4096];
+    int64_t size = lseek(from, 0, SEEK_END), at = 0;
+    if (size < 0 || ftruncate(to, size) != 0)
+        return FAIL_ERRNO(error, "cannot write");
+    while ((at = lseek(from, at, SEEK_DATA)) >= 0) {
+        int64_t bytes = size_min(sizeof page, size - at);
+        TRY(file_read_at(from, page, bytes, at, error));
+        TRY(file_write_at(to, page, bytes, at, error));
+        at += bytes;
+    }
+    return errno == ENXIO ? COLLATE_OK : FAIL_ERRNO(error, "cannot write");
+}
+
+/* HDF5 does not recover from a file that it fails to close, and crashes when the process exits. So
+ * its descriptor is turned to a file in memory, where no disk can fail it. */
+static collate_status divert(hid_t file, int fd, int in_memory, collate_error *error) {
+    void *handle;
+    if (H5Fget_vfd_handle(file, H5P_DEFAULT, &handle) < 0)
+        return FAIL_HDF5(error, COLLATE_ERROR_IO, "HDF5 cannot write it");
+    if (dup3(in_memory, *(int *)handle, O_CLOEXEC) < 0)
+        return FAIL_ERRNO(error, "cannot write");
+    return copy_sparse(fd, in_memory, error);
+}
+
+static collate_status lay_out(container_array *arrays, int64_t count, const char *path, int fd,
                               collate_error *error) {
+    int in_memory = memfd_create("collate", MFD_CLOEXEC);
+    if (in_memory < 0)
+        return FAIL_ERRNO(error, "cannot create");
     hdf5_enter();
     hid_t file;
     collate_status status = create_file(path, &file, error);
+    if (status == COLLATE_OK)
+        status = divert(file, fd, in_memory, error);
     for (int64_t i = 0; i < count && status == COLLATE_OK; i++)
         status = lay_out_array(file, &arrays[i], error);
     if (file >= 0 && H5Fclose(file) < 0 && status == COLLATE_OK)
         status = FAIL_HDF5(error, COLLATE_ERROR_IO, "HDF5 cannot write it");
     hdf5_leave();
+    if (status == COLLATE_OK)
+        status = copy_sparse(in_memory, fd, error);
+    close(in_memory);
     return status;
 }
 
-/* HDF5 does not recover from a file that it fails to close, so find a full disk before it does. */
+/* A limit on the size of files holds for one in memory too, so find it before HDF5 does. */
 static collate_status probe_space(int fd, const container_array *arrays, int64_t count,
                                   collate_error *error) {
     int64_t bytes = STRUCTURE_BYTES;
@@ -144,21 +179,17 @@ static collate_status fill(int fd, const container_array *arrays, int64_t count,
     return file_write_at(fd, header, sizeof *header, 0, error);
 }
 
-static collate_status close_file(int fd, collate_status status, collate_error *error) {
-    return close(fd) != 0 && status == COLLATE_OK ? FAIL_ERRNO(error, "cannot write") : status;
-}
-
 static collate_status write_file(container_array *arrays, int64_t count, const char *path,
                                  const char *magic, format_header *header, collate_error *error) {
-    int fd = open(path, O_WRONLY | O_CREAT | O_CLOEXEC, 0666);
+    int fd = open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0666);
     if (fd < 0)
         return FAIL_ERRNO(error, "cannot create");
-    TRY(close_file(fd, probe_space(fd, arrays, count, error), error));
-    TRY(lay_out(arrays, count, path, error));
-    fd = open(path, O_RDWR | O_CLOEXEC);
-    if (fd < 0)
-        return FAIL_ERRNO(error, "cannot open");
-    return close_file(fd, fill(fd, arrays, count, magic, header, error), error);
+    collate_status status = probe_space(fd, arrays, count, error);
+    if (status == COLLATE_OK)
+        status = lay_out(arrays, count, path, fd, error);
+    if (status == COLLATE_OK)
+        status = fill(fd, arrays, count, magic, header, error);
+    return close(fd) != 0 && status == COLLATE_OK ? FAIL_ERRNO(error, "cannot write") : status;
 }
 
 collate_status container_write(container *container, const char *path, const char *magic,
