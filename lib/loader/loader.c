@@ -353,6 +353,8 @@ collate_status collate_loader_restore(collate_loader *loader, const char *state,
     collate_status status = resume_from_text(&loader->blueprint, &loader->cursor, state, error);
     if (loader->ring)
         ring_resume(loader->ring);
+    if (status == COLLATE_OK)
+        loader->skipped = 0;
     publish_place(loader);
     return status;
 }

@@ -1,5 +1,7 @@
 """on_bad_record=skip."""
 
+from itertools import islice
+
 import numpy as np
 import pytest
 from feature_support import load, rows
@@ -67,6 +69,17 @@ def test_each_skipped_key_is_logged_and_counted(folder, caplog):
     assert caplog.text.count('skipped record "clip-4"') == 5
     assert caplog.text.count('skipped record "clip-5"') == 5
     assert "checksum mismatch" in caplog.text
+
+
+def test_a_restore_starts_the_allowance_again(folder):
+    damage(folder, range(10, 16))
+    with libcollate.Loader(folder, on_bad_record="skip", batch_size=8, shuffle=False) as loader:
+        next(iter(loader))
+        state = loader.state_dict()
+        for _ in range(2):
+            loader.load_state_dict(state)
+            assert sum(len(batch["record_key"]) for batch in islice(loader, 2)) == 16
+        assert loader.stats()["skipped"] == 12
 
 
 def test_it_gives_up_past_the_share(folder):
