@@ -5,7 +5,7 @@ find_library(CSV_LIBRARY csv REQUIRED)
 add_library(collate_convert STATIC
   archive.c arena.c audio.c cells.c classes.c conversion.c input.c item.c keyed_list.c keys.c
   names.c output.c pool.c prepare.c progress.c samples.c shapes.c source.c strided.c survey.c
-  text_file.c tokens.c
+  text_file.c tokens.c trial.c
   formats/csv_rows.c formats/dataset.c formats/folder.c formats/json_fields.c
   formats/json_manifest.c formats/kaldi_ark.c formats/kaldi_lists.c formats/kaldi_location.c
   formats/kaldi_matrix.c formats/lhotse.c formats/table.c formats/webdataset.c

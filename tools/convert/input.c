@@ -72,7 +72,7 @@ collate_status input_read_bytes(conversion *run, const char *path, span bytes,
     if (pickle_recognise(bytes))
         return pickle_read(run, path, bytes, error);
     if (hdf5_recognise(bytes))
-        return dataset_read(run, path, error);
+        return hdf5_read(run, path, bytes.size, error);
     if (ark_recognise(bytes) && !name_is_in(name_extension(path), "csv tsv"))
         return ark_read(run, path, bytes, error);
     if (audio_has_signature(bytes)) { /* it was packed with gzip */

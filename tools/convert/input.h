@@ -19,6 +19,9 @@ bool audio_file_recognise(const char *path);
 item *audio_file_read(conversion *conversion, const char *path, const char *relative);
 
 bool hdf5_recognise(span bytes);
+/* Like dataset_read, but a file on which libhdf5 crashes or hangs is only an error. */
+collate_status hdf5_read(conversion *conversion, const char *path, int64_t bytes,
+                         collate_error *error);
 collate_status dataset_read(conversion *conversion, const char *path, collate_error *error);
 
 bool pickle_recognise(span bytes);

@@ -8,6 +8,10 @@
 #include "base/convert.h"
 #include "base/size.h"
 #include "convert/input.h"
+#include "convert/trial.h"
+
+/* Of processor time, for one open or one record. Sound files take a small part of it. */
+enum { LEAST_SECONDS = 30, BYTES_A_SECOND = 100000 };
 
 typedef struct {
     collate_dataset *dataset;
@@ -20,7 +24,7 @@ typedef struct {
     const collate_field *field;
 } stored_value;
 
-/* HDF5 can crash on a damaged file. The user should at least learn which file that was. */
+/* HDF5 can damage memory in the trial without crashing, and crash on the same file later. */
 static _Thread_local const char *file_in_hand;
 
 static void on_crash(int number) {
@@ -194,4 +198,45 @@ collate_status dataset_read(conversion *run, const char *path, collate_error *er
     for (int64_t i = 0; i < collate_dataset_summary(dataset)->records; i++)
         add_record(run, (stored_record){dataset, path, i});
     return COLLATE_OK;
+}
+
+typedef struct {
+    conversion *run;
+    const char *path;
+    int64_t seconds;
+    bool reads_through_hdf5;
+} rehearsal;
+
+static void on_rehearsed_message(void *context, collate_log_level level, const char *message) {
+    (void)level;
+    ((rehearsal *)context)->reads_through_hdf5 |= strstr(message, "so HDF5 reads it") != NULL;
+}
+
+/* Makes every call to HDF5 that the conversion will. A record that fails is reported at its turn.
+ */
+static collate_status rehearse(void *context, collate_error *error) {
+    rehearsal *self = context;
+    collate_dataset *dataset;
+    collate_log_set(on_rehearsed_message, self);
+    trial_allow(self->seconds);
+    if (open_with(&self->run->request, self->path, NULL, &dataset, error) != COLLATE_OK) {
+        collate_log_set(on_message, self->run); /* once more, for the notes that explain it */
+        trial_allow(self->seconds);
+        return open_with(&self->run->request, self->path, NULL, &dataset, error);
+    }
+    for (int64_t i = 0; self->reads_through_hdf5 && i < collate_dataset_summary(dataset)->records;
+         i++) {
+        collate_record *record;
+        trial_allow(self->seconds);
+        if (collate_dataset_read(dataset, i, &record, NULL) == COLLATE_OK)
+            collate_record_free(record);
+    }
+    collate_dataset_close(dataset);
+    return COLLATE_OK;
+}
+
+collate_status hdf5_read(conversion *run, const char *path, int64_t bytes, collate_error *error) {
+    rehearsal rehearsal = {run, path, LEAST_SECONDS + bytes / BYTES_A_SECOND, false};
+    TRY(trial_run("reading it with libhdf5", rehearse, &rehearsal, error));
+    return dataset_read(run, path, error);
 }
