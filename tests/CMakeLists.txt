@@ -14,11 +14,13 @@ endif()
 function(add_test_program name)
   add_executable(${name} harness/allocations.c harness/harness.c backend/pad_cases.c
                  backend/test_pad.c backend/test_transforms.c
-                 loader/test_lifetime.c loader/test_resident.c loader/test_loader.c ${ARGN})
+                 loader/test_lifetime.c loader/test_resident.c loader/test_loader.c
+                 faults/faults.c faults/test_closing.c faults/test_scale.c ${ARGN})
   target_include_directories(${name} PRIVATE .)
   target_link_libraries(${name} PRIVATE collate_objects ${runner})
   target_link_options(${name} PRIVATE
-    LINKER:--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=aligned_alloc)
+    LINKER:--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=aligned_alloc,--wrap=reallocarray
+    LINKER:--wrap=strdup,--wrap=strndup,--wrap=asprintf)
   # Criterion's macros
   target_compile_options(${name} PRIVATE -Wno-conversion -Wno-format-nonliteral -Wno-format-security)
 endfunction()
@@ -26,6 +28,8 @@ endfunction()
 add_test_program(collate-tests base/test_options.c dataset/test_writer.c loader/test_collator.c)
 target_sources(collate-tests PRIVATE plan/job.c plan/test_epochs.c plan/test_loader_plan.c
                                      plan/test_resume.c)
+target_sources(collate-tests PRIVATE faults/file_calls.c faults/test_damage.c faults/test_nth.c)
+target_compile_definitions(collate-tests PRIVATE TEST_SOURCES="${CMAKE_CURRENT_SOURCE_DIR}")
 add_executable(print-shuffle plan/print_shuffle.c)
 target_link_libraries(print-shuffle PRIVATE collate_objects)
 
@@ -37,7 +41,7 @@ if(COLLATE_HAS_CUDA AND COLLATE_X86)
                                        emulator/test_emulator.c)
   target_link_libraries(collate-tests PRIVATE planted_kernels)
   target_compile_definitions(collate-tests PRIVATE
-    CUDA_PLUGIN="$<TARGET_FILE:collate-cuda-emulated>" BALLAST_BYTES=256)
+    CUDA_PLUGIN="$<TARGET_FILE:collate-cuda-emulated>" BALLAST_BYTES=256 HAS_EMULATOR)
   add_dependencies(collate-tests collate-cuda-emulated)
 endif()
 

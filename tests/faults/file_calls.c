@@ -1,0 +1,112 @@
+/* These stand in front of the C library's functions for the whole program. Unlike --wrap, that
+ * also catches the calls that libhdf5 makes. */
+#include <dlfcn.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "faults/faults.h"
+
+#define EXPORTED __attribute__((visibility("default")))
+#define REAL(name) ((__typeof__(name) *)dlsym(RTLD_NEXT, #name))
+
+static _Atomic int64_t count, spoiled;
+static _Atomic call_fault fault;
+
+int64_t file_calls_so_far(void) {
+    return count;
+}
+
+void spoil_file_call(int64_t nth, call_fault chosen) {
+    fault = chosen;
+    spoiled = nth ? count + nth : 0;
+}
+
+static bool fails(bool needs_space) {
+    int64_t number = ++count, first = spoiled;
+    if (first == 0 || number < first || fault == CALLS_ARE_STINTED)
+        return false;
+    if (fault == CALL_KILLS)
+        raise(SIGKILL);
+    if (number > first && !(fault == CALLS_FAIL && needs_space))
+        return false;
+    errno = fault == CALLS_FAIL ? ENOSPC : EIO;
+    return true;
+}
+
+/* The bytes that a read or a write is to move, or -1. A file in memory is not on the disk. */
+static ssize_t allowed(int fd, size_t bytes) {
+    static _Thread_local bool interrupts;
+    struct stat file;
+    if (spoiled && fstat(fd, &file) == 0 && file.st_nlink == 0)
+        return (ssize_t)bytes;
+    if (fails(true))
+        return -1;
+    if (!spoiled || fault != CALLS_ARE_STINTED)
+        return (ssize_t)bytes;
+    interrupts = !interrupts;
+    errno = EINTR;
+    return interrupts ? -1 : (ssize_t)(bytes + 2) / 3;
+}
+
+/* NOLINTBEGIN(readability-inconsistent-declaration-parameter-name) */
+EXPORTED ssize_t pread64(int fd, void *into, size_t bytes, off64_t at) {
+    ssize_t part = allowed(fd, bytes);
+    return part < 0 ? -1 : REAL(pread64)(fd, into, (size_t)part, at);
+}
+
+EXPORTED ssize_t pwrite64(int fd, const void *data, size_t bytes, off64_t at) {
+    ssize_t part = allowed(fd, bytes);
+    return part < 0 ? -1 : REAL(pwrite64)(fd, data, (size_t)part, at);
+}
+
+EXPORTED int ftruncate64(int fd, off64_t bytes) {
+    return fault != CALLS_ARE_STINTED && allowed(fd, 0) < 0 ? -1 : REAL(ftruncate64)(fd, bytes);
+}
+
+#define MODE_AFTER(flags)                                                                          \
+    va_list rest;                                                                                  \
+    va_start(rest, flags);                                                                         \
+    mode_t mode = (flags)&O_CREAT ? va_arg(rest, mode_t) : 0;                                      \
+    va_end(rest)
+
+EXPORTED int open64(const char *path, int flags, ...) {
+    MODE_AFTER(flags);
+    return fails(false) ? -1 : REAL(open64)(path, flags, mode);
+}
+
+EXPORTED int openat64(int folder, const char *path, int flags, ...) {
+    MODE_AFTER(flags);
+    return fails(false) ? -1 : REAL(openat64)(folder, path, flags, mode);
+}
+
+/* Only a power cut could tell that this syncs nothing, and it would take most of the tests' time.
+ */
+EXPORTED int fsync(int fd) {
+    (void)fd;
+    return fails(true) ? -1 : 0;
+}
+
+EXPORTED int rename(const char *from, const char *to) {
+    return fails(false) ? -1 : REAL(rename)(from, to);
+}
+
+EXPORTED int mkdir(const char *path, mode_t mode) {
+    return fails(false) ? -1 : REAL(mkdir)(path, mode);
+}
+
+EXPORTED int unlinkat(int folder, const char *path, int flags) {
+    return fails(false) ? -1 : REAL(unlinkat)(folder, path, flags);
+}
+/* NOLINTEND(readability-inconsistent-declaration-parameter-name) */
+
+/* A library that was built without _FILE_OFFSET_BITS asks for these names. */
+#define ALSO_AS(name) __asm__(".globl " #name "\n.set " #name ", " #name "64")
+ALSO_AS(pread);
+ALSO_AS(pwrite);
+ALSO_AS(ftruncate);
+ALSO_AS(open);
