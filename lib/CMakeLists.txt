@@ -12,37 +12,32 @@ target_include_directories(collate_support SYSTEM PUBLIC ${RANDOM123_INCLUDE_DIR
 target_link_libraries(collate_support PUBLIC Threads::Threads m)
 
 add_library(collate_objects OBJECT
-  base/json_file.c base/log.c base/memory.c base/names.c base/option_parse.c base/options.c
+  backend/backend.c
+  base/json_build.c base/json_file.c base/log.c base/memory.c base/names.c base/option_parse.c
+  base/options.c base/thread.c
+  cpu/cpu.c cpu/fft_plan.c cpu/finish.c cpu/kernels.c cpu/lanes/plain.c cpu/resample.c cpu/rows.c
+  cpu/spectrogram.c cpu/spectrum.c cpu/transform.c
   dataset/column.c dataset/container.c dataset/dataset.c dataset/draft.c dataset/draft_classes.c
-  dataset/format.c dataset/hdf5_access.c dataset/index_read.c dataset/index_write.c
-  dataset/join.c dataset/locate.c dataset/path_list.c
-  dataset/reader.c dataset/record.c dataset/schema.c dataset/selection.c dataset/shard_files.c
-  dataset/staging.c dataset/verify.c
-  backend/backend.c loader/sizing.c loader/transforms.c
-  loader/assembly.c loader/batch.c loader/collator.c loader/lay_out.c loader/loader.c
-  loader/pool.c loader/ring.c loader/spec.c plan/recipe.c)
-target_sources(collate_objects PRIVATE
-  loader/blueprint.c loader/bounds.c loader/identity.c loader/lengths.c loader/planning.c
-  base/json_build.c loader/describe.c loader/resume.c loader/survey.c
-  plan/cursor.c plan/dealer.c plan/edges.c plan/plan.c plan/progress.c plan/roster.c
-  plan/schedule.c plan/shuffle.c plan/state.c)
+  dataset/format.c dataset/hdf5_access.c dataset/index_read.c dataset/index_write.c dataset/join.c
+  dataset/locate.c dataset/path_list.c dataset/reader.c dataset/record.c dataset/schema.c
+  dataset/selection.c dataset/shard_files.c dataset/staging.c dataset/verify.c
+  dataset/foreign/bounds.c dataset/foreign/cell.c dataset/foreign/columns.c dataset/foreign/fields.c
+  dataset/foreign/foreign.c dataset/foreign/heap.c dataset/foreign/index.c dataset/foreign/layout.c
+  dataset/foreign/names.c dataset/foreign/object.c dataset/foreign/references.c
+  dataset/foreign/shape.c dataset/foreign/source.c dataset/foreign/table.c dataset/foreign/tree.c
+  dataset/foreign/type.c dataset/foreign/walk.c
+  features/filters.c features/finishing.c features/resampling.c features/spectrogram.c
+  loader/assembly.c loader/augmenting.c loader/batch.c loader/blueprint.c loader/bounds.c
+  loader/collator.c loader/describe.c loader/fill.c loader/identity.c loader/lay_out.c
+  loader/lengths.c loader/loader.c loader/planning.c loader/pool.c loader/resident.c loader/resume.c
+  loader/ring.c loader/rows.c loader/sizing.c loader/sources.c loader/spec.c loader/survey.c
+  loader/transforms.c
+  plan/augment.c plan/cursor.c plan/dealer.c plan/edges.c plan/plan.c plan/progress.c plan/recipe.c
+  plan/roster.c plan/schedule.c plan/shuffle.c plan/state.c
+  writer/derive.c writer/writer.c)
 target_include_directories(collate_objects SYSTEM PRIVATE ${XXHASH_INCLUDE_DIR})
 target_link_libraries(collate_objects PUBLIC collate_support HDF5::HDF5 PkgConfig::JANSSON
                                              ${CMAKE_DL_LIBS})
-
-target_sources(collate_objects PRIVATE
-  dataset/foreign/bounds.c dataset/foreign/cell.c dataset/foreign/columns.c dataset/foreign/fields.c
-  dataset/foreign/foreign.c dataset/foreign/heap.c dataset/foreign/index.c dataset/foreign/layout.c
-  dataset/foreign/names.c dataset/foreign/object.c dataset/foreign/shape.c dataset/foreign/source.c
-  dataset/foreign/table.c dataset/foreign/tree.c dataset/foreign/type.c dataset/foreign/walk.c
-  dataset/foreign/references.c)
-
-target_sources(collate_objects PRIVATE
-  base/thread.c loader/augmenting.c loader/fill.c loader/resident.c loader/rows.c
-  loader/sources.c plan/augment.c
-  features/resampling.c writer/derive.c writer/writer.c features/filters.c features/finishing.c features/spectrogram.c
-  cpu/cpu.c cpu/fft_plan.c cpu/finish.c cpu/kernels.c cpu/lanes/plain.c cpu/resample.c cpu/rows.c
-  cpu/spectrogram.c cpu/spectrum.c cpu/transform.c)
 # With errno to set, a square root is not vectorised.
 set_source_files_properties(cpu/lanes/plain.c PROPERTIES COMPILE_OPTIONS -fno-math-errno)
 

@@ -25,10 +25,9 @@ function(add_test_program name)
   target_compile_options(${name} PRIVATE -Wno-conversion -Wno-format-nonliteral -Wno-format-security)
 endfunction()
 
-add_test_program(collate-tests base/test_options.c dataset/test_writer.c loader/test_collator.c)
-target_sources(collate-tests PRIVATE plan/job.c plan/test_epochs.c plan/test_loader_plan.c
-                                     plan/test_resume.c)
-target_sources(collate-tests PRIVATE faults/file_calls.c faults/test_damage.c faults/test_nth.c)
+add_test_program(collate-tests base/test_options.c dataset/test_writer.c loader/test_collator.c
+                 plan/job.c plan/test_epochs.c plan/test_loader_plan.c plan/test_resume.c
+                 faults/file_calls.c faults/test_damage.c faults/test_nth.c)
 target_compile_definitions(collate-tests PRIVATE TEST_SOURCES="${CMAKE_CURRENT_SOURCE_DIR}")
 add_executable(print-shuffle plan/print_shuffle.c)
 target_link_libraries(print-shuffle PRIVATE collate_objects)

@@ -84,11 +84,15 @@ EXPORTED int openat64(int folder, const char *path, int flags, ...) {
     return fails(false) ? -1 : REAL(openat64)(folder, path, flags, mode);
 }
 
-/* Only a power cut could tell that this syncs nothing, and it would take most of the tests' time.
- */
+/* Only a power cut could tell that these two sync nothing. Syncing would take most of the time. */
 EXPORTED int fsync(int fd) {
     (void)fd;
     return fails(true) ? -1 : 0;
+}
+
+EXPORTED int sync_file_range(int fd, off64_t at, off64_t bytes, unsigned flags) {
+    (void)fd, (void)at, (void)bytes, (void)flags;
+    return 0;
 }
 
 EXPORTED int rename(const char *from, const char *to) {

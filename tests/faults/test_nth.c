@@ -138,6 +138,7 @@ static collate_status run_writer(uint64_t *digest) {
 }
 
 static void choose(const char *given) {
+    H5Eset_auto2(H5E_DEFAULT, NULL, NULL); /* or HDF5 complains of what its failed opens leaked */
     path = path ? path : small_dataset("data", RECORDS);
     plain = options_from("device=cpu workers=1 prefetch=1 batch_size=9");
     options = options_from("device=cpu workers=1 prefetch=1 %s", given);
@@ -203,7 +204,6 @@ Test(nth, a_writer_survives_any_failure) {
     sweep(&disk, run_writer);
     /* A file that HDF5 has failed to close stays on its list, and crashes it at exit. */
     cr_assert_eq(H5Fget_obj_count(H5F_OBJ_ALL, H5F_OBJ_FILE), 0);
-    H5Eset_auto2(H5E_DEFAULT, NULL, NULL); /* or it complains of what its failed opens leaked */
     cr_assert_eq(H5close(), 0);
 }
 
