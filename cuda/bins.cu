@@ -9,6 +9,7 @@ namespace {
 constexpr int THREADS = 256, WARPS = THREADS / WARP;
 constexpr int MOST_FRAMES = 8, POWER_BYTES = 40 << 10; // of a block
 constexpr int PAD_BLOCKS = 8;                          // for each row
+static_assert((LARGEST_FFT / 2 + 1) * sizeof(float) <= POWER_BYTES);
 
 __device__ __forceinline__ float power_of(float re, float im) {
     return re * re + im * im;
@@ -69,8 +70,9 @@ __device__ __forceinline__ void pad_row_end(const transform_job &job, int block)
                    op.pad_bits);
 }
 
-__global__ void __launch_bounds__(THREADS) bins_kernel(const __grid_constant__ transform_job job,
-                                                       int64_t first, int count, int per_block) {
+// With no number of blocks, ptxas spills on sm_120 to fit one more.
+__global__ void __launch_bounds__(THREADS, 4) bins_kernel(const __grid_constant__ transform_job job,
+                                                          int64_t first, int count, int per_block) {
     int block = static_cast<int>(blockIdx.x), thread = static_cast<int>(threadIdx.x);
     int frame_blocks = (count + per_block - 1) / per_block;
     if (block >= frame_blocks) {

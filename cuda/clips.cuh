@@ -7,12 +7,6 @@
 #include "launch.cuh"
 #include "vector.cuh"
 
-constexpr int WARP = 32;
-
-inline unsigned blocks_for(int64_t items, int64_t per_block) {
-    return static_cast<unsigned>((items + per_block - 1) / per_block);
-}
-
 // The last row that begins in time is not empty.
 __device__ __forceinline__ int row_of_frame(const transform_job &job, int64_t frame) {
     int low = 0, high = static_cast<int>(job.op.row_count);

@@ -16,18 +16,30 @@
 #define POINTER(name) __typeof__(name) *(name);
 #define SYMBOL(name) #name,
 
+/* The toolkit's own comes first, since a newer one can need a newer driver. */
+#if CUDART_VERSION >= 13000
+#define OWN_FILE "libcufft.so.12"
+#define OWN_PACKAGE "nvidia-cufft"
+#elif CUDART_VERSION >= 12000
+#define OWN_FILE "libcufft.so.11"
+#define OWN_PACKAGE "nvidia-cufft-cu12"
+#else
+#define OWN_FILE "libcufft.so.10"
+#define OWN_PACKAGE "nvidia-cufft-cu11"
+#endif
+
 static struct { FUNCTIONS(POINTER) } api;
 
 collate_status fft_load(collate_error *error) {
-    static const char *const files[] = {"libcufft.so.12", "libcufft.so.11", "libcufft.so.10", NULL};
+    static const char *const files[] = {OWN_FILE, "libcufft.so.12", "libcufft.so.11",
+                                        "libcufft.so.10", NULL};
     static const char *const symbols[] = {FUNCTIONS(SYMBOL) NULL};
     static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
     static bool loaded;
     collate_status status = COLLATE_OK;
     pthread_mutex_lock(&lock);
     if (!loaded)
-        status =
-            library_load(&(library_spec){"cuFFT", "nvidia-cufft", files, symbols}, &api, error);
+        status = library_load(&(library_spec){"cuFFT", OWN_PACKAGE, files, symbols}, &api, error);
     loaded = status == COLLATE_OK;
     pthread_mutex_unlock(&lock);
     return status;

@@ -1,6 +1,7 @@
 // Loading and launching kernels, in a way that the emulator can follow.
 #pragma once
 
+#include <cstdint>
 #include <cuda_runtime.h>
 
 #include "cuda_try.h"
@@ -10,6 +11,12 @@
     extern __shared__ uint4 name##_storage[];                                                      \
     type *name = reinterpret_cast<type *>(name##_storage)
 #endif
+
+constexpr int WARP = 32;
+
+inline unsigned blocks_for(int64_t items, int64_t per_block) {
+    return static_cast<unsigned>((items + per_block - 1) / per_block);
+}
 
 template <class T>
 struct exactly {

@@ -55,9 +55,12 @@ static collate_status check_cuda(int device, cudaError_t result, collate_error *
     } while (0)
 
 static collate_status load_once(collate_error *error) {
-    const library_spec spec = {
-        "NCCL", CUDART_VERSION >= 13000 ? "nvidia-nccl-cu13" : "nvidia-nccl-cu12",
-        (const char *const[]){"libnccl.so.2", NULL}, (const char *const[]){NCCL_API_SYMBOLS, NULL}};
+    const library_spec spec = {"NCCL",
+                               CUDART_VERSION >= 13000   ? "nvidia-nccl-cu13"
+                               : CUDART_VERSION >= 12000 ? "nvidia-nccl-cu12"
+                                                         : "nvidia-nccl-cu11",
+                               (const char *const[]){"libnccl.so.2", NULL},
+                               (const char *const[]){NCCL_API_SYMBOLS, NULL}};
     int version = 0;
     TRY(library_load(&spec, &nccl, error));
     TRY(check_nccl(nccl.get_version(&version), error));

@@ -29,7 +29,8 @@ __device__ __forceinline__ void filter(const float *inputs, int apart, const flo
     }
 }
 
-__global__ void __launch_bounds__(THREADS)
+// With no number of blocks, ptxas spills to fit one more.
+__global__ void __launch_bounds__(THREADS, 4)
     resample_kernel(const __grid_constant__ transform_job job, const resampler *speeds,
                     const float *weights, unsigned blocks_per_row) {
     DYNAMIC_SHARED(float, inputs);

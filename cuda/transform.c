@@ -72,9 +72,10 @@ static cudaError_t prepare_finishing(backend_transform *self) {
         CUDA_TRY(place(self, &job->peaks, NULL, spec->rows, PEAK_SLICES * sizeof(float)));
     if (steps->by_record)
         CUDA_TRY(place(self, &job->moments, NULL, spec->rows * spec->width, 2 * sizeof(float)));
+    /* Never NULL, which would leave Whisper's silence for empty clips unwritten. */
+    int64_t frames = size_max(transform_most_frames(spec), 1);
     if (spec->kind == TRANSFORM_FEATURES && finishing_needs_record(steps))
-        CUDA_TRY(place(self, &job->frames, NULL, size_mul(transform_most_frames(spec), spec->width),
-                       sizeof(float)));
+        CUDA_TRY(place(self, &job->frames, NULL, size_mul(frames, spec->width), sizeof(float)));
     return finish_load();
 }
 

@@ -8,7 +8,7 @@
 
 namespace {
 
-constexpr int WARP = 32, WARPS = 8;
+constexpr int WARPS = 8;
 constexpr int ROWS = 32, STEPS = 128; // of a tile
 constexpr int PITCH = STEPS + 1;      // so that a column lies in every bank
 
@@ -69,8 +69,7 @@ __global__ void __launch_bounds__(WARP *WARPS)
 
 template <collate_dtype To>
 cudaError_t launch_for(const pad_op &op, const void *stage, cudaStream_t stream) {
-    auto row_tiles = static_cast<unsigned>((op.row_count + ROWS - 1) / ROWS);
-    auto step_tiles = static_cast<unsigned>((op.span + STEPS - 1) / STEPS);
+    unsigned row_tiles = blocks_for(op.row_count, ROWS), step_tiles = blocks_for(op.span, STEPS);
     return launch(transpose_kernel<To>, row_tiles * step_tiles, WARP * WARPS,
                   sizeof(cell_of<To>) * ROWS * PITCH, stream, static_cast<element_of<To> *>(op.out),
                   static_cast<const char *>(stage), op, row_tiles);

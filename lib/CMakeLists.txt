@@ -26,6 +26,7 @@ add_library(collate_objects OBJECT
   dataset/foreign/names.c dataset/foreign/object.c dataset/foreign/references.c
   dataset/foreign/shape.c dataset/foreign/source.c dataset/foreign/table.c dataset/foreign/tree.c
   dataset/foreign/type.c dataset/foreign/walk.c
+  dataset/foreign/virtual.c
   features/filters.c features/finishing.c features/resampling.c features/spectrogram.c
   loader/assembly.c loader/augmenting.c loader/batch.c loader/blueprint.c loader/bounds.c
   loader/collator.c loader/describe.c loader/fill.c loader/identity.c loader/lay_out.c

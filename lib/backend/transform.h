@@ -6,6 +6,7 @@
 #include "base/dtype.h"
 
 enum { LONGEST_TRANSFORMED = 1 << 29, MOST_FINISHED_BINS = 1 << 20 }; /* so that int will do */
+enum { LARGEST_FFT = 16384 };
 
 typedef enum {
     TRANSFORM_SPECTRUM, /* audio to the magnitude of its FFT */

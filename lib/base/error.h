@@ -24,6 +24,7 @@ static inline collate_status error_status_of(int code) {
 /* Macros, so that the compiler and the analyser see which status comes back. */
 #define FAIL(error, status, ...) (error_set(error, status, __VA_ARGS__), status)
 #define FAIL_ERRNO(error, ...) (error_set_errno(error, errno, __VA_ARGS__), error_status_of(errno))
+#define REFUSE(error, ...) FAIL(error, COLLATE_ERROR_ARGUMENT, __VA_ARGS__)
 #define FAIL_MEMORY(error) FAIL(error, COLLATE_ERROR_MEMORY, "out of memory")
 
 /* Only for functions that hold nothing which their caller will not clean up. */

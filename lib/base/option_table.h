@@ -170,7 +170,8 @@ OPTION(workers, "Machine", INTEGER, RANGE(1, 1024), NULL, LOADER,
 OPTION(prefetch, "Machine", INTEGER, RANGE(1, 1024), "3", LOADER,
        "Batches to prepare ahead.")
 OPTION(pool_bytes, "Machine", BYTES, RANGE(0, INT64_MAX), "8G", LOADER | COLLATOR,
-       "How much more memory batches may take when the caller keeps them.")
+       "How much more memory batches may take when the caller keeps them. A collator counts all of "
+       "its batches.")
 OPTION(resident_bytes, "Machine", BYTES, RANGE(0, INT64_MAX), "0", LOADER,
        "Keep this much of the stored records, or `all`, in the GPU's memory; on the CPU, in RAM.")
 OPTION(io, "Machine", CHOICE, CHOICES("pread|mmap"), "pread", LOADER | DATASET,

@@ -46,8 +46,7 @@ void container_free(container *container) {
 }
 
 /* Without time stamps, the same records always give the same bytes. */
-static bool make_groups(hid_t file, char *path) {
-    hid_t creation = H5Pcreate(H5P_GROUP_CREATE);
+static bool make_groups(hid_t file, char *path, hid_t creation) {
     bool made = creation >= 0 && H5Pset_obj_track_times(creation, false) >= 0;
     for (char *slash = path; made && (slash = strchr(slash + 1, '/'));) {
         if (slash[-1] == '/')
@@ -60,7 +59,6 @@ static bool make_groups(hid_t file, char *path) {
         }
         *slash = '/';
     }
-    hdf5_close(creation);
     return made;
 }
 
@@ -70,9 +68,9 @@ static collate_status lay_out_array(hid_t file, container_array *array, collate_
         shape[i] = (hsize_t)array->shape[i];
     hid_t space = H5Screate_simple(array->ndim, shape, NULL);
     hid_t type = hdf5_make_type(array->dtype);
-    hid_t creation = H5Pcreate(H5P_DATASET_CREATE);
+    hid_t creation = H5Pcreate(H5P_DATASET_CREATE), for_groups = H5Pcreate(H5P_GROUP_CREATE);
     hid_t dataset = H5I_INVALID_HID;
-    if (space >= 0 && type >= 0 && creation >= 0 && make_groups(file, array->path) &&
+    if (space >= 0 && type >= 0 && creation >= 0 && make_groups(file, array->path, for_groups) &&
         H5Pset_alloc_time(creation, H5D_ALLOC_TIME_EARLY) >= 0 &&
         H5Pset_fill_time(creation, H5D_FILL_TIME_NEVER) >= 0 &&
         H5Pset_obj_track_times(creation, false) >= 0)
@@ -84,6 +82,7 @@ static collate_status lay_out_array(hid_t file, container_array *array, collate_
         status = FAIL_HDF5(error, COLLATE_ERROR_IO, "HDF5 cannot add an array");
     array->position = (int64_t)position;
     hdf5_close(dataset);
+    hdf5_close(for_groups);
     hdf5_close(creation);
     hdf5_close(type);
     hdf5_close(space);

@@ -96,8 +96,14 @@ collate_status hdf5_open_file(const char *path, int fd, hid_t *file, collate_err
     if (access >= 0 && H5Pset_fapl_sec2(access) >= 0 &&
         H5Pset_file_locking(access, false, true) >= 0)
         *file = H5Fopen(path, H5F_ACC_RDONLY, access);
-    collate_status status = *file < 0 ? FAIL_HDF5(error, COLLATE_ERROR_DATA, "HDF5 cannot open it")
-                                      : check_same_file(*file, fd, error);
+    collate_status status = COLLATE_OK;
+    if (*file < 0) {
+        status = FAIL_HDF5(error, COLLATE_ERROR_DATA, "HDF5 cannot open it");
+        /* If the program has it open too, recent versions insist on the same locking. */
+        *file = H5Fopen(path, H5F_ACC_RDONLY, H5P_DEFAULT);
+    }
+    if (*file >= 0)
+        status = check_same_file(*file, fd, error);
     hdf5_close(access);
     return status;
 }

@@ -10,7 +10,7 @@
 
 static const char *const audio_names[] = {"audio", "audio.array", "array"};
 
-#define REFUSE(error, ...) FAIL(error, COLLATE_ERROR_RECORD, __VA_ARGS__)
+#define BAD_RECORD(error, ...) FAIL(error, COLLATE_ERROR_RECORD, __VA_ARGS__)
 
 collate_status fields_find(const collate_field *fields, size_t count, const char *option,
                            const char *name, int *position, collate_error *error) {
@@ -71,29 +71,30 @@ collate_status fields_mark_audio(collate_field *fields, size_t count, const char
 
 collate_status field_check_name(const char *name, collate_error *error) {
     if (!*name || !text_is_utf8(name) || strchr(name, '/') || strcmp(name, ".") == 0)
-        return REFUSE(error, "a field's name must be UTF-8 without \"/\", and not empty or \".\"");
+        return BAD_RECORD(error,
+                          "a field's name must be UTF-8 without \"/\", and not empty or \".\"");
     if (strcmp(name, "record_key") == 0 || strcmp(name, "record_index") == 0 ||
         strcmp(name, "record_valid") == 0)
-        return REFUSE(error, "every batch has a tensor of this name; rename the field");
+        return BAD_RECORD(error, "every batch has a tensor of this name; rename the field");
     return COLLATE_OK;
 }
 
 static collate_status check_value(const collate_value *value, collate_error *error) {
     if (!collate_dtype_name(value->dtype))
-        return REFUSE(error, "unknown element type %d", (int)value->dtype);
+        return BAD_RECORD(error, "unknown element type %d", (int)value->dtype);
     int most_dims = value->dtype == COLLATE_TEXT ? 0 : COLLATE_MAX_DIMS - 1;
     if (value->ndim < 0 || value->ndim > most_dims)
-        return REFUSE(error, "%s can have 0 to %d dimensions, not %d",
-                      collate_dtype_name(value->dtype), most_dims, value->ndim);
+        return BAD_RECORD(error, "%s can have 0 to %d dimensions, not %d",
+                          collate_dtype_name(value->dtype), most_dims, value->ndim);
     if (size_mul(value_elements(value), 8) == SIZE_HUGE ||
         size_mul(size_product(value->shape + 1, value->ndim - 1), 8) == SIZE_HUGE)
-        return REFUSE(error, "its shape is negative or too large");
+        return BAD_RECORD(error, "its shape is negative or too large");
     if (!value->data && value_elements(value) > 0)
-        return REFUSE(error, "its data is NULL");
+        return BAD_RECORD(error, "its data is NULL");
     if (value->dtype == COLLATE_TEXT && !text_is_utf8(value->data))
-        return REFUSE(error, "the text is not UTF-8");
+        return BAD_RECORD(error, "the text is not UTF-8");
     if (value->sample_rate < 0)
-        return REFUSE(error, "its sample rate is negative");
+        return BAD_RECORD(error, "its sample rate is negative");
     return COLLATE_OK;
 }
 
@@ -114,12 +115,12 @@ static collate_status check_match(const collate_field *field, const collate_valu
     const char *kind = kind_of(value->dtype, value->ndim);
     const char *earlier = kind_of(field->dtype, field->ndim);
     if (strcmp(kind, earlier) != 0)
-        return REFUSE(error, "it is %s here, but %s in earlier records", kind, earlier);
+        return BAD_RECORD(error, "it is %s here, but %s in earlier records", kind, earlier);
     if (value->ndim == 0 || value->shape[0] == 0)
         return COLLATE_OK;
     if (field->is_audio && !dtype_holds_samples(value->dtype))
-        return REFUSE(error, "audio must be int16 or float, not %s",
-                      collate_dtype_name(value->dtype));
+        return BAD_RECORD(error, "audio must be int16 or float, not %s",
+                          collate_dtype_name(value->dtype));
     if (field->total_length == 0 ||
         (value->ndim == field->ndim &&
          memcmp(value->shape + 1, field->shape + 1, (size_t)(field->ndim - 1) * 8) == 0))
@@ -160,9 +161,9 @@ static collate_status place(const schema *schema, const collate_value *value,
                             const collate_value **ordered, collate_error *error) {
     int64_t position = string_set_find(&schema->names, value->name);
     if (position < 0)
-        return REFUSE(error, "earlier records do not have it");
+        return BAD_RECORD(error, "earlier records do not have it");
     if (ordered[position])
-        return REFUSE(error, "it is given twice");
+        return BAD_RECORD(error, "it is given twice");
     ordered[position] = value;
     if (schema->records == 0)
         TRY(field_check_name(value->name, error));
@@ -178,10 +179,10 @@ static collate_status in_field(const char *name, collate_status status, collate_
 collate_status schema_check(schema *schema, const collate_record *record, const char *audio_field,
                             buffer *ordered, collate_error *error) {
     if (record->key && !text_is_utf8(record->key))
-        return REFUSE(error, "the key is not UTF-8");
+        return BAD_RECORD(error, "the key is not UTF-8");
     for (size_t i = 0; i < record->value_count; i++) {
         if (!record->values || !record->values[i].name)
-            return REFUSE(error, "value %zu has no name", i);
+            return BAD_RECORD(error, "value %zu has no name", i);
         TRY(in_field(record->values[i].name, check_value(&record->values[i], error), error));
     }
     if (schema->records == 0)
@@ -195,8 +196,8 @@ collate_status schema_check(schema *schema, const collate_record *record, const 
                      error));
     for (size_t i = 0; i < schema->count; i++)
         if (!values[i])
-            return REFUSE(error, "field \"%s\" is missing, but earlier records have it",
-                          schema->fields[i].name);
+            return BAD_RECORD(error, "field \"%s\" is missing, but earlier records have it",
+                              schema->fields[i].name);
     return COLLATE_OK;
 }
 

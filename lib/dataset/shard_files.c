@@ -44,6 +44,9 @@ collate_status shard_open(const collate_dataset *dataset, int64_t shard, int *fd
     /* O_NONBLOCK, or a pipe in the shard's place would hang the open. */
     *fd = openat(dataset->folder_fd, format_shard_name(shard).text,
                  O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    if (*fd < 0 && (errno == EMFILE || errno == ENFILE)) /* no fault of a record, to be skipped */
+        return FAIL(error, COLLATE_ERROR_MEMORY,
+                    "cannot open: too many files are open (ulimit -n)");
     if (*fd < 0)
         return FAIL_ERRNO(error, "cannot open");
     format_header header;

@@ -5,8 +5,6 @@
 #include "base/json_file.h"
 #include "features/definition.h"
 
-#define REFUSE(error, ...) FAIL(error, COLLATE_ERROR_ARGUMENT, __VA_ARGS__)
-
 static collate_status read_list(const json_t *root, const char *name, int width, float *into,
                                 collate_error *error) {
     const json_t *list = json_object_get(root, name);

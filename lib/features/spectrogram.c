@@ -7,9 +7,7 @@
 #include "features/definition.h"
 #include "features/filters.h"
 
-#define REFUSE(error, ...) FAIL(error, COLLATE_ERROR_ARGUMENT, __VA_ARGS__)
-
-enum { LARGEST_FFT = 16384, WHISPER_RATE = 16000, WHISPER_SECONDS = 30 };
+enum { WHISPER_RATE = 16000, WHISPER_SECONDS = 30 };
 
 typedef struct {
     const char *name;

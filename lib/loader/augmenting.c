@@ -7,8 +7,6 @@
 #include "base/text.h"
 #include "loader/blueprint.h"
 
-#define REFUSE(error, ...) FAIL(error, COLLATE_ERROR_ARGUMENT, __VA_ARGS__)
-
 enum {
     SAMPLED_RECORDS = 256,
     SLACK = 2,            /* frames, by which edge rules differ */

@@ -191,8 +191,9 @@ static collate_status reserve_workspace(collate_collator *collator, int64_t byte
     if (collator->workspace && bytes <= collator->workspace_bytes)
         return COLLATE_OK;
     memory_destroy(collator->workspace, collator->workspace_bytes);
-    collator->workspace_bytes = size_max(bytes, size_mul(collator->workspace_bytes, 2));
-    collator->workspace = memory_create(collator->workspace_bytes);
+    bytes = size_max(bytes, size_mul(collator->workspace_bytes, 2));
+    collator->workspace = memory_create(bytes);
+    collator->workspace_bytes = collator->workspace ? bytes : 0;
     return collator->workspace ? COLLATE_OK : FAIL_MEMORY(error);
 }
 

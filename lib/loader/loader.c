@@ -314,6 +314,15 @@ collate_status collate_loader_next(collate_loader *loader, collate_stream stream
     return COLLATE_OK;
 }
 
+static bool next_has_failed(const collate_loader *loader) {
+    if (!loader->ring || ring_queued(loader->ring) == 0)
+        return false;
+    collate_status status = ring_wait(loader->ring, 0, NULL);
+    if (status == COLLATE_OK)
+        status = check_skipped(loader, ring_front(loader->ring), NULL);
+    return status < 0;
+}
+
 collate_status collate_loader_seek(collate_loader *loader, int64_t epoch, int64_t step,
                                    collate_error *error) {
     REQUIRE(error, loader);
@@ -322,8 +331,8 @@ collate_status collate_loader_seek(collate_loader *loader, int64_t epoch, int64_
     TRY(cursor_seek(&loader->cursor, (position){epoch, step}, &jumped, error));
     publish_place(loader);
     ring *ring = loader->ring;
-    bool failed = ring && ring_queued(ring) > 0 && ring_wait(ring, 0, NULL) < 0;
-    if (jumped || step == 0)
+    bool failed = next_has_failed(loader);
+    if (failed || jumped || step == 0)
         loader->skipped = 0;
     if (!failed && !jumped)
         return COLLATE_OK;
@@ -369,11 +378,13 @@ const collate_tensor *collate_loader_shape(const collate_loader *loader, size_t 
 }
 
 const collate_stats *collate_loader_stats(const collate_loader *loader) {
+    if (!loader)
+        return NULL;
     if (loader->resident) /* it goes on loading between calls */
         resident_report(loader->resident, (collate_stats *)&loader->stats);
     return &loader->stats;
 }
 
 uint64_t collate_loader_fingerprint(const collate_loader *loader) {
-    return blueprint_fingerprint(&loader->blueprint);
+    return loader ? blueprint_fingerprint(&loader->blueprint) : 0;
 }

@@ -6,8 +6,6 @@
 #include "base/log.h"
 #include "loader/blueprint.h"
 
-#define REFUSE(error, ...) FAIL(error, COLLATE_ERROR_ARGUMENT, __VA_ARGS__)
-
 static int64_t padded_length(const void *context, int64_t length) {
     const row_measure *measure = context;
     length = spec_length(measure->spec, (size_t)measure->field, length);
@@ -51,6 +49,11 @@ static collate_status choose_seconds(blueprint *self, const settings *settings, 
         return REFUSE(error, "options batch_seconds and batch_length are both budgets. Give one.");
     int64_t samples;
     TRY(to_samples(spec, "batch", settings->batch_seconds, false, &samples, error));
+    if (spec->augment.crop > 0 && spec->augment.field != spec->audio)
+        return REFUSE(error,
+                      "option batch_seconds counts the audio, but crop_seconds shortens field "
+                      "\"%s\". Name that as length_field, and give batch_length.",
+                      spec->fields[spec->augment.field].name);
     if (samples == 0)
         return REFUSE(error, "option batch_seconds: %g s hold no sample", settings->batch_seconds);
     config->length = budget_on(&self->length, spec, spec->audio, samples);

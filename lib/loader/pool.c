@@ -161,7 +161,7 @@ static collate_status grow(pool *pool, int64_t bytes, bool for_host, block **out
                            collate_error *error) {
     if (!account(pool, bytes))
         return FAIL(error, COLLATE_ERROR_MEMORY,
-                    "the batches that are being kept take more than pool_bytes (%" PRId64
+                    "the batches that are in use take more than pool_bytes (%" PRId64
                     " bytes). Release batches or keep copies of them, or raise pool_bytes.",
                     pool->growth);
     block *fresh = calloc(1, sizeof *fresh);

@@ -55,9 +55,8 @@ static collate_status choose_records(resident *self, int64_t budget, collate_err
         return FAIL_MEMORY(error);
     for (int64_t i = 0; i < roster->stored; i++)
         self->places[i] = -1;
-    for (const roster_part *part = roster->parts; part < roster->parts + roster->part_count; part++)
-        for (int64_t i = 0; part->share > 0 && i < part->kept; i++)
-            self->places[roster_kept(roster, part->first + i)] = 0;
+    for (int64_t i = 0; i < roster->kept; i++)
+        self->places[roster_kept(roster, i)] = 0;
     for (; self->count < roster->stored; self->count++) {
         if (self->places[self->count] < 0)
             continue;

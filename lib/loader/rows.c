@@ -3,7 +3,8 @@
 #include "base/random.h"
 
 enum {
-    LOOK_AHEAD = 4,   /* rows; shuffled records miss the cache in every array of the index */
+    LOOK_AHEAD = 4, /* rows; shuffled records miss the cache in every array of the index */
+    DRAWS = 1024,
     MOST_REFILLS = 32 /* of a batch that has no good row to copy */
 };
 
@@ -60,7 +61,7 @@ static bool fits(const blueprint *blueprint, const recipe *recipe, int64_t recor
     return true;
 }
 
-/* Damage comes in runs, so each try starts somewhere else. */
+/* Damage comes in runs, so it draws at random, and goes through all only if few records fit. */
 static int64_t find_stand_in(const blueprint *blueprint, const recipe *recipe) {
     for (const recipe_row *row = recipe->rows; row < recipe->rows + recipe->count; row++)
         if (!row->has_failed)
@@ -68,9 +69,8 @@ static int64_t find_stand_in(const blueprint *blueprint, const recipe *recipe) {
     const roster *roster = &blueprint->plan.roster;
     random_stream random = random_start((uint64_t)recipe->refills, recipe->epoch,
                                         recipe->rows[0].record, RANDOM_STAND_IN);
-    int64_t start = random_below(&random, roster->kept);
-    for (int64_t i = 0; i < roster->kept; i++) {
-        int64_t record = roster_kept(roster, (start + i) % roster->kept);
+    for (int64_t i = -DRAWS; i < roster->kept; i++) {
+        int64_t record = roster_kept(roster, i < 0 ? random_below(&random, roster->kept) : i);
         if (record != recipe->rows[0].record && fits(blueprint, recipe, record))
             return record;
     }

@@ -6,8 +6,6 @@
 #include "base/convert.h"
 #include "dataset/schema.h"
 
-#define REFUSE(error, ...) FAIL(error, COLLATE_ERROR_ARGUMENT, __VA_ARGS__)
-
 collate_status spec_find_array(const batch_spec *spec, const char *option, const char *name,
                                int *position, collate_error *error) {
     TRY(fields_find(spec->fields, spec->field_count, option, name, position, error));

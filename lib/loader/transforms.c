@@ -5,8 +5,6 @@
 #include "dataset/schema.h"
 #include "features/definition.h"
 
-#define REFUSE(error, ...) FAIL(error, COLLATE_ERROR_ARGUMENT, __VA_ARGS__)
-
 static void drop_instance(const transforms *transforms, transform *transform) {
     if (transform->instance)
         transforms->backend->table->transform_destroy(transforms->backend->context,
@@ -129,7 +127,11 @@ collate_status transform_reserve(transforms *transforms, transform *transform,
     spec->rows = grown(spec->rows, rows);
     spec->longest = size_min(grown(spec->longest, longest), LONGEST_TRANSFORMED);
     spec->sum = grown(spec->sum, sum);
-    return backend->table->transform_create(backend->context, spec, &transform->instance, error);
+    collate_status status =
+        backend->table->transform_create(backend->context, spec, &transform->instance, error);
+    if (status != COLLATE_OK) /* or one outsized batch would fail all that follow */
+        spec->rows = spec->longest = spec->sum = 0;
+    return status;
 }
 
 int64_t transform_length(const transform *transform, int64_t source_length) {

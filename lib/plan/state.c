@@ -8,7 +8,6 @@
 #include "base/json_build.h"
 #include "base/size.h"
 
-#define REFUSE(error, ...) FAIL(error, COLLATE_ERROR_ARGUMENT, __VA_ARGS__)
 #define DAMAGED(error, what) REFUSE(error, "the state is damaged: %s", what)
 
 json_t *state_checksum(uint64_t value) {

@@ -112,6 +112,28 @@ def test_compact_external_and_virtual_storage_are_read(tmp_path):
     assert "never written" not in messages(path)
 
 
+def write_virtual(path, source, dtype):
+    layout = h5py.VirtualLayout((2,) if dtype.kind == "O" else (2, 800), dtype)
+    layout[:] = h5py.VirtualSource(source, "audio", layout.shape)
+    with editing(path) as file:
+        file.create_virtual_dataset("audio", layout)
+
+
+@pytest.mark.parametrize("source", ["part.h5", "/moved/away/part.h5"])
+def test_a_virtual_dataset_needs_its_source(tmp_path, source):
+    part = write(tmp_path, {"audio": noise(2, 800)}, name="part.h5")
+    write_virtual(tmp_path / "data.h5", source, np.dtype("float32"))
+    assert_holds(tmp_path / "data.h5", [{"audio": row} for row in noise(2, 800)])
+    part.unlink()
+    assert f"its source {source} cannot be found" in refusal(tmp_path / "data.h5")
+
+
+def test_a_virtual_variable_length_column_is_refused(tmp_path):
+    write(tmp_path, {"audio": ragged([noise(5), noise(9)])}, name="part.h5")
+    write_virtual(tmp_path / "data.h5", "part.h5", h5py.vlen_dtype("float32"))
+    assert "as a virtual dataset" in refusal(tmp_path / "data.h5")
+
+
 @pytest.mark.parametrize("user_block", [0, 512])
 def test_unwritten_datasets_give_their_fill_value_and_a_warning(tmp_path, user_block):
     contents = {"0": noise(600), "1": h5py.Empty("float64"), "2": np.zeros(0)}

@@ -1,3 +1,5 @@
+#include <stdlib.h>
+
 #include "harness/harness.h"
 
 static const int32_t tokens[] = {1, 2, 3, 4, 5, 6};
@@ -60,3 +62,22 @@ Test(collator, names_what_is_wrong) {
     FAILS(collate("layout=text:packed", 3, records, &batch), COLLATE_ERROR_ARGUMENT,
           "not an array");
 }
+
+#ifdef HAS_EMULATOR
+Test(collator, goes_on_after_a_batch_that_the_device_has_no_room_for) {
+    setenv("COLLATE_EMULATOR_BYTES", "30000000", 1);
+    need_cuda();
+    static int16_t silence[1 << 25];
+    collate_value audio = {"audio", COLLATE_INT16, 1, {1 << 25}, silence, 16000};
+    const collate_record record = {NULL, &audio, 1};
+    collate_collator *collator;
+    collate_batch *batch;
+    OK(collate_collator_open(options_from("device=cuda features=nemo"), &collator, &error));
+    FAILS(collate_collator_run(collator, &record, 1, NULL, &batch, &error), COLLATE_ERROR_MEMORY,
+          "prepare the features");
+    audio.shape[0] = 800;
+    OK(collate_collator_run(collator, &record, 1, NULL, &batch, &error));
+    collate_batch_release(batch);
+    collate_collator_close(collator);
+}
+#endif

@@ -10,7 +10,7 @@ enum { RECORDS = 61, STEPS = 40 };
 
 static const char *twice(const char *path) {
     static char list[1024];
-    cr_assert_lt(snprintf(list, sizeof list, "%s,%s", path, path), sizeof list);
+    cr_assert_lt(snprintf(list, sizeof list, "%s,%s", path, path), (int)sizeof list);
     return list;
 }
 

@@ -244,3 +244,13 @@ def test_a_stored_field_that_would_be_out_of_step_is_refused(tmp_path, option, n
 def test_impossible_options_are_named(speech, options, words):
     with pytest.raises(ValueError, match=words):
         load(speech[0], "cpu", **options)
+
+
+def test_a_budget_in_seconds_cannot_follow_a_crop_of_stored_features(tmp_path):
+    record = {"audio": np.zeros(16000, "int16"), "feats": np.zeros((100, 2), "float32")}
+    libcollate.write([record] * 10, tmp_path, sample_rate=16000)
+    options = {"fields": "feats", "crop_seconds": 0.2}
+    with pytest.raises(ValueError, match="give batch_length"):
+        load(tmp_path, "cpu", batch_seconds=1, **options)
+    batches = load(tmp_path, "cpu", batch_length=100, length_field="feats", **options)
+    assert [batch["feats"].shape for batch in batches] == [(5, 20, 2)] * 2

@@ -51,6 +51,13 @@ def test_short_clips_have_their_frames_and_then_the_pad_value(folder, device, ki
     assert ((batch["feats"] == -77).all(axis=2) == ~batch["feats_mask"]).all()
 
 
+@pytest.mark.parametrize("device", ["cpu", "cuda"])
+def test_whisper_gives_silence_when_every_clip_is_empty(tmp_path, device):
+    folder = write_clips(tmp_path, [np.zeros(0, "int16")] * 2)
+    (batch,) = load(folder, device, features="whisper", n_mels=4)
+    np.testing.assert_allclose(batch["feats"], np.full((2, 3000, 4), -1.5), atol=1e-6)
+
+
 def test_fields_can_leave_the_waveform_out(folder):
     with libcollate.Loader(folder, features="mel", fields="feats", batch_size=8) as loader:
         (batch,) = loader

@@ -1,6 +1,6 @@
 """on_bad_record=skip."""
 
-from itertools import islice
+from itertools import chain, islice
 
 import numpy as np
 import pytest
@@ -96,3 +96,31 @@ def test_it_gives_up_when_nothing_can_be_read(folder):
         shard.unlink()
     with pytest.raises(FileNotFoundError, match="no record was found that can be read"):
         load(folder, "cpu", on_bad_record="skip", max_bad_share=1)
+
+
+def test_a_stand_in_is_found_beyond_a_run_of_damage_in_data_that_is_sorted_by_length(tmp_path):
+    records = ({"id": f"{i}", "x": np.full(5000, i + 1, "int8")} for i in range(12))
+    long = ({"id": f"long-{i}", "x": np.zeros(6000, "int8")} for i in range(3000))
+    libcollate.write(chain(records, long), tmp_path, shard_bytes="1M")
+    shard = tmp_path / "shard-00000.h5"
+    data = bytearray(shard.read_bytes())
+    for index in range(1, 7):
+        data[data.find(bytes([index]) * 5000)] = 99
+    shard.write_bytes(data)
+    for seed in range(4):
+        options = {"on_bad_record": "skip", "buckets": 2, "batch_size": 1, "seed": seed}
+        batches = load(tmp_path, "cpu", shuffle=True, **options)
+        assert sum(batch["record_valid"].sum() for batch in batches) == 3012 - 6
+
+
+@pytest.mark.parametrize("on_bad_record", ["error", "skip"])
+def test_a_new_pass_reads_a_batch_that_failed_again(folder, on_bad_record):
+    shards = {path: path.read_bytes() for path in folder.glob("shard-*")}
+    damage(folder, range(12))
+    options = {"on_bad_record": on_bad_record, "batch_size": 16, "shuffle": False}
+    with libcollate.Loader(folder, **options) as loader:
+        with pytest.raises(libcollate.DataError):
+            next(iter(loader))
+        for path, data in shards.items():
+            path.write_bytes(data)
+        assert sum(int(batch["record_valid"].sum()) for batch in loader) == RECORDS

@@ -4,6 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "dataset/foreign/virtual.h"
+
 #define UNREADABLE(error) FAIL_OBJECT(error, "HDF5 cannot read it")
 
 static hid_t type_of(hid_t object, const node *node) {
@@ -158,8 +160,11 @@ static collate_status check_indirect(hid_t dataset, bool has_storage, node *node
     if (creation < 0)
         return UNREADABLE(error);
     collate_status status = check_filters(creation, error);
-    node->is_unwritten = !has_storage && H5Pget_layout(creation) != H5D_VIRTUAL &&
-                         H5Pget_external_count(creation) == 0;
+    bool is_virtual = H5Pget_layout(creation) == H5D_VIRTUAL;
+    if (status == COLLATE_OK && is_virtual)
+        status = virtual_check_sources(dataset, creation, error);
+    node->is_elsewhere |= is_virtual;
+    node->is_unwritten = !has_storage && !is_virtual && H5Pget_external_count(creation) == 0;
     hdf5_close(creation);
     return status;
 }

@@ -68,8 +68,8 @@ collate_status source_find_rows(source *source, const node *node, heap_row *rows
                                 collate_error *error) {
     if (node->is_elsewhere)
         return FAIL(error, COLLATE_ERROR_DATA,
-                    "a variable-length column cannot be read through a link to another file. Open "
-                    "that file instead");
+                    "a variable-length column cannot be read through a link to another file, or "
+                    "as a virtual dataset. Open the files that hold it instead");
     heap_column column = {source->fd, source->bytes,
                           .row_count = node_elements(&source->tree, node),
                           .element_bytes = dtype_size(node->dtype)};

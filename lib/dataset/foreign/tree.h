@@ -26,7 +26,7 @@ typedef struct {
     bool is_swapped;   /* big-endian, unless it is in memory */
     bool is_converted; /* of a type that only HDF5 can turn into `dtype` */
     bool is_unwritten;
-    bool is_elsewhere; /* in another file, by an external link */
+    bool is_elsewhere; /* in another file, by an external link or as a virtual dataset */
     bool is_used;      /* by a field, or else it is reported as left out */
 } node;
 

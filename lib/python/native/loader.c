@@ -20,7 +20,8 @@ static PyObject *loader_steps(PyObject *Py_UNUSED(module), PyObject *arguments) 
         return NULL;
     collate_error error;
     collate_status status;
-    WITHOUT_GIL(status = move_to(loader, epoch, step, &error));
+    /* Even to the same place, where it reads a batch that failed again. */
+    WITHOUT_GIL(status = collate_loader_seek(loader, epoch, step, &error));
     return succeeded(status, &error) ? PyLong_FromLongLong(collate_loader_stats(loader)->steps)
                                      : NULL;
 }
