@@ -13,9 +13,8 @@ PEERS = {
     "lhotse": "Lhotse",
     "dali": "DALI",
     "spdl": "SPDL",
-    "on_device": "torchaudio, audio on the GPU already",
 }
-DATA_LOADERS = ["h5py", "flat", "ram", "on_device"]  # what our defaults are set against
+DATA_LOADERS = ["h5py", "flat", "ram"]  # what our defaults are set against
 
 Figures = dict[str, float]
 
@@ -129,5 +128,11 @@ def print_tables(report: dict[str, Any]) -> None:
             beside(rate, "collator_worker", "pad_sequence_worker"),
             beside(rate, "collator_main", "pad_sequence_main"),
         ],
+    )
+    print_table(
+        rates,
+        "resident",
+        ["`resident_bytes=all`", "torchaudio, with the audio on the GPU already"],
+        lambda _, rate: [f"{rate['resident']:,.0f}", beside(rate, "resident", "on_device")],
     )
     print_notes(report)

@@ -201,6 +201,16 @@ static void run_offsets(const backend *backend) {
     }
 }
 
+/* Time-major steps that are whole vectors have a kernel of their own. */
+static void run_whole_steps(const backend *backend) {
+    static const int types[] = {COLLATE_FLOAT32, COLLATE_FLOAT16, COLLATE_BFLOAT16, MIXED};
+    for (size_t from = 0; from < COUNT_OF(types); from++)
+        for (size_t to = 0; types[to] != MIXED; to++)
+            for (int64_t skew = 0; skew < 2; skew++)
+                run_case(backend, (pad_case){types[from], (collate_dtype)types[to],
+                                             LAYOUT_TIME_MAJOR, 13, 61, 24, 3, .skew = skew});
+}
+
 int64_t run_clip_case(const backend *backend) {
     return run_case(backend, (pad_case){COLLATE_INT16, COLLATE_FLOAT32, LAYOUT_PADDED, 9, 120001, 1,
                                         .audio = true});
@@ -212,6 +222,7 @@ void run_pad_cases(const backend *backend) {
         run_shapes(backend, layout);
     }
     run_offsets(backend);
+    run_whole_steps(backend);
     /* Large enough for the CPU's streaming stores. */
     run_clip_case(backend);
     run_case(backend,
