@@ -106,8 +106,11 @@ collate_status staging_open(staging *staging, const char *folder, bool overwrite
     if (!overwrite)
         TRY(check_empty(folder, error));
     TRY(take_lock(staging, error));
-    if (!overwrite) /* another writer may have finished meanwhile */
-        TRY(check_empty(folder, error));
+    if (!overwrite) {
+        TRY(check_empty(folder, error)); /* another writer may have finished meanwhile */
+        /* What a kill left goes now: closing removes the folder that shows it to be left over. */
+        TRY(remove_dataset(folder, error));
+    }
     return remove_dataset(staging_path(staging, "").text, error);
 }
 

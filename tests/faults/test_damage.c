@@ -167,6 +167,9 @@ Test(damage, a_kill_at_any_call_leaves_the_old_dataset_the_new_one_or_none) {
         cr_assert(opens ? digest == old || digest == new : !!strstr(error.message, "no index.h5"),
                   "call %d: %s", (int)nth, error.message);
         ++*(!opens ? &nones : digest == old ? &olds : &news);
+        collate_writer *given_up;
+        OK(collate_writer_open(path, opens ? again : fresh, &given_up, &error));
+        collate_writer_close(given_up);
         OK(write_small(path, opens ? again : fresh, 7, 1));
         OK(verify(path));
         cr_assert_neq(access(scratch("data/.collate-partial"), F_OK), 0);
