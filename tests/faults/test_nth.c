@@ -25,6 +25,12 @@ typedef collate_status (*scenario)(uint64_t *digest);
 static const char *path;
 static const collate_options *options, *plain;
 
+/* libhdf5 1.10 leaks when a read fails in its open. `sweep` counts our own handles. */
+__attribute__((visibility("default"))) const char *__lsan_default_suppressions(void);
+const char *__lsan_default_suppressions(void) {
+    return "leak:libhdf5";
+}
+
 static void fail_file_call(int64_t nth) {
     spoil_file_call(nth, CALL_FAILS);
 }
@@ -164,7 +170,7 @@ Test(nth, planning_and_resuming_survive_any_failure) {
     char both[256];
     snprintf(both, sizeof both, "%s,%s", small_dataset("a", 5), small_dataset("b", 7));
     path = both;
-    choose(BUCKETED " weights=2,1");
+    choose(BUCKETED " weights=2,1 min_length=310");
     sweep(&allocation, run_resume);
     sweep(&file_call, run_resume);
     sweep(&allocation, run_description);

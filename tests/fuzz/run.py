@@ -78,9 +78,12 @@ def main():
     parser.add_argument("targets", nargs="*", help=f"of {', '.join(SEEDS)}; default: all")
     parser.add_argument("--seconds", type=int, help="how long to explore with each target")
     parser.add_argument("--build", type=Path, default=ROOT / "build" / "fuzz")
+    parser.add_argument("--build-only", action="store_true")
     arguments = parser.parse_args()
     targets, folder = arguments.targets or list(SEEDS), arguments.build.resolve()
     build(folder, targets)
+    if arguments.build_only:
+        return 0
     with tempfile.TemporaryDirectory() as scratch:
         corpora = folder / "corpus" if arguments.seconds else Path(scratch)
         passed = [fuzz(folder, each, corpora / each, arguments.seconds) for each in targets]

@@ -1,5 +1,4 @@
-/* The linker sends the library's allocations through these (--wrap), to count them and fail them.
- */
+/* The linker sends the library's allocations through these (--wrap), to count and fail them. */
 #include <errno.h>
 #include <stdarg.h>
 #include <stdatomic.h>

@@ -61,43 +61,6 @@ Test(loader, planning_epochs_that_differ_allocates_nothing) {
     collate_loader_close(loader);
 }
 
-static collate_status plan_and_resume(const char *path, const collate_options *options,
-                                      const char *state) {
-    char *plan = NULL, *saved = NULL;
-    collate_loader *loader = NULL;
-    collate_status status = collate_plan_describe(path, options, &plan, &error);
-    if (status == COLLATE_OK)
-        status = collate_loader_open(path, options, &loader, &error);
-    if (status == COLLATE_OK)
-        status = collate_loader_restore(loader, state, &error);
-    if (status == COLLATE_OK)
-        status = collate_loader_state(loader, &saved, &error);
-    collate_loader_close(loader);
-    free(plan);
-    free(saved);
-    return status;
-}
-
-Test(planner, any_failing_allocation_gives_an_error) {
-    const char *path = twice(sample_dataset(8));
-    const collate_options *options = options_from(BUDGET "weights=2,1 min_length=2 workers=1");
-    collate_loader *other = open_loader(path, options_from("device=cpu weights=2,1 min_length=2"));
-    collate_batch_release(next_batch(other, NULL));
-    char *state;
-    OK(collate_loader_state(other, &state, &error));
-    collate_loader_close(other);
-    bool reached = true;
-    for (int64_t nth = 1; reached; nth++) {
-        int64_t before = allocations_so_far();
-        fail_allocation(nth);
-        collate_status status = plan_and_resume(path, options, state);
-        fail_allocation(0);
-        reached = allocations_so_far() - before >= nth;
-        cr_assert_eq(status, reached ? COLLATE_ERROR_MEMORY : COLLATE_OK, "%s", error.message);
-    }
-    free(state);
-}
-
 static uint64_t fingerprint(const char *path, const char *more) {
     collate_loader *loader =
         open_loader(path, options_from(BUDGET "rank=0 world_size=2 workers=1 %s", more));

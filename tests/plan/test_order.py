@@ -50,7 +50,7 @@ def test_any_settings_give_pytorchs_batches(dataset_of):
 
 
 LONG = pytest.mark.skipif(
-    not os.environ.get("COLLATE_LONG_TESTS"), reason="takes a minute; set COLLATE_LONG_TESTS=1"
+    not os.environ.get("COLLATE_LONG"), reason="takes a minute; set COLLATE_LONG=1"
 )
 
 

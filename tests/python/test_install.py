@@ -28,8 +28,9 @@ print(json.dumps([str(pathlib.Path(libcollate.__file__).parent), libcollate.__ve
 @pytest.fixture(autouse=True)
 def quick_isolated_builds(package_on_path, monkeypatch):
     monkeypatch.delenv("PYTHONPATH")
-    # These tests are about where files go, and every further GPU architecture costs time.
-    monkeypatch.setenv("CMAKE_ARGS", "-DCMAKE_CUDA_ARCHITECTURES=75-virtual")
+    # These tests are about where files go. Optimising, and each GPU architecture, costs time.
+    flags = "-DCMAKE_CUDA_ARCHITECTURES=75-virtual -DCMAKE_C_FLAGS_RELEASE=-O0"
+    monkeypatch.setenv("CMAKE_ARGS", flags)
 
 
 @pytest.fixture
