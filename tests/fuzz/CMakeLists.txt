@@ -11,3 +11,10 @@ endforeach()
 add_executable(fuzz-heap heap.c ${PROJECT_SOURCE_DIR}/lib/dataset/foreign/heap.c)
 target_link_libraries(fuzz-heap PRIVATE collate_convert)
 target_link_options(fuzz-heap PRIVATE -fsanitize=fuzzer)
+
+# No target reaches the feature code, which takes long to instrument.
+if(CMAKE_C_FLAGS MATCHES -fsanitize=fuzzer)
+  file(GLOB lanes ${PROJECT_SOURCE_DIR}/lib/cpu/lanes/*.c)
+  set_property(SOURCE ${lanes} TARGET_DIRECTORY collate_objects APPEND
+               PROPERTY COMPILE_OPTIONS -O0 -fno-sanitize=all)
+endif()

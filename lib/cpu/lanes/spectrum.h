@@ -20,7 +20,8 @@ typedef struct {
 
 /* A float would lose the phase: n^2 / 2N is as large as N / 2. */
 INLINE cvec chirp(ivec index, double inverse) {
-    dvec wide = __builtin_convertvector(index, dvec), turns = wide * wide * inverse;
+    /* The sign is squared away. Without it, GCC 12 crashes at -O0. */
+    dvec wide = __builtin_convertvector(-index, dvec), turns = wide * wide * inverse;
     dvec whole = __builtin_convertvector(__builtin_convertvector(turns, ivec), dvec);
     return unit_root(__builtin_convertvector(turns - whole, vec));
 }
