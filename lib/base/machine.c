@@ -21,6 +21,15 @@ bool machine_has_avx2(void) {
 #endif
 }
 
+bool machine_streams_fast(void) {
+#ifdef __x86_64__
+    if (machine_has_avx512())
+        return !__builtin_cpu_is("skylake-avx512") && !__builtin_cpu_is("cascadelake") &&
+               !__builtin_cpu_is("cooperlake");
+#endif
+    return true;
+}
+
 bool machine_has_avx512(void) {
 #ifdef __x86_64__
     const char *choice = getenv("COLLATE_CPU");

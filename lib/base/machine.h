@@ -8,6 +8,10 @@
 bool machine_has_avx2(void);
 /* COLLATE_CPU=avx2 turns it off too. */
 bool machine_has_avx512(void);
+/* False on Skylake's server cores and their successors of the same design, where a core fills lines
+ * that it has prefetched a quarter faster. COLLATE_CPU=avx2 makes it true, so that both are tested.
+ */
+bool machine_streams_fast(void);
 /* Both heed the affinity mask and a container's limits. */
 int machine_cores(void);
 int64_t machine_memory(void);

@@ -54,6 +54,7 @@ INLINE void store_line(char *into, __m256i low, __m256i high, bool stream) {
         _mm256_stream_si256((void *)into, low);
         _mm256_stream_si256((void *)(into + HALF_LINE), high);
     } else {
+        _mm_prefetch((const char *)((uintptr_t)into + PREFETCH_BYTES), _MM_HINT_T0);
         _mm256_store_si256((void *)into, low);
         _mm256_store_si256((void *)(into + HALF_LINE), high);
     }
@@ -120,8 +121,8 @@ INLINE void convert_run(char *into, const char *source, int64_t count, collate_d
 FOR_EACH_PAIR(DEFINE)
 
 static void copy_avx2(char *into, const char *source, int64_t bytes, bool stream) {
-    if (stream)
-        convert_run(into, source, bytes, COLLATE_UINT8, COLLATE_UINT8, false, true);
+    if (stream || bytes > PREFETCH_BYTES)
+        convert_run(into, source, bytes, COLLATE_UINT8, COLLATE_UINT8, false, stream);
     else
         memcpy(into, source, (size_t)bytes);
 }

@@ -25,6 +25,7 @@ static void fence_plain(void) {}
 void cpu_kernels_choose(cpu_kernels *kernels) {
     *kernels = (cpu_kernels){
         .copy = copy_plain, .fill = fill_plain, .fence = fence_plain, .lanes = &lanes_plain};
+    kernels->streams_fast = machine_streams_fast();
 #ifdef __x86_64__
     if (machine_has_avx2()) {
         cpu_kernels_add_avx2(kernels);

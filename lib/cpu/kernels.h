@@ -15,6 +15,7 @@ typedef struct {
     void (*fill)(char *into, uint64_t bits, int64_t bytes, bool stream);
     void (*fence)(void);
     const cpu_lanes *lanes;
+    bool streams_fast;
 } cpu_kernels;
 
 void cpu_kernels_choose(cpu_kernels *kernels);

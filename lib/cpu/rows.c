@@ -10,8 +10,8 @@
 
 enum { TILE_ROWS = 16, TILE_BYTES = 1024 }; /* of a row in a time-major tile */
 
-static bool streams(const pad_op *op) {
-    return op->total * dtype_size(op->dtype) >= STREAM_FROM_BYTES;
+static bool streams(const cpu_kernels *kernels, const pad_op *op) {
+    return kernels->streams_fast && op->total * dtype_size(op->dtype) >= STREAM_FROM_BYTES;
 }
 
 static void convert(const cpu_kernels *kernels, const pad_op *op, char *into, const char *source,
@@ -31,12 +31,12 @@ static void convert(const cpu_kernels *kernels, const pad_op *op, char *into, co
 void cpu_write(const cpu_kernels *kernels, const pad_op *op, int64_t at, const char *source,
                collate_dtype from, int64_t count) {
     convert(kernels, op, (char *)op->out + at * dtype_size(op->dtype), source, from, count,
-            streams(op));
+            streams(kernels, op));
 }
 
 void cpu_pad(const cpu_kernels *kernels, const pad_op *op, int64_t at, int64_t count) {
     int64_t size = dtype_size(op->dtype);
-    kernels->fill((char *)op->out + at * size, op->pad_bits, count * size, streams(op));
+    kernels->fill((char *)op->out + at * size, op->pad_bits, count * size, streams(kernels, op));
 }
 
 /* Writes elements [first, first + count) of a row as if it were padded without end. */
@@ -94,7 +94,7 @@ static void run_time_major(const cpu_kernels *kernels, const pad_op *op, const c
     for (int64_t step = 0; step < steps; step++)
         for (int64_t row = 0; row < op->row_count; row++, into += step_bytes)
             put_stretch(kernels, op, &rows[row], step * op->width, op->width, into,
-                        streams(op) && step_bytes % 64 == 0);
+                        streams(kernels, op) && step_bytes % 64 == 0);
 }
 
 void cpu_run(const cpu_kernels *kernels, const pad_op *op, const char *stage) {
@@ -108,5 +108,5 @@ void cpu_run(const cpu_kernels *kernels, const pad_op *op, const char *stage) {
     for (int64_t i = 0; i < op->row_count; i++)
         put_stretch(kernels, op, &rows[i], 0,
                     op->layout == LAYOUT_PACKED ? rows[i].count : op->span,
-                    (char *)op->out + rows[i].begin * dtype_size(op->dtype), streams(op));
+                    (char *)op->out + rows[i].begin * dtype_size(op->dtype), streams(kernels, op));
 }

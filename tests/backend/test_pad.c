@@ -20,6 +20,8 @@ Test(pad, vector_code_matches_the_definition) {
     if (!machine_has_avx2())
         cr_skip_test("this processor has no AVX2");
     run_on("cpu");
+    setenv("COLLATE_CPU", "avx2", true); /* with streaming stores, whatever the processor */
+    run_on("cpu");
 }
 
 Test(pad, cuda_matches_the_definition, .init = need_cuda) {

@@ -1,5 +1,5 @@
 /* The machine's copy limit: threads that do nothing but fill the loader's batches from the mapped
- * files into one reused buffer on huge pages, with whichever kind of store is faster. It shares no
+ * files into one reused buffer on huge pages, with whichever kind of store is fastest. It shares no
  * code with the library. Values do not matter, so a record is read from about where it lies. */
 #include <fcntl.h>
 #include <limits.h>
@@ -19,12 +19,15 @@
 
 enum { LINE = 64, HUGE_PAGE = 2 << 20, PASSES = 5, MOST_THREADS = 1024 };
 
+typedef enum { STORE_PLAIN, STORE_PREFETCHED, STORE_STREAMING, STORE_KINDS } store_kind;
+
 typedef struct {
     const trace *trace;
     buffer files; /* file_map */
     int64_t file_bytes;
     char *out;
-    bool stream, vectors;
+    store_kind store;
+    bool vectors;
     _Atomic int64_t next;
 } copier;
 
@@ -40,7 +43,7 @@ static void fill_plain(char *into, const char *source, int64_t data, int64_t spa
 #include <immintrin.h>
 
 __attribute__((target("avx2"))) static void fill_avx2(char *into, const char *source, int64_t data,
-                                                      int64_t span, bool widen, bool stream) {
+                                                      int64_t span, bool widen, store_kind store) {
     for (int64_t at = 0; at < span; at += 32) {
         __m256 value = _mm256_setzero_ps();
         if (at < data) {
@@ -53,7 +56,9 @@ __attribute__((target("avx2"))) static void fill_avx2(char *into, const char *so
                 value = _mm256_loadu_ps((const void *)from);
             }
         }
-        if (stream)
+        if (store == STORE_PREFETCHED)
+            _mm_prefetch((const char *)((uintptr_t)(into + at) + 1024), _MM_HINT_T0);
+        if (store == STORE_STREAMING)
             _mm256_stream_ps((float *)(into + at), value);
         else
             _mm256_store_ps((float *)(into + at), value);
@@ -74,7 +79,7 @@ static void fill_row(const copier *copier, const trace_row *row) {
     const char *source = file->data + size_min(position, file->bytes - data) / LINE * LINE;
 #ifdef __x86_64__
     if (copier->vectors) {
-        fill_avx2(copier->out + begin, source, data, span, widen, copier->stream);
+        fill_avx2(copier->out + begin, source, data, span, widen, copier->store);
         return;
     }
 #endif
@@ -139,8 +144,8 @@ collate_status copy_limit_measure(const char *path, const trace *trace, int thre
     madvise(copier.out, bytes, MADV_HUGEPAGE);
     collate_status status = map_files(&copier, path, error);
     *limit = 0;
-    for (int pass = 0; pass < 2 * PASSES && status == COLLATE_OK; pass++) {
-        copier.stream = pass >= PASSES;
+    for (int pass = 0; pass < STORE_KINDS * PASSES && status == COLLATE_OK; pass++) {
+        copier.store = (store_kind)(pass / PASSES);
         status = run_pass(&copier, threads, limit, error);
     }
     for (int64_t i = 0; i < BUFFER_COUNT(copier.files, file_map); i++)
