@@ -20,6 +20,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
+import soundfile
 
 ROOT = Path(__file__).resolve().parent.parent
 RATE = 16000
@@ -39,13 +40,11 @@ def make_flac_files(folder: Path, count: int) -> list[Path]:
     """Filtered noise, which FLAC shrinks to about 60%, as it does speech."""
     folder.mkdir()
     random = np.random.default_rng(1)
-    raw = ["--force-raw-format", "--endian=little", "--sign=signed", "--channels=1", "--bps=16"]
     paths = [folder / f"{i:06}.flac" for i in range(count)]
     for path, length in zip(paths, clip_lengths(DISTINCT_CLIPS), strict=False):
         samples = np.convolve(random.normal(0, 1500, length), np.hanning(12), "same") / 3
         samples += random.normal(0, 60, length)
-        command = ["flac", "--totally-silent", *raw, f"--sample-rate={RATE}", "-o", str(path), "-"]
-        subprocess.run(command, input=samples.astype("<i2").tobytes(), check=True)
+        soundfile.write(path, samples.astype("int16"), RATE)
     for i in range(DISTINCT_CLIPS, count):
         shutil.copy(paths[i % DISTINCT_CLIPS], paths[i])
     return paths
