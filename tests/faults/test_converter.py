@@ -1,5 +1,6 @@
 """collate-convert when it is killed, when its disk fills, and when libhdf5 fails on an input."""
 
+import glob
 import os
 import random
 import resource
@@ -34,7 +35,8 @@ def kill_while_writing(folder, seconds):
     """Gives the time that was spent writing, which is less if the converter finishes first."""
     command = [CONVERT, SAMPLE, "-o", folder, SHARDS, "--overwrite"]
     with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
-        while process.poll() is None and not any(folder.glob(".collate-partial/*.h5")):
+        # Path.glob raises if the folder goes while it looks.
+        while process.poll() is None and not glob.glob(".collate-partial/*.h5", root_dir=folder):
             time.sleep(0.0005)
         start = time.monotonic()
         while process.poll() is None and time.monotonic() < start + seconds:
