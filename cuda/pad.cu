@@ -5,8 +5,6 @@
 // go a vector at a time, and only a vector that crosses an edge is built from single elements.
 #include "pad.h"
 
-#include <initializer_list>
-
 #include "launch.cuh"
 #include "vector.cuh"
 
@@ -36,12 +34,9 @@ struct rows_view {
     __device__ __forceinline__ collate_dtype dtype(int64_t row) const {
         return static_cast<collate_dtype>(__ldg(&entry(row)->dtype));
     }
-    __device__ __forceinline__ const char *start(int64_t row) const {
-        return reinterpret_cast<const char *>(
-            __ldg(reinterpret_cast<const uintptr_t *>(&entry(row)->source)));
-    }
     __device__ __forceinline__ const char *source(int64_t row, int64_t offset) const {
-        return start(row) + offset * dtype_size(dtype(row));
+        uintptr_t start = __ldg(reinterpret_cast<const uintptr_t *>(&entry(row)->source));
+        return reinterpret_cast<const char *>(start) + offset * dtype_size(dtype(row));
     }
 
     __device__ __forceinline__ place locate(int64_t flat) const {
@@ -136,12 +131,18 @@ __device__ __forceinline__ void build_from_elements(uint4 *out, const rows_view 
 }
 
 template <collate_dtype To>
-__device__ __forceinline__ void write_one_by_one(uint4 *out, const rows_view &rows, int64_t first) {
+__global__ void __launch_bounds__(THREADS, 4) pad_kernel(uint4 *out, const char *stage, pad_op op) {
     constexpr int LANES = lanes_of<To>;
+    const rows_view rows{stage, op};
+    int thread = static_cast<int>(threadIdx.x);
+    int64_t first = int64_t{blockIdx.x} * (THREADS * VECTORS);
+    if (try_whole<To, VECTORS>(out + first + thread, rows, rows.locate(first * LANES),
+                               THREADS * VECTORS * LANES, thread * LANES))
+        return;
     KEEP_LOOP
     for (int i = 0; i < VECTORS; i++) {
-        int64_t vector = first + i * THREADS + threadIdx.x;
-        if (vector * LANES >= rows.op.total)
+        int64_t vector = first + i * THREADS + thread;
+        if (vector * LANES >= op.total)
             return;
         place at = rows.locate(vector * LANES);
         if (!try_whole<To, 1>(out + vector, rows, at, LANES, 0))
@@ -149,90 +150,23 @@ __device__ __forceinline__ void write_one_by_one(uint4 *out, const rows_view &ro
     }
 }
 
-template <collate_dtype To>
-__global__ void __launch_bounds__(THREADS, 4) pad_kernel(uint4 *out, const char *stage, pad_op op) {
-    constexpr int LANES = lanes_of<To>;
-    const rows_view rows{stage, op};
-    int thread = static_cast<int>(threadIdx.x);
-    int64_t first = int64_t{blockIdx.x} * (THREADS * VECTORS);
-    if (!try_whole<To, VECTORS>(out + first + thread, rows, rows.locate(first * LANES),
-                                THREADS * VECTORS * LANES, thread * LANES))
-        write_one_by_one<To>(out, rows, first);
-}
-
-// Writes a thread's vectors of a time-major tile, if their rows are all stored as `From`.
-template <collate_dtype From, collate_dtype To>
-__device__ __forceinline__ bool try_steps(uint4 *out, const rows_view &rows, unsigned first) {
-    auto per_step = static_cast<unsigned>(rows.op.width / lanes_of<To>);
-    auto row_count = static_cast<unsigned>(rows.op.row_count);
-    const char *sources[VECTORS];
-    bool is_data[VECTORS], fits = true;
-    UNROLL
-    for (int i = 0; i < VECTORS; i++) {
-        unsigned vector = first + i * THREADS + threadIdx.x, cell = vector / per_step;
-        unsigned step = cell / row_count, row = cell - step * row_count;
-        int64_t offset = int64_t{vector - (cell - step) * per_step} * lanes_of<To>;
-        fits &= rows.dtype(row) == From;
-        is_data[i] = offset < rows.count(row);
-        sources[i] = rows.start(row) + offset * size_of<From>;
-    }
-    if (!fits)
-        return false;
-    window_for<From, To> windows[VECTORS];
-    UNROLL
-    for (int i = 0; i < VECTORS; i++)
-        if (is_data[i])
-            windows[i].load(sources[i]);
-    UNROLL
-    for (int i = 0; i < VECTORS; i++)
-        __stwb(out + first + i * THREADS + threadIdx.x,
-               is_data[i] ? convert_window<From, To>(windows[i], 1)
-                          : join(rows.op.pad_bits, rows.op.pad_bits));
-    return true;
-}
-
-// Time-major features: a tile has many rows, but where steps are whole vectors no vector has two.
-template <collate_dtype To>
-__global__ void __launch_bounds__(THREADS, 3)
-    steps_kernel(uint4 *out, const char *stage, pad_op op) {
-    const rows_view rows{stage, op};
-    unsigned first = blockIdx.x * (THREADS * VECTORS);
-    bool is_whole = (int64_t{first} + int64_t{THREADS} * VECTORS) * lanes_of<To> <= op.total;
-    if (!is_whole || !(try_steps<COLLATE_FLOAT32, To>(out, rows, first) ||
-                       (To != COLLATE_FLOAT32 && try_steps<To, To>(out, rows, first))))
-        write_one_by_one<To>(out, rows, first);
-}
-
-using kernel_fn = void (*)(uint4 *, const char *, pad_op);
-
-kernel_fn steps_kernel_for(collate_dtype dtype) {
-    return dtype == COLLATE_FLOAT32    ? steps_kernel<COLLATE_FLOAT32>
-           : dtype == COLLATE_FLOAT16  ? steps_kernel<COLLATE_FLOAT16>
-           : dtype == COLLATE_BFLOAT16 ? steps_kernel<COLLATE_BFLOAT16>
-                                       : nullptr;
-}
-
 #define KERNEL(type) pad_kernel<type>,
-const kernel_fn kernels[NUMERIC_DTYPES] = {FOR_EACH_NUMERIC_DTYPE(KERNEL)};
+void (*const kernels[NUMERIC_DTYPES])(uint4 *, const char *,
+                                      pad_op) = {FOR_EACH_NUMERIC_DTYPE(KERNEL)};
 
 } // namespace
 
 cudaError_t pad_load(void) {
     for (auto kernel : kernels)
         CUDA_TRY(load_kernel(kernel));
-    for (auto dtype : {COLLATE_FLOAT32, COLLATE_FLOAT16, COLLATE_BFLOAT16})
-        CUDA_TRY(load_kernel(steps_kernel_for(dtype)));
     return transpose_load();
 }
 
 cudaError_t pad_launch(const pad_op *op, const void *stage, cudaStream_t stream) {
     if (op->layout == LAYOUT_TIME_MAJOR && op->width == 1)
         return transpose_launch(op, stage, stream);
-    int64_t size = dtype_size(op->dtype), vectors = (op->total * size + 15) / 16;
-    kernel_fn kernel = kernels[op->dtype];
-    if (op->layout == LAYOUT_TIME_MAJOR && op->width * size % 16 == 0 && !op->is_mask &&
-        vectors <= INT32_MAX && steps_kernel_for(op->dtype))
-        kernel = steps_kernel_for(op->dtype);
-    return launch(kernel, blocks_for(vectors, int64_t{THREADS} * VECTORS), THREADS, 0, stream,
+    constexpr int TILE_BYTES = THREADS * VECTORS * 16;
+    int64_t tiles = (op->total * dtype_size(op->dtype) + TILE_BYTES - 1) / TILE_BYTES;
+    return launch(kernels[op->dtype], dim3(static_cast<unsigned>(tiles)), dim3(THREADS), 0, stream,
                   static_cast<uint4 *>(op->out), static_cast<const char *>(stage), *op);
 }

@@ -11,7 +11,6 @@ namespace {
 constexpr int WARPS = 8;
 constexpr int ROWS = 32, STEPS = 128; // of a tile
 constexpr int PITCH = STEPS + 1;      // so that a column lies in every bank
-constexpr int PER_WARP = ROWS / WARPS, PER_LANE = STEPS / WARP;
 
 template <collate_dtype To>
 using element_of = std::conditional_t<
@@ -22,62 +21,43 @@ using element_of = std::conditional_t<
 template <collate_dtype To>
 using cell_of = std::conditional_t<size_of<To> == 8, uint64_t, uint32_t>;
 
-// For `Count` of a warp's rows. Where `from` is a constant, all their loads go out together and
-// the conversion has no branch.
-template <collate_dtype To, int Count>
-__device__ __forceinline__ void load_stretches(const pad_op &op, const pad_row *rows,
-                                               collate_dtype from, int64_t first_step, int lane,
-                                               cell_of<To> *into) {
-    uint64_t bits[Count][PER_LANE];
-    int left[Count];
+// Where `from` is a constant, the loads go out together and the conversion has no branch.
+template <collate_dtype To>
+__device__ __forceinline__ void load_stretch(const pad_op &op, const char *source,
+                                             collate_dtype from, int64_t left, int lane,
+                                             cell_of<To> *into) {
+    uint64_t bits[STEPS / WARP];
     UNROLL
-    for (int row = 0; row < Count; row++) {
-        int64_t rest = rows[row].count - first_step;
-        left[row] = rest < 0 ? 0 : rest > STEPS ? STEPS : static_cast<int>(rest);
-        const char *source = rows[row].source + (first_step + lane) * dtype_size(from);
-        UNROLL
-        for (int i = 0; i < PER_LANE; i++)
-            bits[row][i] = lane + i * WARP < left[row] && !op.is_mask
-                               ? load_element(source + int64_t{i} * WARP * dtype_size(from), from)
-                               : 1;
-    }
+    for (int i = 0; i < STEPS / WARP; i++)
+        bits[i] = lane + i * WARP < left && !op.is_mask
+                      ? load_element(source + int64_t{lane + i * WARP} * dtype_size(from), from)
+                      : 1;
     UNROLL
-    for (int row = 0; row < Count; row++) {
-        UNROLL
-        for (int i = 0; i < PER_LANE; i++)
-            into[row * PITCH + lane + i * WARP] = static_cast<cell_of<To>>(
-                lane + i * WARP >= left[row] ? op.pad_bits
-                : op.is_mask                 ? 1
-                                             : element_convert(bits[row][i], from, To, op.audio));
-    }
+    for (int i = 0; i < STEPS / WARP; i++)
+        into[lane + i * WARP] =
+            static_cast<cell_of<To>>(lane + i * WARP >= left ? op.pad_bits
+                                     : op.is_mask            ? 1
+                                                  : element_convert(bits[i], from, To, op.audio));
 }
 
 template <collate_dtype To>
-__global__ void __launch_bounds__(WARP *WARPS, 4)
+__global__ void __launch_bounds__(WARP *WARPS)
     transpose_kernel(element_of<To> *out, const char *stage, pad_op op, unsigned row_tiles) {
     DYNAMIC_SHARED(cell_of<To>, tile);
     int lane = static_cast<int>(threadIdx.x % WARP), warp = static_cast<int>(threadIdx.x / WARP);
     int64_t first_row = int64_t{blockIdx.x % row_tiles} * ROWS;
     int64_t first_step = int64_t{blockIdx.x / row_tiles} * STEPS;
-    int64_t own_row = first_row + int64_t{warp} * PER_WARP;
-    const pad_row *rows = reinterpret_cast<const pad_row *>(stage + op.rows_at) + own_row;
-    cell_of<To> *into = tile + int64_t{warp} * PER_WARP * PITCH;
-    int64_t types = -1; // a bit for each that the warp's rows have
-    if (own_row + PER_WARP <= op.row_count) {
-        types = 0;
-        UNROLL
-        for (int i = 0; i < PER_WARP; i++)
-            types |= 1 << rows[i].dtype;
-    }
-    if (types == 1 << COLLATE_INT16) {
-        load_stretches<To, PER_WARP>(op, rows, COLLATE_INT16, first_step, lane, into);
-    } else if (types == 1 << COLLATE_FLOAT32) {
-        load_stretches<To, PER_WARP>(op, rows, COLLATE_FLOAT32, first_step, lane, into);
-    } else {
-        KEEP_LOOP
-        for (int64_t i = 0; i < PER_WARP && own_row + i < op.row_count; i++)
-            load_stretches<To, 1>(op, rows + i, static_cast<collate_dtype>(rows[i].dtype),
-                                  first_step, lane, into + i * PITCH);
+    for (int i = warp; i < ROWS && first_row + i < op.row_count; i += WARPS) {
+        const pad_row row = reinterpret_cast<const pad_row *>(stage + op.rows_at)[first_row + i];
+        auto from = static_cast<collate_dtype>(row.dtype);
+        const char *source = row.source + first_step * dtype_size(from);
+        cell_of<To> *into = tile + int64_t{i} * PITCH;
+        if (from == COLLATE_INT16)
+            load_stretch<To>(op, source, COLLATE_INT16, row.count - first_step, lane, into);
+        else if (from == COLLATE_FLOAT32)
+            load_stretch<To>(op, source, COLLATE_FLOAT32, row.count - first_step, lane, into);
+        else
+            load_stretch<To>(op, source, from, row.count - first_step, lane, into);
     }
     __syncthreads();
     if (first_row + lane >= op.row_count)

@@ -116,28 +116,22 @@ __device__ __forceinline__ uint32_t word_at(const uint32_t *words, int i, float 
                short_bits<To>(float_at<From>(words, 2 * i + 1, scale)) << 16;
 }
 
-template <collate_dtype From, collate_dtype To>
-using window_for = window<lanes_of<To> * size_of<From> / 4>;
-
-template <collate_dtype From, collate_dtype To>
-__device__ __forceinline__ uint4 convert_window(window_for<From, To> &loaded, float scale) {
-    loaded.align();
-    const uint32_t *words = loaded.words;
-    return {word_at<From, To>(words, 0, scale), word_at<From, To>(words, 1, scale),
-            word_at<From, To>(words, 2, scale), word_at<From, To>(words, 3, scale)};
-}
-
 // Writes `Count` vectors, `Stride` vectors apart. All loads are issued before the first is used.
 template <collate_dtype From, collate_dtype To, int Count, int Stride>
 __device__ __forceinline__ void convert_vectors(uint4 *out, const char *source, float scale) {
     constexpr int BYTES = lanes_of<To> * size_of<From>;
-    window_for<From, To> windows[Count];
+    window<BYTES / 4> windows[Count];
     UNROLL
     for (int i = 0; i < Count; i++)
         windows[i].load(source + i * Stride * BYTES);
     UNROLL
-    for (int i = 0; i < Count; i++)
-        __stwb(out + i * Stride, convert_window<From, To>(windows[i], scale));
+    for (int i = 0; i < Count; i++) {
+        windows[i].align();
+        const uint32_t *words = windows[i].words;
+        __stwb(out + i * Stride,
+               uint4{word_at<From, To>(words, 0, scale), word_at<From, To>(words, 1, scale),
+                     word_at<From, To>(words, 2, scale), word_at<From, To>(words, 3, scale)});
+    }
 }
 
 // False if this pair of types has no vector code. float64 has it only one vector at a time:

@@ -201,7 +201,7 @@ static void run_offsets(const backend *backend) {
     }
 }
 
-/* Time-major steps that are whole vectors have a kernel of their own. */
+/* Time-major steps that are whole vectors, as features have. */
 static void run_whole_steps(const backend *backend) {
     static const int types[] = {COLLATE_FLOAT32, COLLATE_FLOAT16, COLLATE_BFLOAT16, MIXED};
     for (size_t from = 0; from < COUNT_OF(types); from++)
