@@ -1,19 +1,24 @@
 # Finds nvcc and picks the architectures. Sets COLLATE_HAS_CUDA.
 include(CheckLanguage)
 if(NOT CMAKE_CUDA_COMPILER AND NOT DEFINED ENV{CUDACXX})
-  find_program(CMAKE_CUDA_COMPILER nvcc PATHS $ENV{CUDA_HOME}/bin /usr/local/cuda/bin)
+  find_program(CMAKE_CUDA_COMPILER nvcc HINTS ENV CUDA_HOME PATHS /usr/local/cuda PATH_SUFFIXES bin)
 endif()
 check_language(CUDA)
 if(CMAKE_CUDA_COMPILER)
-  find_package(CUDAToolkit 11.8)
+  # Or a toolkit on the PATH could lend its version and runtime to another's compiler.
+  get_filename_component(toolkit_programs ${CMAKE_CUDA_COMPILER} DIRECTORY)
+  set(CUDAToolkit_ROOT ${toolkit_programs}/..)
+  find_package(CUDAToolkit 12.0)
 endif()
 if(NOT CUDAToolkit_FOUND)
-  message(STATUS "No CUDA toolkit (11.8 or later): the CUDA plug-in and its tests are left out")
+  message(STATUS "No CUDA toolkit (12.0 or later): the CUDA plug-in and its tests are left out")
   return()
 endif()
 
 # Machine code for each family, and PTX for later ones. `native` fails without a GPU.
-if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
+if(COLLATE_QUICK_KERNELS)
+  set(CMAKE_CUDA_ARCHITECTURES 75)
+elseif(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
   set(CMAKE_CUDA_ARCHITECTURES 75-real 80-real 90)
   if(CUDAToolkit_VERSION VERSION_LESS 13)
     list(PREPEND CMAKE_CUDA_ARCHITECTURES 70-real)

@@ -51,9 +51,11 @@ collate_status context_count_devices(int *count, collate_error *error) {
     }
     if (result == cudaErrorInsufficientDriver)
         return FAIL(error, COLLATE_ERROR_DEVICE,
-                    "the NVIDIA driver is for CUDA %d, but libcollate was built with CUDA %d. "
-                    "Upgrade the driver, or build libcollate with an older toolkit",
-                    driver / 1000, CUDART_VERSION / 1000);
+                    "the NVIDIA driver is for CUDA %d, but libcollate was built with CUDA %d. %s",
+                    driver / 1000, CUDART_VERSION / 1000,
+                    driver < 12000 ? "Upgrade the driver: every build needs 525 or later"
+                                   : "Upgrade the driver, or build libcollate again with CUDA_HOME "
+                                     "set to a CUDA 12 toolkit");
     return FAIL(error, COLLATE_ERROR_DEVICE, "cannot start CUDA: %s", cudaGetErrorString(result));
 }
 

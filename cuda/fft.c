@@ -18,21 +18,17 @@
 
 /* The toolkit's own comes first, since a newer one can need a newer driver. */
 #if CUDART_VERSION >= 13000
-#define OWN_FILE "libcufft.so.12"
+#define FILES "libcufft.so.12", "libcufft.so.11"
 #define OWN_PACKAGE "nvidia-cufft"
-#elif CUDART_VERSION >= 12000
-#define OWN_FILE "libcufft.so.11"
-#define OWN_PACKAGE "nvidia-cufft-cu12"
 #else
-#define OWN_FILE "libcufft.so.10"
-#define OWN_PACKAGE "nvidia-cufft-cu11"
+#define FILES "libcufft.so.11", "libcufft.so.12"
+#define OWN_PACKAGE "nvidia-cufft-cu12"
 #endif
 
 static struct { FUNCTIONS(POINTER) } api;
 
 collate_status fft_load(collate_error *error) {
-    static const char *const files[] = {OWN_FILE, "libcufft.so.12", "libcufft.so.11",
-                                        "libcufft.so.10", NULL};
+    static const char *const files[] = {FILES, "libcufft.so.10", NULL};
     static const char *const symbols[] = {FUNCTIONS(SYMBOL) NULL};
     static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
     static bool loaded;

@@ -12,6 +12,11 @@
     type *name = reinterpret_cast<type *>(name##_storage)
 #endif
 
+// Up to CUDA 12.5, cudaLaunchKernel has no overload that takes a pointer to a function.
+#ifndef KERNEL_HANDLE
+#define KERNEL_HANDLE(kernel) reinterpret_cast<const void *>(kernel)
+#endif
+
 constexpr int WARP = 32;
 
 inline unsigned blocks_for(int64_t items, int64_t per_block) {
@@ -30,7 +35,7 @@ cudaError_t launch(void (*kernel)(Parameters...), dim3 grid, dim3 block, size_t 
     if (grid.x == 0)
         return cudaSuccess;
     void *addresses[] = {&arguments...};
-    return cudaLaunchKernel(kernel, grid, block, addresses, shared_bytes, stream);
+    return cudaLaunchKernel(KERNEL_HANDLE(kernel), grid, block, addresses, shared_bytes, stream);
 }
 
 template <class... Parameters>

@@ -30,7 +30,7 @@ struct backend_transform {
 };
 
 /* Device memory for `count` items, with the host's `values` or else zeros. `pointer` is the address
- * of any pointer. A copy from pageable memory has read it by the time that it returns. */
+ * of any pointer. It waits for the copy, so the caller may free `values`. */
 static cudaError_t place(backend_transform *self, void *pointer, const void *values, int64_t count,
                          size_t size) {
     void *memory = NULL;
@@ -41,6 +41,7 @@ static cudaError_t place(backend_transform *self, void *pointer, const void *val
         CUDA_TRY(values
                      ? cudaMemcpyAsync(memory, values, bytes, cudaMemcpyHostToDevice, self->stream)
                      : cudaMemsetAsync(memory, 0, bytes, self->stream));
+        CUDA_TRY(cudaStreamSynchronize(self->stream));
     }
     memcpy(pointer, &memory, sizeof memory);
     return cudaSuccess;

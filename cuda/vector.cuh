@@ -99,10 +99,11 @@ __device__ __forceinline__ float float_at(const uint32_t *words, int i, float sc
     }
 }
 
+// Before CUDA 12.2, __bfloat16_as_ushort exists only from sm_80.
 template <collate_dtype To>
 __device__ __forceinline__ uint32_t short_bits(float value) {
     return To == COLLATE_FLOAT16 ? __half_as_ushort(__float2half_rn(value))
-                                 : __bfloat16_as_ushort(__float2bfloat16_rn(value));
+                                 : __nv_bfloat16_raw(__float2bfloat16_rn(value)).x;
 }
 
 template <collate_dtype From, collate_dtype To>

@@ -202,7 +202,7 @@ cudaError_t cudaMemsetAsync(void *devPtr, int value, size_t count, cudaStream_t 
         stream, [=] { std::memset(devPtr, value, count); }, false);
 }
 
-// A pageable upload is staged at once, and a pageable download waits, as the real ones do.
+// An upload reads its source as late as it may, even a pageable one. A pageable download waits.
 cudaError_t cudaMemcpyAsync(void *dst, const void *src, size_t count, cudaMemcpyKind direction,
                             cudaStream_t stream) {
     ENTER(plain);
@@ -214,16 +214,9 @@ cudaError_t cudaMemcpyAsync(void *dst, const void *src, size_t count, cudaMemcpy
     counts.uploads += up;
     counts.uploaded_bytes += up ? static_cast<int64_t>(count) : 0;
     bool pageable = host && !find_region(host, count);
-    if (up && pageable) {
-        std::vector<char> staged(static_cast<const char *>(src),
-                                 static_cast<const char *>(src) + count);
-        return enqueue(
-            stream, [=] { std::copy(staged.begin(), staged.end(), static_cast<char *>(dst)); },
-            false);
-    }
     cudaError_t result = enqueue(
         stream, [=] { std::memcpy(dst, src, count); }, false);
-    if (result == cudaSuccess && pageable)
+    if (result == cudaSuccess && down && pageable)
         drain(stream);
     return result == cudaSuccess ? fault : result;
 }

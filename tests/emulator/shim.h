@@ -13,6 +13,7 @@
 #define __launch_bounds__(...)
 #undef __grid_constant__
 #define __grid_constant__
+#define KERNEL_HANDLE(kernel) kernel
 #define DYNAMIC_SHARED(type, name) type *name = static_cast<type *>(emulator::shared_memory())
 
 template <class T>
