@@ -4,8 +4,8 @@ find_path(RANDOM123_INCLUDE_DIR Random123/philox.h REQUIRED)
 
 # Helpers with no state of the library's. The tools link a copy of their own.
 add_library(collate_support STATIC
-  base/buffer.c base/checksum.c base/convert.c base/dtype.c base/error.c base/file.c
-  base/machine.c base/string_set.c base/text.c)
+  base/buffer.c base/cgroup.c base/checksum.c base/convert.c base/dtype.c base/error.c base/file.c
+  base/machine.c base/string_set.c base/suggest.c base/text.c)
 target_include_directories(collate_support PUBLIC . include)
 target_include_directories(collate_support SYSTEM PRIVATE ${XXHASH_INCLUDE_DIR})
 target_include_directories(collate_support SYSTEM PUBLIC ${RANDOM123_INCLUDE_DIR})
@@ -60,7 +60,9 @@ target_link_libraries(collate PRIVATE collate_objects)
 target_include_directories(collate INTERFACE
   $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>
   $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
-target_link_options(collate PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+# It is never unloaded: it has an exit handler, and a stalled read can outlast its loader.
+target_link_options(collate PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map
+                                    LINKER:-z,nodelete)
 set_target_properties(collate PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0)
 
 include(CMakePackageConfigHelpers)

@@ -6,7 +6,7 @@
 #include "backend/transform.h"
 
 #define BACKEND_ENTRY "collate_backend_entry"
-#define BACKEND_INTERFACE 4 /* raise it with every change to this file or those it includes */
+#define BACKEND_INTERFACE 5 /* raise it with every change to this file or those it includes */
 
 #define BACKEND_NO_DRIVER (-1) /* as a count of devices */
 

@@ -3,4 +3,7 @@
 
 #include "base/error.h"
 
+/* Escapes control characters, as an error does. */
 void log_message(collate_log_level level, const char *format, ...) PRINTF_LIKE(2, 3);
+/* For the program's own words. */
+void log_verbatim(collate_log_level level, const char *message);

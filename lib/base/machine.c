@@ -1,12 +1,12 @@
 #include "base/machine.h"
 
 #include <sched.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
 #include <unistd.h>
 
+#include "base/cgroup.h"
 #include "base/size.h"
 
 bool machine_has_avx2(void) {
@@ -40,36 +40,25 @@ bool machine_has_avx512(void) {
 #endif
 }
 
-/* Reads up to two numbers; those that are missing or "max" come back as 0. */
-static void read_limits(const char *path, int64_t limits[2]) {
-    char line[64] = "";
-    FILE *file = fopen(path, "re");
-    if (file) {
-        if (!fgets(line, sizeof line, file))
-            line[0] = '\0';
-        fclose(file);
-    }
-    char *rest;
-    limits[0] = strtoll(line, &rest, 10);
-    limits[1] = strtoll(rest, NULL, 10);
+int machine_cores_of(pid_t process) {
+    cpu_set_t sets[8]; /* the kernel refuses a mask that is smaller than its own */
+    if (sched_getaffinity(process, sizeof sets, sets) != 0)
+        return (int)sysconf(_SC_NPROCESSORS_ONLN);
+    return CPU_COUNT_S(sizeof sets, sets);
+}
+
+int machine_share_of_cores(int cores, int sharers) {
+    int64_t shared = size_min(cores, cgroup_find_limits("/proc/self").cores);
+    return (int)size_max(size_min(shared / sharers, machine_cores_of(0)), 1);
 }
 
 int machine_cores(void) {
-    cpu_set_t set;
-    int64_t cores = sched_getaffinity(0, sizeof set, &set) == 0 ? CPU_COUNT(&set)
-                                                                : sysconf(_SC_NPROCESSORS_ONLN);
-    int64_t quota[2];
-    read_limits("/sys/fs/cgroup/cpu.max", quota);
-    if (quota[0] > 0 && quota[1] > 0)
-        cores = size_min(cores, size_ceil_div(quota[0], quota[1]));
-    return (int)size_max(cores, 1);
+    return machine_share_of_cores(machine_cores_of(0), 1);
 }
 
 int64_t machine_memory(void) {
     int64_t bytes = size_mul(sysconf(_SC_PHYS_PAGES), sysconf(_SC_PAGESIZE));
-    int64_t limit[2];
-    read_limits("/sys/fs/cgroup/memory.max", limit);
-    return limit[0] > 0 ? size_min(bytes, limit[0]) : bytes;
+    return size_min(bytes, cgroup_find_limits("/proc/self").memory_bytes);
 }
 
 double machine_seconds(void) {

@@ -1,4 +1,4 @@
-/* Parsing and comparing text, the same in every locale. */
+/* Parsing and showing text, the same in every locale. */
 #pragma once
 
 #include <stdbool.h>
@@ -13,11 +13,12 @@ bool text_is_utf8(const char *text);
 /* The part of a dotted name after its last dot. */
 const char *text_last_part(const char *name);
 
-/* Finds the candidate nearest to a mistyped word: start with {word}, then offer each one. */
-typedef struct {
-    const char *word;
-    const char *best;
-    size_t distance;
-} text_nearest;
+/* Copies what fits of `text`, with \xNN for each byte of a control character or of broken UTF-8,
+ * so that a terminal only shows it. Escaping the result again changes nothing. */
+void text_escape(char *into, size_t size, const char *text);
 
-void text_nearest_offer(text_nearest *nearest, const char *candidate);
+/* The same as a value, for an argument of printf. */
+typedef struct {
+    char text[4096];
+} escaped_text;
+escaped_text text_escaped(const char *text);

@@ -1,6 +1,6 @@
 target_sources(collate_objects PRIVATE
-  chores.c collectives.c group.c handoff.c handoff_host.c launcher.c master.c mpi_start.c roll.c
-  roster.c slurm.c start.c store.c)
+  chores.c collectives.c group.c handoff.c handoff_host.c launcher.c master.c mpi_start.c
+  processes.c roll.c roster.c slurm.c start.c store.c)
 
 if(COLLATE_MPI)
   find_package(MPI 3.0 QUIET COMPONENTS C)

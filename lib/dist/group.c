@@ -153,12 +153,12 @@ void collate_group_log(const collate_group *group, collate_log_level level, cons
     if (level != COLLATE_LOG_ERROR && !collate_group_is_main(group))
         return;
     char text[1024];
+    int used = 0;
+    if (level == COLLATE_LOG_ERROR && group->member.world_size > 1)
+        used = snprintf(text, sizeof text, "rank %d: ", group->member.rank);
     va_list arguments;
     va_start(arguments, format);
-    vsnprintf(text, sizeof text, format, arguments);
+    vsnprintf(text + used, sizeof text - (size_t)used, format, arguments);
     va_end(arguments);
-    if (level == COLLATE_LOG_ERROR && group->member.world_size > 1)
-        log_message(level, "rank %d: %s", group->member.rank, text);
-    else
-        log_message(level, "%s", text);
+    log_verbatim(level, text);
 }

@@ -3,8 +3,11 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "base/log.h"
+#include "base/machine.h"
 #include "base/size.h"
 #include "base/text.h"
+#include "dist/processes.h"
 #include "dist/slurm.h"
 
 enum { RANK, WORLD_SIZE, LOCAL_RANK, LOCAL_SIZE, NODE, NODE_COUNT, FACTS };
@@ -39,8 +42,23 @@ static const launcher launchers[] = {
                         "SLURM_STEP_NUM_TASKS",
                         {"SLURM_PROCID", "SLURM_STEP_NUM_TASKS", "SLURM_LOCALID", NULL,
                          "SLURM_NODEID", "SLURM_STEP_NUM_NODES"}},
+    [LAUNCHER_PMI] = {"pmi",
+                      "PMI_RANK",
+                      {"PMI_RANK", "PMI_SIZE", "PMI_LOCAL_RANK", "PMI_LOCAL_SIZE"}},
     [LAUNCHER_OPTIONS] = {.name = "options"},
     [LAUNCHER_NONE] = {.name = "none"},
+};
+
+/* The rank and the world size, where there is a variable for it, of launchers that are not read. */
+static const char *const unknown_launchers[][2] = {
+    {"PMIX_RANK", NULL},
+    {"PMI_ID", NULL},
+    {"PALS_RANKID", NULL},
+    {"ALPS_APP_PE", NULL},
+    {"MV2_COMM_WORLD_RANK", "MV2_COMM_WORLD_SIZE"},
+    {"JSM_NAMESPACE_RANK", "JSM_NAMESPACE_SIZE"},
+    {"FLUX_TASK_RANK", "FLUX_JOB_SIZE"},
+    {"HOROVOD_RANK", "HOROVOD_SIZE"},
 };
 
 const char *launcher_name(launcher_kind launcher) {
@@ -87,9 +105,32 @@ static collate_status check_below(fact low, fact high, bool or_equal, collate_er
                 low.value, or_equal ? "at most" : "below", high.name, high.value);
 }
 
+/* The variable's value, or -1. */
+static int count_in(const char *name) {
+    fact found = {.value = -1};
+    return read_variable(name, &found, NULL) == COLLATE_OK ? found.value : -1;
+}
+
+/* srun sets PMI_RANK itself under some values of --mpi, and then the sizes agree. */
+static bool is_from_srun(void) {
+    return getenv("SLURM_STEP_NUM_TASKS") && !getenv("PMI_LOCAL_RANK") &&
+           count_in("PMI_SIZE") == count_in("SLURM_STEP_NUM_TASKS");
+}
+
+static bool is_present(launcher_kind kind) {
+    if (!getenv(launchers[kind].sign))
+        return false;
+    if (kind == LAUNCHER_PMI)
+        return !is_from_srun();
+    if (kind != LAUNCHER_SLURM)
+        return true;
+    bool only_hosts_another = count_in("SLURM_STEP_NUM_TASKS") == 1 && count_in("PMI_SIZE") > 1;
+    return !only_hosts_another && slurm_pty_role() != PTY_SHELL;
+}
+
 static launcher_kind find_launcher(launcher_kind from) {
     for (launcher_kind kind = from; launchers[kind].sign; kind++)
-        if (getenv(launchers[kind].sign))
+        if (is_present(kind))
             return kind;
     return LAUNCHER_NONE;
 }
@@ -163,6 +204,56 @@ static collate_status read_exported(launcher_kind kind, fact *facts, collate_err
     return COLLATE_OK;
 }
 
+#define SAY_WHICH                                                                                  \
+    "Set RANK and WORLD_SIZE, or the options rank and world_size; 0 and 1 for a process that is "  \
+    "to read all of the data."
+
+/* A rank of 0 with no size may well be alone: Open MPI sets one in a program without mpirun. */
+static collate_status check_alone(collate_error *error) {
+    bool is_in_step = getenv("SLURM_STEP_NUM_TASKS") != NULL; /* whose srun sets some of these */
+    for (size_t i = 0; i < COUNT_OF(unknown_launchers) && !getenv("WORLD_SIZE"); i++) {
+        const char *name = unknown_launchers[i][0];
+        int rank = count_in(name), size = count_in(unknown_launchers[i][1]);
+        if (rank > 0 || (rank == 0 && size > 1))
+            return REFUSE(error, "the variable %s is from a launcher that is not known. " SAY_WHICH,
+                          name);
+        if (rank == 0 && size < 0 && !is_in_step)
+            log_message(COLLATE_LOG_WARNING,
+                        "the variable %s is from a launcher that is not known, so this process is "
+                        "taken to be alone. " SAY_WHICH,
+                        name);
+    }
+    return COLLATE_OK;
+}
+
+static collate_status check_step(const placement *place, collate_error *error) {
+    int other_size = count_in("PMI_SIZE");
+    if (other_size > 1 && other_size != place->world_size)
+        return REFUSE(error,
+                      "the variables PMI_SIZE (%d) and SLURM_STEP_NUM_TASKS (%d) are from "
+                      "different launchers. " SAY_WHICH,
+                      other_size, place->world_size);
+    pty_role role = slurm_pty_role();
+    if (role == PTY_UNKNOWN)
+        return REFUSE(error, "this may be the shell of `srun --pty`, whose other tasks have ended, "
+                             "or a step that was started from it. " SAY_WHICH);
+    if (role == PTY_COMMAND)
+        log_message(COLLATE_LOG_WARNING,
+                    "this is rank 0 of the %d tasks of `srun --pty`, and reads only its share. In "
+                    "an interactive session the others have ended: set the option world_size=1.",
+                    place->world_size);
+    return COLLATE_OK;
+}
+
+/* Whether the place that the variables give can be believed. */
+static collate_status check_environment(const placement *place, collate_error *error) {
+    if (place->launcher == LAUNCHER_SLURM)
+        TRY(check_step(place, error));
+    bool is_default = place->launcher == LAUNCHER_NONE ||
+                      (place->launcher == LAUNCHER_SLURM && place->world_size == 1);
+    return is_default ? check_alone(error) : COLLATE_OK;
+}
+
 static collate_status read_environment(placement *place, collate_error *error) {
     launcher_kind kind = find_launcher(0), starter = kind;
     fact facts[FACTS];
@@ -184,7 +275,8 @@ static collate_status read_environment(placement *place, collate_error *error) {
                          .node = facts[NODE].value,
                          .node_count = facts[NODE_COUNT].value,
                          .launcher = kind,
-                         .starter = starter};
+                         .starter = starter,
+                         .host = starter};
     return COLLATE_OK;
 }
 
@@ -232,13 +324,26 @@ static void fill_in(placement *place) {
 }
 
 collate_status launcher_detect(const settings *settings, placement *place, collate_error *error) {
-    *place = (placement){.local_rank = -1, .local_size = -1, .node = -1, .node_count = -1};
-    if (settings->rank != UNSET || settings->world_size != UNSET)
+    *place = (placement){
+        .local_rank = -1, .local_size = -1, .node = -1, .node_count = -1, .host = LAUNCHER_NONE};
+    if (settings->rank != UNSET || settings->world_size != UNSET) {
         TRY(read_options(settings, place, error));
-    else
+    } else {
         TRY(read_environment(place, error));
+        TRY(check_environment(place, error));
+    }
     if (settings->local_rank != UNSET)
         place->local_rank = (int)settings->local_rank;
     fill_in(place);
     return COLLATE_OK;
+}
+
+/* A launcher may have bound this rank to its share already. So what is divided is what the launcher
+ * had, and not the rank's own mask. */
+int launcher_cores(const placement *place) {
+    const char *sign = launchers[place->host].sign;
+    int cores = place->host == LAUNCHER_SLURM ? count_in("SLURM_CPUS_ON_NODE") : -1;
+    if (cores < 1)
+        cores = machine_cores_of(sign && place->local_size > 1 ? process_that_set(sign) : 0);
+    return machine_share_of_cores(cores, place->local_size);
 }

@@ -8,6 +8,7 @@ typedef enum {
     LAUNCHER_OPEN_MPI,
     LAUNCHER_MPICH,
     LAUNCHER_SLURM,
+    LAUNCHER_PMI, /* any other that sets PMI_RANK, such as Cray's PALS */
     LAUNCHER_OPTIONS,
     LAUNCHER_NONE
 } launcher_kind;
@@ -21,10 +22,13 @@ typedef struct {
     launcher_kind launcher;
     /* The launcher around that one, if it has the same ranks and a script only renamed them. */
     launcher_kind starter;
+    launcher_kind host; /* the starter that the variables show, even where options give the rank */
 } placement;
 
 collate_status launcher_detect(const settings *settings, placement *placement,
                                collate_error *error);
+/* This rank's share of the cores that the ranks of its node have. */
+int launcher_cores(const placement *placement);
 const char *launcher_name(launcher_kind launcher);
 /* Whether torchrun itself is the launcher, and not a script that sets its variables. */
 bool launcher_is_torchrun(void);

@@ -1,9 +1,11 @@
 #include "dist/master.h"
 
 #include <inttypes.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <time.h>
 
 #include "base/checksum.h"
 #include "base/text.h"
@@ -31,8 +33,26 @@ static uint64_t identify_job(const placement *place) {
     return hash;
 }
 
-static uint64_t identify_attempt(uint64_t job) {
-    return mix(job, launcher_is_torchrun() ? "TORCHELASTIC_RESTART_COUNT" : "SLURM_RESTART_COUNT");
+/* torchrun counts a restart only on the node whose worker failed. */
+static uint64_t identify_attempt(uint64_t job, const placement *place) {
+    if (!launcher_is_torchrun())
+        return mix(job, "SLURM_RESTART_COUNT");
+    return place->node_count > 1 ? job : mix(job, "TORCHELASTIC_RESTART_COUNT");
+}
+
+uint64_t master_own_attempt(void) {
+    static _Atomic uint64_t attempt;
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME, &now);
+    uint64_t none = 0, fresh = (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
+    atomic_compare_exchange_strong(&attempt, &none, fresh);
+    return attempt;
+}
+
+void master_take_attempt(master *self, uint64_t attempt) {
+    uint64_t both[2] = {checksum(self->job, sizeof self->job), attempt};
+    if (launcher_is_torchrun())
+        snprintf(self->job, sizeof self->job, "%016" PRIx64, checksum(both, sizeof both));
 }
 
 static int64_t exported_port(void) {
@@ -67,7 +87,7 @@ collate_status master_find(const settings *settings, const placement *place, mas
     self->port += self->port == exported_port();
     if (settings->master_port != UNSET)
         self->port = (int)settings->master_port;
-    snprintf(self->job, sizeof self->job, "%016" PRIx64, identify_attempt(job));
+    snprintf(self->job, sizeof self->job, "%016" PRIx64, identify_attempt(job, place));
     return find_address(settings, place, self, error);
 }
 

@@ -13,3 +13,8 @@ collate_status master_find(const settings *settings, const placement *place, mas
                            collate_error *error);
 /* Whether the ranks could meet there. */
 collate_status master_check(const master *master, collate_error *error);
+
+/* No variable of torchrun's names an attempt on all nodes. So rank 0 brings a number of its own to
+ * the roll call, and every rank then takes it into `job`. */
+uint64_t master_own_attempt(void);
+void master_take_attempt(master *master, uint64_t attempt);

@@ -37,7 +37,8 @@ static const mpi_table *load_plugin(collate_error *reason) {
 const mpi_table *mpi_find(const placement *place, collate_error *reason) {
     bool in_slurm = place->starter == LAUNCHER_SLURM;
     bool for_open_mpi = place->starter == LAUNCHER_OPEN_MPI || (in_slurm && getenv("PMIX_RANK"));
-    bool for_mpich = place->starter == LAUNCHER_MPICH || (in_slurm && getenv("PMI_RANK"));
+    bool for_mpich = place->starter == LAUNCHER_MPICH || place->starter == LAUNCHER_PMI ||
+                     (in_slurm && getenv("PMI_RANK"));
     if (!for_open_mpi && !for_mpich && place->starter != LAUNCHER_NONE) {
         error_set(reason, COLLATE_ERROR_STATE,
                   "no MPI launcher started it. Use mpirun or `srun --mpi=pmix`.");

@@ -18,12 +18,13 @@ typedef struct {
 typedef struct {
     collate_error error;
     char id[NCCL_ID_BYTES];
+    uint64_t attempt;
 } roll_verdict;
 
 typedef struct {
     const master *master;
     roll_entry own;
-    roll_verdict verdict; /* rank 0 brings the id */
+    roll_verdict verdict; /* rank 0 brings the id and the attempt */
     deadline deadline;
     /* If it is set and gives true, the hand-off is no longer needed, and fails early. */
     bool (*is_cancelled)(void *context);

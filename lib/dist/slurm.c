@@ -3,6 +3,9 @@
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
+
+#include "dist/processes.h"
 
 int slurm_tasks_on_node(const char *list, int node) {
     for (long skip = node; list && skip >= 0;) {
@@ -39,4 +42,22 @@ bool slurm_first_host(const char *list, char *host, size_t size) {
     }
     host[used] = '\0';
     return used > 0;
+}
+
+/* A step that is started from the shell inherits SLURM_PTY_PORT, but its task has no terminal. An
+ * interactive shell gives each command a process group of its own. */
+pty_role slurm_pty_role(void) {
+    const char *rank = getenv("SLURM_PROCID"), *tasks = getenv("SLURM_STEP_NUM_TASKS");
+    const char *task_text = getenv("SLURM_TASK_PID");
+    if (!getenv("SLURM_PTY_PORT") || !rank || !tasks || strcmp(rank, "0") != 0 ||
+        strcmp(tasks, "1") == 0)
+        return PTY_NONE;
+    if (!task_text)
+        return PTY_SHELL;
+    pid_t task = (pid_t)strtol(task_text, NULL, 10);
+    switch (process_input(task)) {
+    case INPUT_TERMINAL: return getpgrp() == task ? PTY_COMMAND : PTY_SHELL;
+    case INPUT_OTHER: return PTY_NONE;
+    default: return PTY_UNKNOWN;
+    }
 }

@@ -118,6 +118,11 @@ collate_status group_start(collate_group *group, const settings *settings,
     if (group->kind == ENGINE_NCCL && group->member.rank == 0)
         TRY(self.nccl->make_id(self.call.verdict.id, error));
     self.call.deadline = deadline_in(group->timeout);
+    if (group->member.rank == 0)
+        self.call.verdict.attempt = master_own_attempt();
     TRY(meet(&self, store, error));
+    bool has_met = store || group->kind != ENGINE_NONE;
+    if (has_met && group->member.world_size > 1)
+        master_take_attempt(&group->master, self.call.verdict.attempt);
     return group->kind == ENGINE_NCCL ? start_nccl(&self, error) : COLLATE_OK;
 }

@@ -1,4 +1,8 @@
-/* The roll call through the caller's table of keys. */
+/* The roll call through the caller's table of keys.
+ *
+ * torchrun's store keeps its keys over restarts, and no rank knows which attempt it is in. So rank
+ * 0 opens a new round, and the others answer the latest one that they have not answered in an
+ * earlier life. No key is set twice. */
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -6,21 +10,21 @@
 
 #include "dist/roll.h"
 
-enum { VERDICT = -1 }; /* in place of a rank */
+enum { VERDICT = -1 }; /* in place of a rank. Rank 0's entry opens a round */
+enum { ARRIVALS = 0 }; /* in place of a round: who has come, for when rank 0 has not */
 
 typedef struct {
     roll_call *call;
     const collate_store *store;
-    unsigned number;
+    unsigned number; /* which of this process's groups it is */
 } exchange;
 
-/* A store keeps its keys, so they name the attempt and which of its groups this is. */
-static collate_status access_key(const exchange *self, bool set, int rank, void *value, size_t size,
-                                 collate_error *error) {
+static collate_status access_key(const exchange *self, bool set, int round, int rank, void *value,
+                                 size_t size, collate_error *error) {
     const collate_store *store = self->store;
-    char key[96];
-    snprintf(key, sizeof key, "libcollate/%d/%s/%u/%d", ENGINE_INTERFACE, self->call->master->job,
-             self->number, rank);
+    char key[112];
+    snprintf(key, sizeof key, "libcollate/%d/%s/%u/%d/%d", ENGINE_INTERFACE,
+             self->call->master->job, self->number, round, rank);
     collate_error cause = {.message = "it failed"};
     collate_status status = set ? store->set(store->context, key, value, size, &cause)
                                 : store->get(store->context, key, value, size, &cause);
@@ -30,16 +34,26 @@ static collate_status access_key(const exchange *self, bool set, int rank, void 
     return FAIL(error, status, "the store: %s", cause.message);
 }
 
-static collate_status await_key(const exchange *self, int rank, void *value, size_t size,
+static collate_status get_entry(const exchange *self, int round, int rank, roll_entry *entry,
                                 collate_error *error) {
-    collate_status status;
-    do
-        status = access_key(self, false, rank, value, size, error);
-    while (status == COLLATE_TIMEOUT && deadline_pause_long(&self->call->deadline));
-    return status;
+    return access_key(self, false, round, rank, entry, sizeof *entry, error);
 }
 
-static collate_status judge(const exchange *self, collate_error *error) {
+static collate_status get_verdict(const exchange *self, int round, roll_verdict *verdict,
+                                  collate_error *error) {
+    return access_key(self, false, round, VERDICT, verdict, sizeof *verdict, error);
+}
+
+/* COLLATE_END if this rank's entry is there already. */
+static collate_status enter(const exchange *self, int round, collate_error *error) {
+    roll_entry *own = &self->call->own, earlier;
+    collate_status status = get_entry(self, round, own->rank, &earlier, error);
+    if (status == COLLATE_TIMEOUT)
+        return access_key(self, true, round, own->rank, own, sizeof *own, error);
+    return status == COLLATE_OK ? COLLATE_END : status;
+}
+
+static collate_status judge(const exchange *self, int round, collate_error *error) {
     int count = self->call->own.world_size;
     roll_entry *entries = calloc((size_t)count, sizeof *entries);
     if (!entries)
@@ -47,7 +61,9 @@ static collate_status judge(const exchange *self, collate_error *error) {
     collate_status status = COLLATE_OK;
     for (int rank = 0; rank < count && status >= 0; rank++) {
         roll_entry entry;
-        status = await_key(self, rank, &entry, sizeof entry, error);
+        do
+            status = get_entry(self, round, rank, &entry, error);
+        while (status == COLLATE_TIMEOUT && deadline_pause_long(&self->call->deadline));
         if (status == COLLATE_OK)
             entries[rank] = entry;
     }
@@ -58,29 +74,78 @@ static collate_status judge(const exchange *self, collate_error *error) {
 }
 
 static collate_status lead(const exchange *self, collate_error *error) {
+    int round = ARRIVALS;
+    collate_status status;
+    while ((status = enter(self, ++round, error)) == COLLATE_END)
+        continue;
+    TRY(status);
     roll_verdict *verdict = &self->call->verdict;
-    if (judge(self, &verdict->error) != COLLATE_OK) {
+    if (judge(self, round, &verdict->error) != COLLATE_OK) {
         /* If the store is what failed, that is already the message. */
-        (void)access_key(self, true, VERDICT, verdict, sizeof *verdict, NULL);
+        (void)access_key(self, true, round, VERDICT, verdict, sizeof *verdict, NULL);
         return roll_accept(verdict, error);
     }
-    return access_key(self, true, VERDICT, verdict, sizeof *verdict, error);
+    return access_key(self, true, round, VERDICT, verdict, sizeof *verdict, error);
+}
+
+typedef struct {
+    int round; /* the latest that is open, or ARRIVALS */
+    bool has_answered;
+} follower;
+
+/* A round that had its verdict before this rank came is an earlier attempt's, or has timed out. */
+static collate_status answer_latest(const exchange *self, follower *state, collate_error *error) {
+    int known = state->round;
+    roll_entry leader;
+    collate_status status;
+    while ((status = get_entry(self, state->round + 1, 0, &leader, error)) == COLLATE_OK)
+        state->round++;
+    if (status < 0 || state->round == known)
+        return status;
+    roll_verdict verdict;
+    state->has_answered = false;
+    status = get_verdict(self, state->round, &verdict, error);
+    if (status != COLLATE_TIMEOUT)
+        return status;
+    status = enter(self, state->round, error);
+    state->has_answered = status == COLLATE_OK;
+    return status;
+}
+
+static collate_status explain_timeout(const exchange *self, const follower *state,
+                                      collate_error *error) {
+    if (state->has_answered || state->round == ARRIVALS) {
+        TRY(judge(self, state->round, error)); /* to name the missing */
+        return FAIL(error, COLLATE_ERROR_GROUP,
+                    "start-up timed out: every rank came, but rank 0 has not answered");
+    }
+    error_set(error, COLLATE_ERROR_GROUP,
+              "start-up timed out: rank 0 gave up before rank %d came, or never came back after a "
+              "restart. Look at its output, or raise the option timeout.",
+              self->call->own.rank);
+    return COLLATE_ERROR_GROUP;
 }
 
 static collate_status follow(const exchange *self, collate_error *error) {
     roll_verdict *verdict = &self->call->verdict;
-    collate_status status = await_key(self, VERDICT, verdict, sizeof *verdict, error);
-    if (status != COLLATE_TIMEOUT)
-        return status == COLLATE_OK ? roll_accept(verdict, error) : status;
-    TRY(judge(self, error)); /* to name the missing */
-    return FAIL(error, COLLATE_ERROR_GROUP,
-                "start-up timed out: every rank came, but rank 0 has not answered");
+    follower state = {.round = ARRIVALS};
+    collate_status status = enter(self, ARRIVALS, error);
+    while (status >= 0) {
+        status = answer_latest(self, &state, error);
+        if (status >= 0 && state.has_answered) {
+            status = get_verdict(self, state.round, verdict, error);
+            if (status == COLLATE_OK)
+                return roll_accept(verdict, error);
+        }
+        if (status >= 0 && !deadline_pause_long(&self->call->deadline))
+            return explain_timeout(self, &state, error);
+    }
+    return status;
 }
 
 collate_status roll_call_by_store(roll_call *call, const collate_store *store,
                                   collate_error *error) {
     static atomic_uint groups;
     exchange self = {call, store, groups++};
-    TRY(access_key(&self, true, call->own.rank, &call->own, sizeof call->own, error));
     return call->own.rank == 0 ? lead(&self, error) : follow(&self, error);
 }

@@ -46,7 +46,7 @@ typedef enum collate_status {
 
 typedef struct collate_error {
     collate_status status;
-    char message[1020]; /* names the cause and, where there is one, the remedy */
+    char message[1020]; /* the cause and any remedy, with control characters escaped */
 } collate_error;
 
 typedef enum collate_log_level {
@@ -243,6 +243,7 @@ typedef struct collate_stats {
 COLLATE_API const collate_stats *collate_loader_stats(const collate_loader *loader);
 /* Equal on ranks that read the same dataset by the same plan. It may change between versions. */
 COLLATE_API uint64_t collate_loader_fingerprint(const collate_loader *loader);
+/* It gives up waiting for a read that has stalled, and then frees the loader in the background. */
 COLLATE_API void collate_loader_close(collate_loader *loader);
 
 /* Works out an epoch on `world_size` ranks (default 1) with no device and no audio read: its steps,
@@ -370,11 +371,13 @@ typedef struct collate_member {
     /* These four are -1 if no launcher says, and the group has no engine to find them out with. */
     int local_rank, local_size; /* among the ranks of this node */
     int node, node_count;
-    int device;              /* or COLLATE_CPU */
-    int gpu_count;           /* that this rank sees; 0 on the CPU */
-    const char *launcher;    /* "options", "torchrun", "openmpi", "mpich", "slurm" or "none" */
-    const char *engine;      /* "nccl", "mpi" or "none" */
-    const char *job;         /* the same on all ranks, and another for each job and attempt */
+    int device;           /* or COLLATE_CPU */
+    int gpu_count;        /* that this rank sees; 0 on the CPU */
+    const char *launcher; /* options, torchrun, openmpi, mpich, slurm, pmi or none */
+    const char *engine;   /* "nccl", "mpi" or "none" */
+    /* The same on all ranks, and another for each job and attempt. Under torchrun on several nodes,
+     * only ranks that have met can tell attempts apart. */
+    const char *job;
     const char *master_addr; /* NULL if nothing says */
     int master_port;
 } collate_member;

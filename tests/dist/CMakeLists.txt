@@ -17,6 +17,8 @@ if(TARGET collate-cuda)
   target_compile_definitions(group-rank-gpu PRIVATE NCCL_FILE="libnccl.so.2")
 endif()
 
+add_library(many-cores MODULE many_cores.c)
+
 add_executable(train-digits ${PROJECT_SOURCE_DIR}/examples/c/train_digits.c)
 target_link_libraries(train-digits PRIVATE collate m)
 

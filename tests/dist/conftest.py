@@ -45,7 +45,7 @@ def slurm_settings(folder):
         "TmpFS": folder / "%n",
     }
     lines = [f"{name}={value}" for name, value in settings.items()]
-    lines += [f"NodeName={node} Port={7000 + i} CPUs=4" for i, node in enumerate(NODES)]
+    lines += [f"NodeName={node} Port={7000 + i} CPUs=24" for i, node in enumerate(NODES)]
     return "\n".join([*lines, "PartitionName=all Nodes=ALL Default=YES State=UP\n"])
 
 

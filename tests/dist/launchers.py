@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -60,6 +61,33 @@ def mpirun(count):
 
 def torchrun(count, *flags):
     return [*TORCHRUN, *ONE_NODE, f"--nproc-per-node={count}", *flags]
+
+
+def restart_on_two_nodes(host, first, second, env=None):
+    """Runs a shell command in which one worker dies, and after the restart the other command.
+
+    Gives both nodes' jobs, once they have ended well with different counts of restarts.
+    """
+    host.need_own_network()
+    flags = ["--nnodes=2", "--nproc-per-node=1", "--max-restarts=1", "--local-addr=127.0.0.1"]
+    flags += ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:29400", "--rdzv-id=test"]
+    script = f"""
+        if mkdir "$MARK" 2>/dev/null; then exec {first}; fi
+        echo restarts $TORCHELASTIC_RESTART_COUNT
+        exec "$@"
+    """
+    with tempfile.TemporaryDirectory() as marks:
+        jobs = [
+            host.start(
+                *(*TORCHRUN, *flags, f"--rdzv-conf=is_host={int(node == 0)}", "--no-python"),
+                *("sh", "-c", script, "sh", *second),
+                env={"MARK": f"{marks}/{node}", "CUDA_VISIBLE_DEVICES": node} | (env or {}),
+            )
+            for node in range(2)
+        ]
+        counts = [re.search(r"restarts (\d)", job.ends().text)[1] for job in jobs]
+    assert sorted(counts) == ["0", "1"]
+    return jobs
 
 
 def wait_until(condition, seconds=60):

@@ -115,6 +115,15 @@ def die_in_the_first_attempt():
         group.run_once(os.kill, os.getpid(), signal.SIGKILL)
 
 
+def lose_rank_1():
+    """Leaves a finished roll call and a process group's keys in the store."""
+    group = distributed.init()
+    group.run_once(int)
+    if group.rank == 1:
+        os.kill(os.getpid(), signal.SIGKILL)
+    time.sleep(100)
+
+
 def gather_everyone():
     """So that the short timeouts below do not count the imports."""
     distributed.init().close()

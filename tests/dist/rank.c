@@ -53,6 +53,8 @@ static collate_status keep_entry(void *entry, const char *key, const void *value
 static collate_status forge_entry(void *entry, const char *key, void *value, size_t size,
                                   collate_error *error) {
     EXPECT(size == sizeof(roll_entry));
+    if (((roll_entry *)entry)->world_size == 0)
+        return COLLATE_TIMEOUT;
     roll_entry *forged = memcpy(value, entry, size);
     forged->rank = (int)strtol(strrchr(key, '/') + 1, NULL, 10);
     forged->gpu.uuid[0] ^= (unsigned char)forged->rank;
@@ -62,7 +64,7 @@ static collate_status forge_entry(void *entry, const char *key, void *value, siz
 /* The other ranks answer the roll call, and then never come to NCCL. */
 static collate_status do_open_with_ghosts(const char *argument, collate_error *error) {
     (void)argument;
-    roll_entry entry;
+    roll_entry entry = {0};
     return reopen(&(collate_store){keep_entry, forge_entry, &entry}, error);
 }
 
@@ -139,7 +141,8 @@ static collate_status do_records(const char *path, collate_error *error) {
     collate_batch *batch;
     TRY(collate_loader_open(path, options, &loader, error));
     const collate_stats *stats = collate_loader_stats(loader);
-    printf("{\"rank\": %d, \"loader_device\": %d, \"records\": \"", stats->rank, stats->device);
+    printf("{\"rank\": %d, \"loader_device\": %d, \"workers\": %d, \"records\": \"", stats->rank,
+           stats->device, stats->workers);
     collate_status status;
     while ((status = collate_loader_next(loader, NULL, &batch, error)) == COLLATE_OK) {
         const collate_tensor *indices = collate_batch_get(batch, "record_index");

@@ -7,6 +7,8 @@ import pytest
 from launchers import gpus, mpirun
 from support import BUILD
 
+pytestmark = pytest.mark.slow
+
 BENCH = BUILD / "bin" / "collate-bench"
 WORKLOAD = ["--workload=short", "--records=600", "--epochs=1"]
 

@@ -6,6 +6,8 @@ import sys
 import pytest
 from launchers import RANK, gpus, mpirun, wait_until
 
+pytestmark = pytest.mark.slow
+
 
 def impatient(seconds):
     """Opens a group with a short timeout, once all ranks are there."""

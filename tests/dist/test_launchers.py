@@ -3,10 +3,13 @@ the NCCL engine under the emulator."""
 
 import re
 import shlex
+import sys
 
 import pytest
-from launchers import RANK, TORCHRUN, gpus, mpirun, need_mpi, torchrun
+from launchers import RANK, TORCHRUN, gpus, mpirun, need_mpi, restart_on_two_nodes, torchrun
 from support import BUILD
+
+pytestmark = pytest.mark.slow
 
 EXAMPLE = BUILD / "tests" / "train-digits"
 RECORDS = 240
@@ -79,6 +82,14 @@ def test_torchrun_restarts_after_a_rank_is_killed(host, sample):
     assert len(set(re.findall(r'"job": "(\w+)"', job.text))) == 2
 
 
+def test_two_torchrun_nodes_meet_though_one_has_counted_a_restart(host, sample):
+    first = f"{RANK} open place barrier 1:kill sleep=100"
+    jobs = restart_on_two_nodes(host, first, both(sample), env=gpus(1))
+    merged = host.run("echo", "".join(job.text for job in jobs))
+    check_work(merged, 2, "torchrun", "nccl")
+    assert len(set(re.findall(r'"job": "(\w+)"', merged.text))) == 2
+
+
 @pytest.mark.parametrize("count", [1, 2, 3, 4])
 def test_mpirun(host, sample, count):
     job = host.run(*mpirun(count), *work(sample, "engine=mpi"))
@@ -119,6 +130,40 @@ def test_srun_with_pmix(slurm, sample, count):
 def test_srun_with_pmi2_is_not_taken_for_mpich(slurm):
     job = slurm.run("srun", "--mpi=pmi2", "-N1", "-n2", RANK, "open", "place", env=gpus())
     assert [place["launcher"] for place in job.said("place").values()] == ["slurm"] * 2
+
+
+IN_A_TERMINAL = """
+import os, pty, sys
+child, terminal = pty.fork()
+if child == 0:
+    os.execvp(sys.argv[2], sys.argv[2:])
+typed = sys.argv[1].encode()
+try:
+    while output := os.read(terminal, 1000):
+        if b"bash-" in output:  # srun drops what is typed before the prompt
+            typed = typed[os.write(terminal, typed) :]
+except OSError:
+    sys.exit(os.waitpid(child, 0)[1] != 0)
+"""
+
+
+@pytest.mark.parametrize("mpi", ["none", "pmi2"])
+def test_the_shell_of_srun_pty_is_one_process_but_its_steps_are_not(slurm, sample, tmp_path, mpi):
+    def srun(typed, *command):
+        flags = ["-N1", "-n4", f"--mpi={mpi}", "--pty"]
+        slurm.run(sys.executable, "-c", IN_A_TERMINAL, typed, "srun", *flags, *command, cwd=tmp_path)
+
+    def count_records(name):
+        said = slurm.run("cat", *tmp_path.glob(name)).said("records")
+        return {rank: len(records.split()) for rank, records in said.items()}
+
+    rank = f"{RANK} batch_size=16 records={sample}"
+    lines = [f"{rank} >alone", f"setsid -w {rank} >detached", f"srun --overlap -n2 {rank} >step </dev/null"]
+    srun("\n".join([*lines, "exit\n"]), "bash", "--norc")
+    assert count_records("alone") == count_records("detached") == {0: RECORDS}
+    assert count_records("step") == dict.fromkeys(range(2), RECORDS // 2)
+    srun("", "sh", "-c", f"{rank} >task$SLURM_PROCID; sleep 1")
+    assert count_records("task*") == dict.fromkeys(range(4), RECORDS // 4)
 
 
 def test_sbatch(slurm, sample, tmp_path):

@@ -7,8 +7,10 @@ import sys
 from pathlib import Path
 
 import pytest
-from launchers import RANK, gpus, mpirun, torchrun
+from launchers import RANK, gpus, mpirun, restart_on_two_nodes, torchrun
 from support import BUILD, ROOT
+
+pytestmark = pytest.mark.slow
 
 HERE = Path(__file__).parent
 PYTHON_RANK = [sys.executable, HERE / "python_rank.py"]
@@ -35,6 +37,37 @@ def test_torchrun_with_a_restart_and_then_a_rank_that_hangs(host, sample):
     job = host.start(*torchrun(2, "--max-restarts=1"), PYTHON_RANK[1], *steps).ends(well=False)
     assert job.said("killed") and job.said("gave up") == {1: True}, job.text
     check_work(job, 2, "torchrun")
+
+
+def test_two_torchrun_nodes_meet_though_one_has_counted_a_restart(host, sample):
+    first = shlex.join(map(str, [*PYTHON_RANK, "lose_rank_1"]))
+    jobs = restart_on_two_nodes(host, first, [*PYTHON_RANK, f"work,{sample}"])
+    shares = [indices for job in jobs for indices in job.said("records").values()]
+    assert sorted(index for share in shares for index in share) == list(range(240))
+
+
+UNDER_JAX = """
+import json, sys, jax, libcollate
+jax.distributed.initialize("127.0.0.1:20002", 2, int(sys.argv[2]))
+loader = libcollate.Loader(sys.argv[1], batch_size=16, framework="jax", fields=["label"])
+records = [index for batch in loader for index in batch["record_index"].tolist()]
+print(json.dumps({"rank": libcollate.distributed.detect().rank, "records": records}))
+"""
+
+
+def test_jax_is_asked_for_the_rank(host, sample):
+    host.need_own_network()
+    jobs = [host.start(sys.executable, "-c", UNDER_JAX, sample, rank) for rank in range(2)]
+    first, second = (job.ends().said("records")[rank] for rank, job in enumerate(jobs))
+    assert sorted(first + second) == list(range(240))
+
+
+@pytest.mark.parametrize("strategy", ["ddp", "ddp_notebook"])
+def test_a_loader_may_be_made_and_measured_before_lightnings_fit(host, sample, strategy):
+    job = host.run(sys.executable, HERE / "lightning_rank.py", sample, strategy)
+    assert set(job.said("before").values()) == {15}
+    assert sorted(i for each in job.said("records").values() for i in each) == list(range(240))
+    assert "A length that was taken before is too large" in job.text
 
 
 def test_mpirun(host, sample):

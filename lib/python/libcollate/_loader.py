@@ -5,7 +5,6 @@ from __future__ import annotations
 import json
 import operator
 import os
-import sys
 import threading
 import weakref
 from collections.abc import Iterator, Mapping, Sequence
@@ -14,12 +13,12 @@ from typing import Any, NamedTuple
 from . import _native
 from ._batch import Batch
 from ._frameworks import FrameworkName, find_framework
+from ._messages import logger
 from ._options import Options, with_options
 from ._paths import Path, names_a_file, spell_paths
-from ._placement import check_framework, logger, settle
+from ._placement import check_framework, has_lightning, in_dataloader_worker, rank_in_group, settle
 
 _WAIT_SECONDS = 0.05  # Python runs its signal handlers between two waits
-_LIGHTNING = {"lightning", "pytorch_lightning"}
 
 
 class _Place(NamedTuple):
@@ -38,7 +37,8 @@ class Loader:
     """Yields this rank's batches of a dataset, on this rank's device.
 
     Each pass is the next epoch. The rank and the device are settled at first use: from
-    torch.distributed if it has a process group by then, else from the launcher.
+    PyTorch's or JAX's group of processes if there is one by then, else from the launcher. A loader
+    that found itself alone settles again once there is a group.
 
     Args:
         path: The dataset's folder, or an HDF5 file to read in place. Several open as one: a
@@ -74,6 +74,7 @@ class Loader:
         self._latest_pass: weakref.ref[_Pass] | None = None
         self._received = self._coming  # what state_dict tells
         self._restores = 0
+        self._is_alone_for_now = False
         self._left_early = False
         self._warned = False
 
@@ -87,17 +88,25 @@ class Loader:
 
     def _exclusive(self) -> threading.RLock:
         """The lock, after a check for fork: a child may have inherited it locked."""
-        if self._process != os.getpid():
+        if self._process == os.getpid():
+            return self._lock
+        # DataLoader's workers would each deliver the same batches.
+        if self._latest_pass is not None or in_dataloader_worker():
             raise RuntimeError(
                 "this Loader was inherited through fork, which its threads and CUDA do not "
                 "survive. Create it in the process that uses it. In DataLoader's workers, use "
                 "libcollate.Dataset and libcollate.Collator"
             )
+        is_alone = self._is_alone_for_now
+        self._start_in_this_process()
+        self._is_alone_for_now = is_alone
         return self._lock
 
     def _opened(self) -> _native._Handle:
         if self._closed:
             raise ValueError("this Loader is closed")
+        if self._is_alone_for_now and not self._running_pass():
+            self._join_group()
         if self._handle is None:
             placement = settle(self._options, self._framework, "auto")
             start = {"epoch": self._coming.epoch, "resume": self._resume or ""}
@@ -106,7 +115,21 @@ class Loader:
             check_framework(self._options, self._framework)
             self._handle = handle
             self._start_where_it_is(handle)
+            self._is_alone_for_now = _native.loader_stats(handle)["world_size"] == 1
         return self._handle
+
+    def _join_group(self) -> None:
+        """Closes a loader that was opened before its process had a group, as Lightning's are."""
+        ranks = rank_in_group(self._options).get("world_size", 1)
+        if ranks == 1:
+            return
+        logger.warning(
+            "this Loader was first used before its process was one of %d ranks, and from now on "
+            "yields only this rank's share. A length that was taken before is too large.",
+            ranks,
+        )
+        self._handle, self._is_alone_for_now = None, False
+        self._restores += 1
 
     def _start_where_it_is(self, handle: _native._Handle) -> None:
         stats = _native.loader_stats(handle)
@@ -118,6 +141,8 @@ class Loader:
 
     def __iter__(self) -> Iterator[Batch]:
         with self._exclusive():
+            if self._is_alone_for_now:  # even while an iterator that took a first look lives on
+                self._join_group()
             self._opened()
         return _Pass(self)
 
@@ -167,6 +192,8 @@ class Loader:
         """
         text = _spell_state(state)
         with self._exclusive():
+            if self._is_alone_for_now:
+                self._join_group()
             if self._handle is None:
                 self._open_at(text)
             else:
@@ -174,7 +201,7 @@ class Loader:
                 self._start_where_it_is(self._handle)
             self._resume, self._latest_pass, self._left_early = text, None, False
             self._restores += 1
-            if self._coming.step != state["step"] and _LIGHTNING & sys.modules.keys():
+            if self._coming.step != state["step"] and has_lightning():
                 logger.warning(
                     "with these batches the state's step %d is step %d. Lightning counts on from "
                     "the old number, and so may end this epoch early, unless it is told: see "

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-import logging
+import os
 import sys
 from typing import Any
 
+from . import _native
 from ._frameworks import Framework
+from ._messages import logger
 from ._options import Options
-
-logger = logging.getLogger("libcollate")
 
 
 def _torch_with_group() -> Any:
@@ -19,26 +19,69 @@ def _torch_with_group() -> Any:
     return torch if group and group.is_available() and group.is_initialized() else None
 
 
-def rank_in_torch(options: Options) -> dict[str, object]:
-    """The options that torch's process group settles, if there is one."""
-    torch = _torch_with_group()
-    if not torch or options.get("rank") or options.get("world_size"):
+def _jax_with_group() -> Any:
+    """The same for JAX. Its older versions show it only in a private module."""
+    state = getattr(sys.modules.get("jax._src.distributed"), "global_state", None)
+    jax = sys.modules.get("jax")
+    ask = getattr(getattr(jax, "distributed", None), "is_initialized", None)
+    return jax if (ask() if ask else getattr(state, "client", None)) else None
+
+
+def has_lightning() -> bool:
+    return "lightning" in sys.modules or "pytorch_lightning" in sys.modules
+
+
+def in_dataloader_worker() -> bool:
+    data = sys.modules.get("torch.utils.data")
+    return data is not None and data.get_worker_info() is not None
+
+
+def rank_in_group(options: Options) -> dict[str, object]:
+    """The options that PyTorch's or JAX's group of processes settles, if there is one."""
+    if options.get("rank") or options.get("world_size"):
         return {}
-    return {"rank": torch.distributed.get_rank(), "world_size": torch.distributed.get_world_size()}
+    if torch := _torch_with_group():
+        group = torch.distributed
+        return {"rank": group.get_rank(), "world_size": group.get_world_size()}
+    if jax := _jax_with_group():
+        return {"rank": jax.process_index(), "world_size": jax.process_count()}
+    return {}
+
+
+def _awaits_lightning(options: Options) -> bool:
+    """Lightning starts the script again with these variables, and has no ranks before fit()."""
+    if not has_lightning() or "RANK" in os.environ or "NODE_RANK" not in os.environ:
+        return False
+    if options.get("rank") or options.get("world_size"):
+        return False
+    try:
+        _native.group_detect(_native.options_create())  # another launcher may be around it
+    except ValueError:
+        return "WORLD_SIZE" in os.environ
+    return False
+
+
+def _gpu_in_group() -> int | None:
+    # Until torch has started CUDA, nobody has chosen its current device: that 0 means nothing.
+    if (torch := _torch_with_group()) and torch.cuda.is_initialized():
+        return int(torch.cuda.current_device())
+    if (jax := _jax_with_group()) and (device := jax.local_devices()[0]).platform == "gpu":
+        return int(device.local_hardware_id)
+    return None
 
 
 def settle(options: Options, framework: Framework, default_device: str) -> dict[str, object]:
     """The options to add to the user's at first use."""
-    torch = _torch_with_group()
-    found = rank_in_torch(options)
+    found = rank_in_group(options)
+    if not found and _awaits_lightning(options):
+        found = {"world_size": 1}  # as its first process is, so that both see the same length
     device = options.get("device") or default_device
     is_undecided = device in ("auto", "cuda") and not options.get("local_rank")
     if device == "auto" and not framework.can_use_gpu():
         logger.info("delivering to the CPU, since %s cannot use a GPU here", framework.name)
         found["device"] = "cpu"
-    # Until torch has started CUDA, nobody has chosen its current device: that 0 means nothing.
-    elif is_undecided and torch and torch.cuda.is_initialized():
-        found["device"] = f"cuda:{torch.cuda.current_device()}"
+    elif is_undecided and (gpu := _gpu_in_group()) is not None:
+        found["device"] = f"cuda:{gpu}"
     return found
 
 

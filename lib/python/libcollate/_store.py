@@ -69,7 +69,7 @@ def _exported_port() -> int | None:
 
 
 class Store:
-    """One group's keys. They name the job and the attempt, as torchrun keeps them over restarts."""
+    """One group's keys. They name the attempt once the ranks have met, as torchrun keeps them."""
 
     def __init__(self, member: dict[str, Any], is_port_given: bool, timeout: float) -> None:
         import torch.distributed
@@ -83,7 +83,11 @@ class Store:
             shared = self._dist.HashStore()
         else:
             shared = self._connect(member, is_port_given)
-        self.keys = self._dist.PrefixStore(f"libcollate/{member['job']}/{next(_numbers)}", shared)
+        self._shared, self._number = shared, next(_numbers)
+        self._name_keys(member["job"])
+
+    def _name_keys(self, job: str) -> None:
+        self.keys = self._dist.PrefixStore(f"libcollate/{job}/{self._number}", self._shared)
 
     def _connect(self, member: dict[str, Any], is_port_given: bool) -> Any:
         address, exported = member["master_addr"], _exported_port()
@@ -112,13 +116,15 @@ class Store:
     def open_group(self, options: _native._Handle) -> _native._Handle:
         """The library's roll call: it takes the device, and names the ranks that never came."""
         try:
-            return _native.group_open(options, self.keys.set, self._find)
+            group = _native.group_open(options, self.keys.set, self._find)
         except self._dist.DistError as error:
             raise RuntimeError(f"rank 0, or its launcher, left during start-up: {error}") from None
         except RuntimeError:
             if self._is_served_here:  # the others have yet to read why
                 time.sleep(5 * _LONGEST_PAUSE)
             raise
+        self._name_keys(_native.group_place(group)["job"])
+        return group
 
     @contextlib.contextmanager
     def showing_life(self, name: str) -> Iterator[None]:

@@ -27,7 +27,7 @@ from . import _native
 from ._frameworks import find_framework
 from ._loader import Loader
 from ._options import TABLE, Options, with_options
-from ._placement import rank_in_torch, settle
+from ._placement import rank_in_group, settle
 from ._store import Store
 
 if TYPE_CHECKING:
@@ -91,7 +91,7 @@ def detect(
     """Finds the rank as a loader does. It needs no PyTorch and no network, and sets nothing."""
     given = {"rank": rank, "world_size": world_size, "local_rank": local_rank}
     options = Options(_native.FOR_GROUP, given)
-    return Member(**_describe(_native.group_detect(options.to_native(**rank_in_torch(options)))))
+    return Member(**_describe(_native.group_detect(options.to_native(**rank_in_group(options)))))
 
 
 def _spell_ranks(ranks: Iterable[int]) -> str:
