@@ -1,7 +1,9 @@
 """The DLPack hand-over on the CUDA emulator, whose streams run only when they are waited for."""
 
 import ctypes
+import sys
 import threading
+import types
 from ctypes import byref, c_int, c_size_t, c_void_p
 
 import numpy as np
@@ -10,7 +12,7 @@ import torch
 from python_support import run_python
 from support import BUILD, EMULATED_PLUGIN
 
-from libcollate import Collator, Loader
+from libcollate import Collator, Loader, _frameworks, _loader
 
 DEVICE_TO_HOST, NON_BLOCKING, LEGACY, PER_THREAD = 2, 1, 1, 2
 USED = b"used_dltensor_versioned"  # a capsule keeps the pointer
@@ -129,6 +131,115 @@ def test_record_stream_announces_a_further_stream(consumer, loader, wanted):
     for batch in loader:
         batch.record_stream(side)
         got.append(consumer.read_late(batch["label"], side, main))
+    consumer.wait(side)
+    assert all(matches(got, wanted))
+
+
+class Xla:
+    """Stands in for the module jax, and treats streams as XLA does.
+
+    It names a side stream, computes on another that waits for it, and calls the deleter as soon as
+    nothing refers to an array, whatever is still queued.
+    """
+
+    def __init__(self, consumer):
+        self.consumer, self.side, self.compute = consumer, *(consumer.new_stream() for _ in "12")
+        self.dlpack = self.numpy = self
+        self.jit = lambda function: function
+        self.devices = lambda: [types.SimpleNamespace(platform="gpu")]
+
+    class Shared:
+        def __init__(self, managed, tensor):
+            self.managed = managed
+            self.kind = types.SimpleNamespace(shape=tensor.shape, dtype=tensor.dtype)
+
+        def __del__(self):
+            drop(self.managed)
+
+    def mark(self, stream):
+        event = c_void_p()
+        self.consumer.call("cudaEventCreateWithFlags", byref(event), 0)
+        self.consumer.call("cudaEventRecord", event, c_void_p(stream))
+        return event
+
+    def from_dlpack(self, tensor):
+        array = self.Shared(self.consumer.take(tensor, self.side), tensor)
+        self.consumer.call("cudaStreamWaitEvent", c_void_p(self.compute), self.mark(self.side), 0)
+        return array
+
+    def copy(self, array):
+        return self.consumer.queue_copy(array.managed, array.kind, self.compute)
+
+    def zeros(self, shape):
+        event = self.mark(self.compute)
+        return types.SimpleNamespace(
+            block_until_ready=lambda: self.consumer.call("cudaEventSynchronize", event)
+        )
+
+
+def test_xla_would_read_shared_memory_too_late(consumer, loader, wanted):
+    """Shows that the next test can fail."""
+    xla = Xla(consumer)
+    got = [xla.copy(xla.from_dlpack(batch["label"])) for batch in loader]
+    consumer.wait(xla.compute)
+    assert not all(matches(got, wanted))
+
+
+def test_jax_gets_its_batches_whatever_is_queued(consumer, train, wanted, monkeypatch):
+    xla = Xla(consumer)
+    for name in ("jax", "jax.dlpack"):
+        monkeypatch.setitem(sys.modules, name, xla)
+    monkeypatch.setattr(_loader, "find_framework", lambda name: _frameworks._Jax())
+    with Loader(train, framework="jax", pool_bytes=0, **OPTIONS) as loader:
+        got = [batch["label"] for batch in loader]
+        loader.set_epoch(0)
+        lengths = next(iter(loader)).host["label_lengths"]
+    consumer.wait(xla.compute)
+    assert all(matches(got, wanted))
+    np.testing.assert_array_equal(lengths, wanted[0]["label_lengths"])
+
+
+class Wrapping(_frameworks.Framework):
+    """Gives torch tensors of junk, since torch cannot run on the emulator."""
+
+    def __init__(self):
+        self.behind = {}
+
+    def adopt(self, tensor):
+        wrapped = torch.full(tensor.shape, -1)
+        self.behind[id(wrapped)] = tensor
+        return wrapped
+
+
+def rebuild_as_ddp(batch):
+    (rebuilt,) = torch.distributed.utils._recursive_to(batch, torch.device("cpu"), False)
+    return rebuilt
+
+
+def rebuild_as_trainer(batch):
+    from transformers import Trainer
+
+    trainer = object.__new__(Trainer)
+    trainer.args, trainer.is_deepspeed_enabled = types.SimpleNamespace(device="cpu"), False
+    return trainer._prepare_input(batch)
+
+
+@pytest.mark.parametrize("rebuild", [rebuild_as_ddp, rebuild_as_trainer])
+@pytest.mark.parametrize("sliced", [False, True])
+def test_a_rebuilt_batch_keeps_its_streams_and_host_copies(
+    consumer, train, wanted, monkeypatch, rebuild, sliced
+):
+    framework, side, got = Wrapping(), consumer.new_stream(), []
+    monkeypatch.setattr(_loader, "find_framework", lambda name: framework)
+    for batch, plain in zip(map(rebuild, Loader(train, **OPTIONS)), wanted, strict=True):
+        np.testing.assert_array_equal(batch.host["label_lengths"], plain["label_lengths"])
+        assert "label" not in batch.host
+        label = framework.behind[id(batch["label"])]
+        framework.behind.clear()
+        if sliced:
+            batch["label"] = batch["label"][:1]
+        batch.record_stream(side)
+        got.append(consumer.read_late(label, side, -1))
     consumer.wait(side)
     assert all(matches(got, wanted))
 

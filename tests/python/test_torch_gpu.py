@@ -58,6 +58,17 @@ class HandOver(unittest.TestCase):
                 copies.append(self.copy_late(batch["audio"]))
         self.assert_audio_is_right(copies)
 
+    def test_a_batch_that_ddp_has_rebuilt_keeps_its_streams_and_host_copies(self):
+        side, copies = torch.cuda.Stream(), []
+        for given in self.loader():
+            (batch,) = torch.distributed.utils._recursive_to(given, given["audio"].device, False)
+            batch["doubled"] = 2 * batch["audio"]
+            batch.record_stream(side)
+            self.assertEqual(batch.host["label"].tolist(), given.host["label"].tolist())
+            with torch.cuda.stream(side):
+                copies.append(self.copy_late(batch["audio"]))
+        self.assert_audio_is_right(copies)
+
     def test_kept_tensors_outlive_the_loader(self):
         with self.loader() as loader:
             kept = [batch["audio"] for batch in loader]

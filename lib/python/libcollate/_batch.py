@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
-from typing import Any
+import weakref
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any, NamedTuple
 
-from ._frameworks import Framework
+from ._frameworks import Framework, find_framework
 from ._native import Tensor
 
 
@@ -24,19 +25,35 @@ def _map_tensors(tree: Mapping[str, Any], change: Callable[[Any], Any]) -> dict[
     return {name: visit(value) for name, value in tree.items()}
 
 
-class _Origin:
-    """The library's tensors behind a batch on a GPU, by their dotted names."""
+class _Origin(NamedTuple):
+    """What lies behind one tensor of a batch on a GPU."""
 
-    def __init__(self, fields: Mapping[str, Any], framework: Framework) -> None:
-        self.tensors = {name: value for name, value in fields.items() if isinstance(value, Tensor)}
-        self.framework = framework
+    tensor: Tensor
+    framework: Framework
 
-    def host_copies(self) -> dict[str, Any]:
-        return {
-            name: self.framework.from_bytes(tensor.dtype, tensor.shape, data)
-            for name, tensor in self.tensors.items()
-            if (data := tensor._host_bytes()) is not None
-        }
+    def host_copy(self) -> Any:
+        """None for an array."""
+        tensor, data = self.tensor, self.tensor._host_bytes()
+        return None if data is None else self.framework.from_bytes(tensor.dtype, tensor.shape, data)
+
+    def use_stream(self, stream: Any) -> None:
+        self.tensor._use_stream(getattr(stream, "cuda_stream", stream))
+
+
+# By the id of a framework's tensor, while that lives. DDP and Trainer rebuild a batch from its
+# items, so only they lead back here. An attribute would end up in the tensor's pickles.
+_known: dict[int, tuple[weakref.ref[Any], _Origin]] = {}
+
+
+def _remember(value: Any, origin: _Origin) -> None:
+    key, forget = id(value), _known.pop
+    _known[key] = weakref.ref(value, lambda _: forget(key, None)), origin
+
+
+def _origin_of(value: Any) -> _Origin | None:
+    if isinstance(value, Tensor):
+        return None if value.device == "cpu" else _Origin(value, find_framework("dlpack"))
+    return _known[id(value)][1] if id(value) in _known else None
 
 
 def _leaves(tree: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
@@ -49,16 +66,21 @@ def _leaves(tree: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, An
 
 class _HostValues(dict[str, Any]):
     def __missing__(self, name: str) -> Any:
-        raise KeyError(f"{name!r} has no host copy. Numbers and lengths do: {', '.join(self)}")
+        raise KeyError(f"{name!r} has no host copy. Numbers and lengths do: {list(self)}")
 
 
-def _numbers_and_lengths(fields: Mapping[str, Any]) -> _HostValues:
-    """They have at most one dimension. So may packed arrays, but those have lengths."""
-    return _HostValues(
-        (name, value.cpu() if hasattr(value, "cpu") else value)
-        for name, value in fields.items()
-        if hasattr(value, "shape") and len(value.shape) <= 1 and f"{name}_lengths" not in fields
-    )
+def _host_copy(name: str, fields: Mapping[str, Any]) -> Any:
+    """Numbers and lengths have at most one dimension. So may packed arrays, which have lengths."""
+    value = fields[name]
+    if origin := _origin_of(value):
+        return origin.host_copy()
+    if not hasattr(value, "shape") or len(value.shape) > 1 or f"{name}_lengths" in fields:
+        return None
+    return value.cpu() if hasattr(value, "cpu") else value
+
+
+def _those_with_copies(copies: Iterable[tuple[str, Any]]) -> _HostValues:
+    return _HostValues((name, copy) for name, copy in copies if copy is not None)
 
 
 class Batch(dict[str, Any]):
@@ -67,22 +89,34 @@ class Batch(dict[str, Any]):
     Each tensor stays valid for as long as it is referenced, with or without its batch.
     """
 
-    _origin: _Origin | None = None
+    _origins: Mapping[str, _Origin] | None = None  # on a GPU, as it was handed over
     _host: _HostValues | None = None
 
     @classmethod
     def _adopt(cls, fields: Mapping[str, Tensor | list[str]], framework: Framework) -> Batch:
-        batch = cls(fields)
+        batch, on_gpu = cls(fields), {}
         for name, value in fields.items():
-            if not isinstance(value, list):
+            if isinstance(value, list):
+                continue
+            if value.device == "cpu":
                 batch[name] = framework.adopt(value)
-                if batch._origin is None and value.device != "cpu":
-                    batch._origin = _Origin(fields, framework)
+            else:
+                on_gpu[name] = value
+        if on_gpu:
+            batch.update(framework.adopt_on_gpu(on_gpu))
+            batch._origins = {
+                name: _Origin(tensor, framework)
+                for name, tensor in on_gpu.items()
+                if framework.shares_gpu_memory or tensor._host_bytes() is not None
+            }
+            for name, origin in batch._origins.items():
+                if batch[name] is not on_gpu[name]:
+                    _remember(batch[name], origin)
         return batch
 
     def _like(self, fields: Mapping[str, Any]) -> Batch:
         batch = Batch(fields)
-        batch._origin = self._origin
+        batch._origins = self._origins
         return batch
 
     @property
@@ -91,10 +125,12 @@ class Batch(dict[str, Any]):
 
         pack_padded_sequence and ctc_loss want their lengths there.
         """
-        if self._origin is None:
-            return _numbers_and_lengths(dict(_leaves(self)))
+        if self._origins is None:
+            fields = dict(_leaves(self))
+            return _those_with_copies((name, _host_copy(name, fields)) for name in fields)
         if self._host is None:
-            self._host = _HostValues(self._origin.host_copies())
+            origins = self._origins.items()
+            self._host = _those_with_copies((name, each.host_copy()) for name, each in origins)
         return self._host
 
     def nested(self) -> dict[str, Any]:
@@ -120,9 +156,14 @@ class Batch(dict[str, Any]):
         Args:
             stream: A torch.cuda.Stream, or a cudaStream_t as an integer.
         """
-        if self._origin is not None:
-            for tensor in self._origin.tensors.values():
-                tensor._use_stream(getattr(stream, "cuda_stream", stream))
+        for origin in (self._origins or {}).values():
+            origin.use_stream(stream)
+        for _, value in _leaves(self):
+            # A view has its memory from its base.
+            if found := _origin_of(value) or _origin_of(getattr(value, "_base", None)):
+                found.use_stream(stream)
+            elif getattr(value, "is_cuda", False) and hasattr(stream, "cuda_stream"):
+                value.record_stream(stream)  # a cast or a copy, which is PyTorch's own
 
     def to(self, device: Any, non_blocking: bool = False) -> Batch:
         """Moves PyTorch tensors as Tensor.to does. Those already there are not copied."""

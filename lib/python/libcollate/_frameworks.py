@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import functools
 import importlib.util
+from collections.abc import Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, Literal
 
 import numpy as np
@@ -29,10 +31,14 @@ class Framework:
     """framework="dlpack", which leaves tensors as they are; the base of the others."""
 
     name: FrameworkName = "dlpack"
+    shares_gpu_memory = True
 
     def adopt(self, tensor: Tensor) -> Any:
         """Shares the tensor's memory, and makes the framework's current stream wait for it."""
         return tensor
+
+    def adopt_on_gpu(self, tensors: Mapping[str, Tensor]) -> dict[str, Any]:
+        return {name: self.adopt(tensor) for name, tensor in tensors.items()}
 
     def from_bytes(self, dtype: str, shape: tuple[int, ...], data: bytearray) -> Any:
         """A host array that takes over `data`."""
@@ -80,15 +86,42 @@ class _Torch(Framework):
 
 
 class _Jax(Framework):
+    """JAX names a stream that does not compute, and drops a tensor once its last use is queued.
+
+    So nothing tells when shared memory is free, and on a GPU JAX gets a copy. Only that copy
+    reads our memory, and its end can be waited for.
+    """
+
     name = "jax"
+    shares_gpu_memory = False
 
     def __init__(self) -> None:
         import jax.dlpack
 
+        def copy(arrays: list[Any]) -> tuple[list[Any], Any]:
+            # The last output is ready when the others are, and nobody can donate or delete it.
+            return [jax.numpy.copy(array) for array in arrays], jax.numpy.zeros(())
+
         self._jax: Any = jax
+        self._copy = jax.jit(copy)
+        self._waiter = ThreadPoolExecutor(1, "libcollate-jax")
+        self._copying: Future[None] | None = None
 
     def adopt(self, tensor: Tensor) -> Any:
         return self._jax.dlpack.from_dlpack(tensor)
+
+    def adopt_on_gpu(self, tensors: Mapping[str, Tensor]) -> dict[str, Any]:
+        copies, witness = self._copy([self.adopt(tensor) for tensor in tensors.values()])
+        earlier = self._copying
+        self._copying = self._waiter.submit(self._hold, list(tensors.values()), witness)
+        if earlier:  # or a host that runs ahead of its GPU would hold ever more batches
+            earlier.result()
+        return dict(zip(tensors, copies, strict=True))
+
+    @staticmethod
+    def _hold(tensors: list[Tensor], witness: Any) -> None:
+        witness.block_until_ready()
+        tensors.clear()
 
     def can_use_gpu(self) -> bool:
         return any(device.platform == "gpu" for device in self._jax.devices())
