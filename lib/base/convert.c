@@ -87,3 +87,25 @@ bool convert_losslessly_to_int16(int16_t *into, const void *source, collate_dtyp
     }
     return true;
 }
+
+/* The first loop has no branch, so that it vectorises. */
+SHARED_INLINE int64_t find_exponent(const void *source, collate_dtype dtype, int64_t count,
+                                    uint64_t all_ones) {
+    int found = 0;
+    for (int64_t i = 0; i < count; i++)
+        found |= (element_load(source, dtype, i) & all_ones) == all_ones;
+    for (int64_t i = 0; found && i < count; i++)
+        if ((element_load(source, dtype, i) & all_ones) == all_ones)
+            return i;
+    return -1;
+}
+
+int64_t find_non_finite(const void *source, collate_dtype dtype, int64_t count) {
+    switch (dtype) {
+    case COLLATE_FLOAT16: return find_exponent(source, COLLATE_FLOAT16, count, 0x7c00);
+    case COLLATE_BFLOAT16: return find_exponent(source, COLLATE_BFLOAT16, count, 0x7f80);
+    case COLLATE_FLOAT32: return find_exponent(source, COLLATE_FLOAT32, count, 0x7f800000);
+    case COLLATE_FLOAT64: return find_exponent(source, COLLATE_FLOAT64, count, 0x7ffULL << 52);
+    default: return -1;
+    }
+}

@@ -24,3 +24,6 @@ bool convert_would_wrap(const void *source, collate_dtype from, collate_dtype to
 /* Writes float samples as int16 if that gives every bit back; else `into` holds junk. */
 bool convert_losslessly_to_int16(int16_t *into, const void *source, collate_dtype from,
                                  int64_t count);
+
+/* The position of the first NaN or infinity, or -1. */
+int64_t find_non_finite(const void *source, collate_dtype dtype, int64_t count);

@@ -4,9 +4,14 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/text.h"
+
+/* Keys, names and paths are the user's, and a message ends up in a terminal. */
 static void append(collate_error *error, const char *format, va_list arguments) {
+    char text[sizeof error->message];
+    vsnprintf(text, sizeof text, format, arguments);
     size_t used = strlen(error->message);
-    vsnprintf(error->message + used, sizeof error->message - used, format, arguments);
+    text_escape(error->message + used, sizeof error->message - used, text);
 }
 
 static void restart(collate_error *error, collate_status status, const char *format,

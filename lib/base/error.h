@@ -1,4 +1,4 @@
-/* Filling in the caller's collate_error. */
+/* Filling in the caller's collate_error, as one line with its control characters escaped. */
 #pragma once
 
 #include <errno.h>

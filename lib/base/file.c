@@ -1,5 +1,6 @@
 #include "base/file.h"
 
+#include <fcntl.h>
 #include <inttypes.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
@@ -55,4 +56,8 @@ void file_map_close(file_map *map) {
     if (map->data)
         munmap((void *)map->data, (size_t)map->bytes);
     *map = (file_map){0};
+}
+
+collate_status file_renew(int kept, int fresh, collate_error *error) {
+    return dup3(fresh, kept, O_CLOEXEC) < 0 ? FAIL_ERRNO(error, "cannot open again") : COLLATE_OK;
 }

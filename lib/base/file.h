@@ -17,3 +17,6 @@ typedef struct {
 /* The map outlives `fd`. */
 collate_status file_map_open(int fd, file_map *map, collate_error *error);
 void file_map_close(file_map *map);
+
+/* Makes `kept` stand for the file of `fresh`, while other threads go on using it. */
+collate_status file_renew(int kept, int fresh, collate_error *error);

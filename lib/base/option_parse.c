@@ -7,6 +7,7 @@
 #include <strings.h>
 
 #include "base/size.h"
+#include "base/suggest.h"
 #include "base/text.h"
 
 #define LOADER COLLATE_FOR_LOADER
@@ -50,15 +51,18 @@ const collate_option *collate_option_at(size_t position) {
 }
 
 collate_status option_find(const char *name, const option **found, collate_error *error) {
-    text_nearest nearest = {.word = name};
+    suggestion meant = suggest_option(name);
     for (size_t i = 0; i < OPTION_COUNT; i++) {
         *found = &option_table[i];
         if (strcmp(name, option_table[i].info.name) == 0)
             return COLLATE_OK;
-        text_nearest_offer(&nearest, option_table[i].info.name);
+        suggest_offer(&meant, option_table[i].info.name);
     }
-    return FAIL(error, COLLATE_ERROR_ARGUMENT, "unknown option \"%s\". Did you mean \"%s\"?", name,
-                nearest.best);
+    error_set(error, COLLATE_ERROR_ARGUMENT, "unknown option \"%s\".", name);
+    if (meant.best)
+        error_append(error, " Did you mean \"%s\"?", meant.best);
+    error_append(error, "%s", meant.advice);
+    return COLLATE_ERROR_ARGUMENT;
 }
 
 static collate_status refuse(const option *option, const char *text, const char *wanted,

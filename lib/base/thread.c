@@ -1,6 +1,7 @@
 #include "base/thread.h"
 
 #include <signal.h>
+#include <time.h>
 
 collate_status thread_start(pthread_t *thread, void *(*run)(void *), void *argument,
                             collate_error *error) {
@@ -17,4 +18,11 @@ collate_status thread_start(pthread_t *thread, void *(*run)(void *), void *argum
         return FAIL_ERRNO(error, "cannot start a thread");
     pthread_setname_np(*thread, "collate"); /* only for debuggers and top */
     return COLLATE_OK;
+}
+
+bool thread_join_soon(pthread_t thread) {
+    struct timespec deadline;
+    clock_gettime(CLOCK_REALTIME, &deadline);
+    deadline.tv_sec += STALLED_SECONDS;
+    return pthread_timedjoin_np(thread, NULL, &deadline) == 0;
 }

@@ -10,17 +10,20 @@
 #include "dataset/join.h"
 #include "dataset/path_list.h"
 
-static int find_audio(const collate_dataset *dataset) {
+/* With the option, the field that was stored as the audio is marked too. */
+static int find_audio(const collate_dataset *dataset, const char *audio_field) {
     int audio = -1;
-    for (size_t i = 0; i < dataset->field_count; i++)
-        if (dataset->fields[i].is_audio)
+    for (size_t i = 0; i < dataset->field_count; i++) {
+        const collate_field *field = &dataset->fields[i];
+        if (field->is_audio && (!audio_field || strcmp(field->name, audio_field) == 0))
             audio = (int)i;
+    }
     return audio;
 }
 
 static collate_status choose_audio(collate_dataset *dataset, const settings *settings,
                                    collate_error *error) {
-    dataset->audio = find_audio(dataset);
+    dataset->audio = find_audio(dataset, NULL);
     if (settings->audio_field)
         TRY(fields_mark_audio(dataset->fields, dataset->field_count, settings->audio_field,
                               &dataset->audio, error));
@@ -75,6 +78,7 @@ static collate_status open_one(const char *path, const settings *settings, colla
     dataset->folder_fd = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
     if (dataset->folder_fd < 0 && errno != ENOTDIR)
         return FAIL_ERRNO(error, "cannot open the dataset %s", path);
+    dataset->real_path = realpath(path, NULL); /* without it, only reopening fails */
     if (dataset->folder_fd < 0) {
         TRY(foreign_open(dataset, settings, error));
     } else {
@@ -96,7 +100,7 @@ static collate_status open_several(const char *list, const buffer *paths, const 
     for (int64_t i = 0; i < count; i++)
         TRY(open_one(BUFFER_ITEMS(*paths, char *)[i], settings, &dataset->parts[i], error));
     TRY(join_parts(dataset, settings, error));
-    dataset->audio = find_audio(dataset);
+    dataset->audio = find_audio(dataset, settings->audio_field);
     return COLLATE_OK;
 }
 
@@ -168,6 +172,7 @@ void collate_dataset_close(collate_dataset *dataset) {
     if (dataset->folder_fd >= 0)
         close(dataset->folder_fd);
     free(dataset->choices);
+    free(dataset->real_path);
     free(dataset->path);
     free(dataset);
 }

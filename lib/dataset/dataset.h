@@ -18,6 +18,7 @@ typedef struct {
 
 struct collate_dataset {
     char *path;
+    char *real_path; /* absolute, for opening its files again */
     int folder_fd;
     collate_summary summary;
     uint64_t checksum; /* tells it from other datasets, wherever it lies */
@@ -56,6 +57,7 @@ typedef struct {
     const struct cell *cell;   /* in place of a position, for a foreign value that needs decoding */
     int64_t record;            /* these two are for messages */
     size_t field;
+    bool is_blank; /* it reads as zeros, whatever the file holds */
     /* Both are 0 unless a crop has narrowed `length`. The members above stay the whole value's. */
     int64_t skipped_bytes, whole_bytes;
 } extent;

@@ -2,8 +2,13 @@
 
 #include <pthread.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "base/thread.h"
 
 /* Not every build of HDF5 has a lock of its own. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -19,13 +24,30 @@ static void drop_lock(void) {
     pthread_mutex_unlock(&lock);
 }
 
-static void guard_forks(void) {
+/* HDF5's own exit handler comes next, and would wait for ever for a thread whose read has stalled
+ * inside it. The handlers behind that one would never have their turn either way. */
+static void pass_stalled_read(int exit_status, void *unused) {
+    (void)unused;
+    struct timespec deadline;
+    clock_gettime(CLOCK_REALTIME, &deadline);
+    deadline.tv_sec += STALLED_SECONDS;
+    if (pthread_mutex_timedlock(&lock, &deadline) == 0) {
+        drop_lock();
+        return;
+    }
+    fflush(NULL);
+    _exit(exit_status);
+}
+
+static void guard_forks_and_exit(void) {
     pthread_atfork(take_lock, drop_lock, drop_lock);
+    H5open(); /* which registers its handler before ours */
+    on_exit(pass_stalled_read, NULL);
 }
 
 void hdf5_enter(void) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, guard_forks);
+    pthread_once(&once, guard_forks_and_exit);
     take_lock();
     printer_saved = H5Eget_auto2(H5E_DEFAULT, &saved_printer, &saved_context) >= 0;
     H5Eset_auto2(H5E_DEFAULT, NULL, NULL);
@@ -47,7 +69,7 @@ hdf5_version hdf5_get_version(void) {
 
 typedef struct {
     collate_error *error;
-    bool is_about_version;
+    bool is_about_version, is_about_storage;
 } explanation;
 
 static herr_t append_reason(unsigned depth, const H5E_error2_t *entry, void *context) {
@@ -56,11 +78,12 @@ static herr_t append_reason(unsigned depth, const H5E_error2_t *entry, void *con
         error_append(found->error, ": %s", entry->desc);
         found->is_about_version =
             strstr(entry->desc, "version n") || strstr(entry->desc, "bad version");
+        found->is_about_storage = entry->maj_num == H5E_IO && entry->min_num == H5E_READERROR;
     }
     return 0;
 }
 
-void hdf5_explain(collate_status status, const char *what, collate_error *error) {
+bool hdf5_explain(collate_status status, const char *what, collate_error *error) {
     explanation found = {.error = error};
     error_set(error, status, "%s", what);
     H5Ewalk2(H5E_DEFAULT, H5E_WALK_UPWARD, append_reason, &found);
@@ -70,6 +93,9 @@ void hdf5_explain(collate_status status, const char *what, collate_error *error)
                      "HDF5 %s reads. Write it without libver=\"latest\", or build libcollate with "
                      "a newer HDF5",
                      hdf5_get_version().text);
+    if (found.is_about_storage && error)
+        error->status = COLLATE_ERROR_IO;
+    return found.is_about_storage;
 }
 
 void hdf5_close(hid_t id) {
@@ -106,6 +132,17 @@ collate_status hdf5_open_file(const char *path, int fd, hid_t *file, collate_err
         status = check_same_file(*file, fd, error);
     hdf5_close(access);
     return status;
+}
+
+collate_status hdf5_renew_file(hid_t file, int fresh, collate_error *error) {
+    void *handle;
+    if (H5Fget_vfd_handle(file, H5P_DEFAULT, &handle) < 0)
+        return FAIL_HDF5(error, COLLATE_ERROR_IO, "HDF5 cannot open it again");
+    int kept = *(int *)handle;
+    /* Some builds of HDF5 remember where the descriptor stands. */
+    if (lseek(fresh, lseek(kept, 0, SEEK_CUR), SEEK_SET) < 0)
+        return FAIL_ERRNO(error, "cannot open again");
+    return file_renew(kept, fresh, error);
 }
 
 static hid_t make_short_float(size_t exponent_bits) {

@@ -10,9 +10,10 @@ void hdf5_enter(void);
 void hdf5_leave(void);
 
 /* Sets "`what`: HDF5's innermost reason", and says so if that may be a newer file format.
- * Call it before any other HDF5 function. */
-void hdf5_explain(collate_status status, const char *what, collate_error *error);
-#define FAIL_HDF5(error, status, what) (hdf5_explain(status, what, error), status)
+ * Call it before any other HDF5 function. True if it is the storage that has failed. */
+bool hdf5_explain(collate_status status, const char *what, collate_error *error);
+#define FAIL_HDF5(error, status, what)                                                             \
+    (hdf5_explain(status, what, error) ? COLLATE_ERROR_IO : (status))
 
 typedef struct {
     char text[40];
@@ -26,5 +27,7 @@ void hdf5_close(hid_t id);
 /* Opens the file that `fd` is open on for reading, without the locking that fails on Lustre and
  * NFS. Close `*file` even after a failure. */
 collate_status hdf5_open_file(const char *path, int fd, hid_t *file, collate_error *error);
+/* Has an open file go on through a copy of the descriptor `fresh`. */
+collate_status hdf5_renew_file(hid_t file, int fresh, collate_error *error);
 /* A new little-endian type that h5py maps to NumPy's; negative on failure. */
 hid_t hdf5_make_type(collate_dtype dtype);

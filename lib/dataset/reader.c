@@ -100,12 +100,37 @@ static collate_status verify_piece(const uint64_t *checksums, const char *data, 
     return COLLATE_OK;
 }
 
+static collate_status reopen(reader *reader, const extent *extent, collate_error *error) {
+    drop_shard(reader);
+    if (extent->dataset->foreign)
+        return foreign_reopen(extent->dataset, error);
+    return shard_files_reopen(extent->dataset, extent->shard, error);
+}
+
+/* A network file system fails for moments, and a handle that has gone stale stays so. */
+static collate_status read_patiently(reader *reader, const extent *extent, int64_t offset,
+                                     int64_t bytes, char *into, const char **data,
+                                     collate_error *error) {
+    static const useconds_t pauses[] = {0, 50000, 250000, 950000};
+    for (size_t failures = 0;; usleep(pauses[failures++])) {
+        collate_status status = failures > 0 ? reopen(reader, extent, error) : COLLATE_OK;
+        if (status == COLLATE_OK && extent->cell)
+            status = decode_piece(reader, extent, offset, bytes, into, data, error);
+        else if (status == COLLATE_OK)
+            status = read_piece(reader, extent, offset, bytes, into, data, error);
+        if (status != COLLATE_ERROR_IO)
+            return status;
+        if (failures == COUNT_OF(pauses)) {
+            error_append(error, ", in each of %zu tries", failures + 1);
+            return status;
+        }
+    }
+}
+
 static collate_status fetch_blocks(reader *reader, const extent *extent, int64_t offset,
                                    int64_t bytes, char *into, const char **data,
                                    collate_error *error) {
-    collate_status status = extent->cell
-                                ? decode_piece(reader, extent, offset, bytes, into, data, error)
-                                : read_piece(reader, extent, offset, bytes, into, data, error);
+    collate_status status = read_patiently(reader, extent, offset, bytes, into, data, error);
     reader->read_bytes += bytes;
     if (status == COLLATE_OK && reader->verify && extent->checksums)
         status = verify_piece(extent->checksums + offset / FORMAT_BLOCK_BYTES, *data, bytes, error);
@@ -129,6 +154,9 @@ collate_status reader_fetch(reader *reader, const extent *extent, int64_t offset
     widen_to_blocks(reader, extent, &low, &high);
     if (extent->memory) {
         *data = extent->memory + start;
+    } else if (extent->is_blank) {
+        static char zeros[READER_PIECE_BYTES];
+        *data = zeros;
     } else if (high - low == bytes) {
         return fetch_blocks(reader, extent, start, bytes, into, data, error);
     } else {
@@ -160,7 +188,7 @@ bool reader_went_to_disk(reader *reader) {
 
 /* Failures are left for the read itself to meet and report. */
 void reader_read_ahead(reader *reader, const extent *extent, int64_t bytes) {
-    if (bytes == 0 || extent->memory || extent->cell ||
+    if (bytes == 0 || extent->memory || extent->cell || extent->is_blank ||
         take_shard(reader, extent, NULL) != COLLATE_OK)
         return;
     int64_t low = extent->skipped_bytes, high = low + bytes;

@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "base/convert.h"
+#include "base/suggest.h"
 #include "base/text.h"
 
 static const char *const audio_names[] = {"audio", "audio.array", "array"};
@@ -14,16 +15,18 @@ static const char *const audio_names[] = {"audio", "audio.array", "array"};
 
 collate_status fields_find(const collate_field *fields, size_t count, const char *option,
                            const char *name, int *position, collate_error *error) {
-    text_nearest nearest = {.word = name};
+    suggestion meant = {.word = name};
     for (size_t i = 0; i < count; i++) {
         *position = (int)i;
         if (strcmp(fields[i].name, name) == 0)
             return COLLATE_OK;
-        text_nearest_offer(&nearest, fields[i].name);
+        suggest_offer(&meant, fields[i].name);
     }
     error_set(error, COLLATE_ERROR_ARGUMENT, "option %s: there is no field \"%s\".", option, name);
-    if (nearest.best)
-        error_append(error, " Did you mean \"%s\"?", nearest.best);
+    if (meant.best)
+        error_append(error, " Did you mean \"%s\"?", meant.best);
+    for (size_t i = 0; !meant.best && i < count; i++)
+        error_append(error, "%s \"%s\"", i ? "," : " The fields are", fields[i].name);
     return COLLATE_ERROR_ARGUMENT;
 }
 
@@ -67,6 +70,21 @@ collate_status fields_mark_audio(collate_field *fields, size_t count, const char
     if (*audio >= 0)
         fields[*audio].is_audio = true;
     return COLLATE_OK;
+}
+
+const collate_value *record_find_audio(const collate_record *record, const char *audio_field) {
+    for (size_t name = 0; name < COUNT_OF(audio_names); name++) {
+        for (size_t i = 0; i < record->value_count; i++) {
+            const collate_value *value = &record->values[i];
+            collate_field field = {.dtype = value->dtype, .ndim = value->ndim};
+            field.shape[1] = value->shape[1];
+            if (audio_field ? strcmp(value->name, audio_field) == 0
+                            : strcmp(value->name, audio_names[name]) == 0 &&
+                                  holds_samples(&field, MOST_CHANNELS))
+                return value;
+        }
+    }
+    return NULL;
 }
 
 collate_status field_check_name(const char *name, collate_error *error) {

@@ -38,6 +38,8 @@ int rate_from_number(double number);
 /* Marks the audio field, by the option or else by its name, and gives its position or -1. */
 collate_status fields_mark_audio(collate_field *fields, size_t count, const char *audio_field,
                                  int *audio, collate_error *error);
+/* The value of a checked record that fields_mark_audio would choose, or NULL. */
+const collate_value *record_find_audio(const collate_record *record, const char *audio_field);
 /* A field's position, or an error that names `option` and suggests the nearest field. */
 collate_status fields_find(const collate_field *fields, size_t count, const char *option,
                            const char *name, int *position, collate_error *error);

@@ -1,7 +1,9 @@
 #include "dataset/shard_files.h"
 
 #include <fcntl.h>
+#include <limits.h>
 #include <stdatomic.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <sys/resource.h>
 #include <unistd.h>
@@ -39,11 +41,19 @@ void shard_files_destroy(collate_dataset *dataset) {
     free(dataset->shard_files);
 }
 
+/* The folder's own handle can go stale too. O_NONBLOCK, or a pipe would hang the open. */
+static int open_in_folder(const collate_dataset *dataset, const char *name) {
+    int flags = O_RDONLY | O_CLOEXEC | O_NONBLOCK, fd = openat(dataset->folder_fd, name, flags);
+    if (fd >= 0 || errno != ESTALE || !dataset->real_path)
+        return fd;
+    char path[PATH_MAX + sizeof(shard_name)];
+    snprintf(path, sizeof path, "%s/%s", dataset->real_path, name);
+    return open(path, flags);
+}
+
 collate_status shard_open(const collate_dataset *dataset, int64_t shard, int *fd,
                           collate_error *error) {
-    /* O_NONBLOCK, or a pipe in the shard's place would hang the open. */
-    *fd = openat(dataset->folder_fd, format_shard_name(shard).text,
-                 O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    *fd = open_in_folder(dataset, format_shard_name(shard).text);
     if (*fd < 0 && (errno == EMFILE || errno == ENFILE)) /* no fault of a record, to be skipped */
         return FAIL(error, COLLATE_ERROR_MEMORY,
                     "cannot open: too many files are open (ulimit -n)");
@@ -105,4 +115,16 @@ collate_status shard_files_get(const collate_dataset *dataset, int64_t shard, sh
         atomic_store_explicit(&file->state, kept ? KEPT : CLOSED, memory_order_release);
     }
     return COLLATE_OK;
+}
+
+collate_status shard_files_reopen(const collate_dataset *dataset, int64_t shard,
+                                  collate_error *error) {
+    const struct shard_file *file = &dataset->shard_files[shard];
+    if (atomic_load_explicit(&file->state, memory_order_acquire) != KEPT || file->handle.map)
+        return COLLATE_OK;
+    int fresh;
+    TRY(shard_open(dataset, shard, &fresh, error));
+    collate_status status = file_renew(file->handle.fd, fresh, error);
+    close(fresh);
+    return status;
 }

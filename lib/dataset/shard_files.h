@@ -16,9 +16,12 @@ typedef struct {
 collate_status shard_files_create(collate_dataset *dataset, collate_error *error);
 void shard_files_destroy(collate_dataset *dataset);
 
-/* These two leave the file's name out of their messages. */
+/* These three leave the file's name out of their messages. */
 collate_status shard_files_get(const collate_dataset *dataset, int64_t shard, shard_handle *handle,
                                collate_error *error);
 /* Opens a shard for the caller alone, once its header shows that it is the index's. */
 collate_status shard_open(const collate_dataset *dataset, int64_t shard, int *fd,
                           collate_error *error);
+/* Gives a kept shard's descriptor a fresh handle, for all of its readers. */
+collate_status shard_files_reopen(const collate_dataset *dataset, int64_t shard,
+                                  collate_error *error);

@@ -1,5 +1,6 @@
 /* The folder in which a new dataset grows, inside its destination, and putting it in place.
- * A kill at any moment leaves the old dataset, the new one, or no index. */
+ * A kill at any moment leaves the old dataset, the new one, or no index. The old one is removed
+ * only once the new one is in place. */
 #pragma once
 
 #include <limits.h>

@@ -28,8 +28,25 @@ static int64_t sampled_record(const collate_dataset *dataset, int64_t position) 
     return position * dataset->summary.records / SAMPLED_RECORDS;
 }
 
+typedef enum { IS_UNRELATED, MAY_FOLLOW, FOLLOWS } relation;
+
+/* With records of one length, only a second waveform or a whole number of samples a frame shows. */
+static relation relate_fixed(const collate_dataset *dataset, size_t position, size_t clock,
+                             double length, double clock_length, double rate) {
+    const collate_field *field = &dataset->fields[position];
+    if (length <= 1)
+        return IS_UNRELATED;
+    if (length == clock_length && ((int)clock == dataset->audio ||
+                                   field_width(field) == field_width(&dataset->fields[clock])))
+        return FOLLOWS;
+    if (!dtype_is_float(field->dtype) && fmod(clock_length, length) == 0 &&
+        length >= fmax(LEAST_FRAME_RATE * clock_length / rate, 4 * SLACK))
+        return FOLLOWS;
+    return MAY_FOLLOW;
+}
+
 /* Whether its lengths lie on a line through those of `clock`, as steeply as frames do. */
-static bool follows(const collate_dataset *dataset, size_t field, size_t clock, double rate) {
+static relation relate(const collate_dataset *dataset, size_t field, size_t clock, double rate) {
     double lengths[SAMPLED_RECORDS], times[SAMPLED_RECORDS];
     int low = 0, high = 0;
     for (int i = 0; i < SAMPLED_RECORDS; i++) {
@@ -38,15 +55,24 @@ static bool follows(const collate_dataset *dataset, size_t field, size_t clock, 
         low = times[i] < times[low] ? i : low;
         high = times[i] > times[high] ? i : high;
     }
-    if (times[high] == times[low]) /* then only a whole number of samples a frame shows it */
-        return !dtype_is_float(dataset->fields[field].dtype) &&
-               lengths[low] >= fmax(LEAST_FRAME_RATE * times[low], 4 * SLACK) &&
-               fmod(rint(times[low] * rate), lengths[low]) == 0;
-    double slope = (lengths[high] - lengths[low]) / (times[high] - times[low]);
+    double spread = times[high] - times[low], rise = lengths[high] - lengths[low];
+    double slope = spread > 0 ? rise / spread : 0;
+    bool is_on_line = true;
     for (int i = 0; i < SAMPLED_RECORDS; i++)
-        if (fabs(lengths[low] + slope * (times[i] - times[low]) - lengths[i]) > SLACK)
-            return false;
-    return slope >= LEAST_FRAME_RATE && lengths[high] - lengths[low] >= 4 * SLACK;
+        is_on_line &= fabs(lengths[low] + slope * (times[i] - times[low]) - lengths[i]) <= SLACK;
+    if (spread == 0) {
+        relation found =
+            relate_fixed(dataset, field, clock, lengths[low], rint(times[low] * rate), rate);
+        return found == MAY_FOLLOW && !is_on_line ? IS_UNRELATED : found;
+    }
+    if (!is_on_line)
+        return IS_UNRELATED;
+    if (slope >= LEAST_FRAME_RATE && rise >= 4 * SLACK)
+        return FOLLOWS;
+    /* It would have risen by this much, had it run along time. */
+    double expected = lengths[high] * spread / times[high];
+    bool could_follow = expected < 1 || fabs(rise - expected) <= fmin(SLACK, expected / 2);
+    return could_follow && lengths[high] > 1 ? MAY_FOLLOW : IS_UNRELATED;
 }
 
 /* Nothing says which fields run along time, so go by names, types and lengths. */
@@ -54,6 +80,7 @@ static collate_status check_in_step(const blueprint *self, const char *option, d
                                     collate_error *error) {
     const collate_dataset *dataset = self->dataset;
     size_t changed = (size_t)self->spec.augment.field;
+    const char *changed_name = dataset->fields[changed].name;
     for (size_t i = 0; i < dataset->field_count; i++) {
         const collate_field *field = &dataset->fields[i];
         if (i == changed || field->ndim == 0 || !self->spec.uses[i].is_read)
@@ -63,17 +90,34 @@ static collate_status check_in_step(const blueprint *self, const char *option, d
                              : strcmp(last, "feats") == 0 ? ", and compute it with features"
                                                           : "";
         bool varies = field->total_length != size_mul(dataset->summary.records, field->shape[0]);
-        if (*remedy || (varies && dtype_is_float(field->dtype)) ||
-            follows(dataset, i, changed, rate))
+        relation found = relate(dataset, i, changed, rate);
+        if (*remedy || (varies && dtype_is_float(field->dtype)) || found == FOLLOWS)
             return REFUSE(error,
                           "option %s changes field \"%s\", so the stored field \"%s\" would be out "
                           "of step with it. Leave that out with the option fields%s.",
-                          option, dataset->fields[changed].name, field->name, remedy);
+                          option, changed_name, field->name, remedy);
         if (varies && self->spec.augment.crop > 0)
             log_message(COLLATE_LOG_WARNING, "field \"%s\" is cropped, but \"%s\" stays whole",
-                        dataset->fields[changed].name, field->name);
+                        changed_name, field->name);
+        else if (found == MAY_FOLLOW)
+            log_message(COLLATE_LOG_WARNING,
+                        "option %s changes field \"%s\", but \"%s\" stays whole, and its lengths "
+                        "do not tell whether it runs along time. If it does, it is now out of "
+                        "step: leave it out with the option fields.",
+                        option, changed_name, field->name);
     }
     return COLLATE_OK;
+}
+
+static collate_status refuse_to_choose(const batch_spec *spec, collate_error *error) {
+    for (size_t i = 0; i < spec->field_count; i++)
+        if (spec_reads_array(spec, i))
+            return REFUSE(error,
+                          "option crop_seconds would cut field \"%s\", which the option fields "
+                          "leaves out. Name the array to cut, as in length_field=%s, and give its "
+                          "frame_rate.",
+                          spec->fields[spec->length_field].name, spec->fields[i].name);
+    return REFUSE(error, "option crop_seconds: there is no audio or other array to work on");
 }
 
 static collate_status set_crop(augmentation *augment, const settings *settings, double rate,
@@ -113,14 +157,15 @@ collate_status blueprint_augment(blueprint *self, const settings *settings, coll
         return REFUSE(error, "option speed works on audio, which the option fields leaves out. "
                              "Load the audio, and compute the rest with the option features.");
     if (field < 0)
-        return REFUSE(error, "option %s: there is no audio or other array to work on", option);
+        return refuse_to_choose(spec, error);
     augment->field = field;
     if (settings->speed.given)
         augment->speeds = &self->transforms.items[TRANSFORM_FOR_SPEED].spec.resampling;
     double rate = field == spec->audio ? spec->fields[field].sample_rate : settings->frame_rate;
     if (crops)
         TRY(set_crop(augment, settings, rate, error));
-    TRY(check_in_step(self, option, rate > 0 ? rate : 16000, error));
+    if (augment->speeds || augment->crop < spec->fields[field].shape[0])
+        TRY(check_in_step(self, option, rate > 0 ? rate : 16000, error));
     resize_fields(spec);
     return COLLATE_OK;
 }

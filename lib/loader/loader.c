@@ -5,6 +5,7 @@
 #include "base/json_build.h"
 #include "base/log.h"
 #include "base/machine.h"
+#include "base/thread.h"
 #include "dist/launcher.h"
 #include "loader/resident.h"
 #include "loader/resume.h"
@@ -90,7 +91,7 @@ static void explain_size(const collate_loader *loader, collate_error *error) {
                         "split the longest records.");
 }
 
-static collate_status allocate(collate_loader *loader, collate_error *error) {
+static collate_status allocate(collate_loader *loader, int ranks_here, collate_error *error) {
     batch_spec *spec = &loader->blueprint.spec;
     TRY(spec_prepare(spec, pool_backend(loader->pool), error));
     int64_t batches = size_mul(batch_bytes(spec), loader->prefetch + HELD_BATCHES);
@@ -100,9 +101,14 @@ static collate_status allocate(collate_loader *loader, collate_error *error) {
         size_add(batches, workspaces), size_add(size_mul(stages, spec->on_host ? 1 : 2),
                                                 size_mul(spec->resampled_bytes, loader->prefetch)));
     /* Linux would grant the memory, and kill the job once it is touched. */
-    if ((spec->on_host ? loader->stats.ring_bytes : stages) > machine_memory())
-        return FAIL(error, COLLATE_ERROR_MEMORY, "there are only %.1f GiB of memory",
-                    (double)machine_memory() / (1 << 30));
+    int64_t memory = machine_memory();
+    if ((spec->on_host ? loader->stats.ring_bytes : stages) > memory / ranks_here) {
+        error_set(error, COLLATE_ERROR_MEMORY, "there are only %.1f GiB of memory",
+                  (double)memory / (1 << 30));
+        if (ranks_here > 1)
+            error_append(error, " for the %d ranks of this node", ranks_here);
+        return COLLATE_ERROR_MEMORY;
+    }
     TRY(stock_pool(loader, loader->prefetch + HELD_BATCHES, error));
     ring_config config = {loader->blueprint.dataset,
                           spec,
@@ -120,7 +126,8 @@ static collate_status start(collate_loader *loader, const settings *settings, in
     TRY(spec_size(&loader->blueprint.spec, &loader->blueprint.bounds,
                   loader->blueprint.dataset->key_field.shape[0],
                   backend_is_host(pool_backend(loader->pool)), error));
-    collate_status status = allocate(loader, error);
+    collate_status status =
+        allocate(loader, (int)size_min(local_size, loader->stats.world_size), error);
     if (status == COLLATE_ERROR_MEMORY)
         explain_size(loader, error);
     TRY(status);
@@ -164,7 +171,7 @@ static collate_status open_loader(collate_loader *loader, const char *path,
     TRY(pool_create(&backend, &loader->pool, error));
     for (size_t i = 0; i < (size_t)plan->edges.count * loader->blueprint.array_count; i++)
         loader->blueprint.shapes[i].device = backend.device;
-    int64_t cores = size_min(size_max(machine_cores() / place.local_size, 1), MOST_DEFAULT_WORKERS);
+    int64_t cores = size_min(launcher_cores(&place), MOST_DEFAULT_WORKERS);
     loader->prefetch = (int)settings->prefetch;
     double share = settings->max_bad_share * (double)plan->roster.entries / place.world_size;
     if (settings->on_bad_record == BAD_RECORD_SKIP)
@@ -204,16 +211,32 @@ collate_status collate_loader_open(const char *path, const collate_options *opti
     return status;
 }
 
-void collate_loader_close(collate_loader *loader) {
-    /* A forked child has no workers to join. */
-    if (!loader || (loader->pool && pool_check_process(loader->pool, NULL) != COLLATE_OK))
-        return;
+static void *destroy(void *argument) {
+    collate_loader *loader = argument;
     ring_destroy(loader->ring);
     resident_destroy(loader->resident);
     cursor_free(&loader->cursor);
     blueprint_free(&loader->blueprint); /* its transforms need the pool's back end */
     pool_close(loader->pool);
     free(loader);
+    return NULL;
+}
+
+/* A stalled read must not keep the process from exiting, so a thread is left to wait for it. */
+void collate_loader_close(collate_loader *loader) {
+    /* A forked child has no workers to join. */
+    if (!loader || (loader->pool && pool_check_process(loader->pool, NULL) != COLLATE_OK))
+        return;
+    if (ring_stop(loader->ring) && resident_stop(loader->resident)) {
+        destroy(loader);
+        return;
+    }
+    log_message(COLLATE_LOG_WARNING,
+                "a read from %s has stalled. The loader's memory is freed once it returns.",
+                loader->blueprint.dataset->path);
+    pthread_t waiter;
+    if (thread_start(&waiter, destroy, loader, NULL) == COLLATE_OK)
+        pthread_detach(waiter);
 }
 
 /* COLLATE_END if the epoch is over. */

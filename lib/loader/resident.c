@@ -161,13 +161,20 @@ collate_status resident_create(const blueprint *blueprint, const backend *backen
     return COLLATE_OK;
 }
 
+bool resident_stop(resident *self) {
+    if (!self || !self->has_thread)
+        return true;
+    self->stopping = true;
+    self->has_thread = !thread_join_soon(self->thread);
+    return !self->has_thread;
+}
+
 void resident_destroy(resident *self) {
     if (!self)
         return;
     const backend *backend = self->backend;
-    self->stopping = true;
-    if (self->has_thread)
-        pthread_join(self->thread, NULL);
+    while (!resident_stop(self))
+        continue;
     if (self->stage)
         backend->table->stage_destroy(backend->context, self->stage);
     if (self->memory)

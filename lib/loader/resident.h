@@ -12,6 +12,8 @@ typedef struct resident resident;
  * Call resident_destroy afterwards, even after a failure, once no batch is being made. */
 collate_status resident_create(const blueprint *blueprint, const backend *backend, int64_t budget,
                                int64_t room, resident **resident, collate_error *error);
+/* Ends its thread. False if that is stalled in a read, for which resident_destroy would wait. */
+bool resident_stop(resident *resident);
 void resident_destroy(resident *resident);
 
 /* Where the record's values begin for the back end, or NULL. Those that the spec reads and that

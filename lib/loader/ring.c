@@ -25,13 +25,15 @@ typedef struct {
     ring *ring;
     pthread_t thread;
     char *workspace;
+    atomic_bool is_reading;
 } worker;
 
 struct ring {
     ring_config config;
     slot *slots;
     worker *workers;
-    int thread_count;
+    int thread_count;          /* that have yet to be joined */
+    pthread_mutex_t plan_lock; /* held around config.plan, and taken inside `lock` */
 
     pthread_mutex_t lock; /* guards what follows, and each slot's open, done, workers and error */
     pthread_cond_t work, progress;
@@ -40,6 +42,7 @@ struct ring {
     bool laying_out, stopping;
     int cold_batches; /* how many more to read ahead, unless the page cache is missed again */
     atomic_bool paused;
+    bool resuming; /* the pause ends once no worker is busy */
 };
 
 static slot *slot_at(const ring *ring, int64_t position) {
@@ -55,8 +58,7 @@ static void leave_lock(ring *ring, const char *task) {
 static void enter_lock(ring *ring) {
     backend_range_pop(ring->config.backend);
     pthread_mutex_lock(&ring->lock);
-    if (--ring->busy == 0 && ring->paused)
-        pthread_cond_signal(&ring->progress);
+    ring->busy--;
 }
 
 static void finish(ring *ring, slot *slot) {
@@ -66,18 +68,24 @@ static void finish(ring *ring, slot *slot) {
 }
 
 /* This and fill_rows are entered and left with the lock held. */
-static void lay_out_next(ring *ring, reader *reader) {
+static void lay_out_next(worker *self, reader *reader) {
+    ring *ring = self->ring;
     slot *slot = slot_at(ring, ring->laid_out);
     ring->laying_out = true;
     bool is_cold = ring->cold_batches > 0;
     ring->cold_batches -= is_cold;
+    pthread_mutex_lock(&ring->plan_lock);
     leave_lock(ring, "collate: plan");
     ring->config.plan(ring->config.plan_context, &slot->assembly);
+    pthread_mutex_unlock(&ring->plan_lock);
     collate_status status = assembly_begin(&slot->assembly, &slot->error);
     if (status == COLLATE_OK)
         assembly_lay_out(&slot->assembly);
-    if (status == COLLATE_OK && is_cold)
+    if (status == COLLATE_OK && is_cold) {
+        self->is_reading = true;
         assembly_read_ahead(&slot->assembly, reader);
+        self->is_reading = false;
+    }
     slot->error.status = status;
     slot->next_row = 0;
     enter_lock(ring);
@@ -96,9 +104,9 @@ static void lay_out_next(ring *ring, reader *reader) {
         pthread_cond_signal(&ring->work);
 }
 
+/* A failure of the storage says nothing about the record. */
 static bool is_the_records_fault(collate_status status) {
-    return status == COLLATE_ERROR_DATA || status == COLLATE_ERROR_NOT_FOUND ||
-           status == COLLATE_ERROR_IO;
+    return status == COLLATE_ERROR_DATA || status == COLLATE_ERROR_NOT_FOUND;
 }
 
 /* Gives the last failure. One that the ring will mend does not end the work. */
@@ -146,12 +154,15 @@ static void refill(ring *ring, slot *slot) {
     finish(ring, slot);
 }
 
-static void fill_rows(ring *ring, slot *slot, reader *reader, char *workspace) {
+static void fill_rows(worker *self, slot *slot, reader *reader) {
+    ring *ring = self->ring;
     assembly *assembly = &slot->assembly;
     collate_error error;
     slot->workers++;
     leave_lock(ring, "collate: read");
-    collate_status status = claim_rows(ring, slot, reader, workspace, &error);
+    self->is_reading = true;
+    collate_status status = claim_rows(ring, slot, reader, self->workspace, &error);
+    self->is_reading = false;
     assembly_flush(assembly);
     bool missed = reader_went_to_disk(reader);
     enter_lock(ring);
@@ -188,21 +199,34 @@ static slot *oldest_open(const ring *ring) {
     return NULL;
 }
 
+/* A pause does not wait for reads, which may have stalled. So the last worker to come back drops
+ * what they have all done. */
+static void resume_if_idle(ring *ring) {
+    if (!ring->resuming || ring->busy > 0)
+        return;
+    for (int i = 0; i < ring->config.slots; i++)
+        ring->slots[i].open = ring->slots[i].done = false;
+    ring->laid_out = ring->head;
+    ring->paused = ring->resuming = false;
+    pthread_cond_signal(&ring->work);
+}
+
 static void *work(void *argument) {
-    const worker *self = argument;
+    worker *self = argument;
     ring *ring = self->ring;
     reader reader;
     reader_start(&reader, ring->config.dataset);
     pthread_mutex_lock(&ring->lock);
     while (!ring->stopping) {
+        resume_if_idle(ring);
         slot *open = ring->paused ? NULL : oldest_open(ring);
         bool can_lay_out = !ring->paused && !ring->laying_out && ring->laid_out < ring->tail;
         /* Laying out is serial and can wait for the device, so it goes first only while there is
          * another worker to get on with the rows. */
         if (can_lay_out && (!open || ring->config.workers > 1))
-            lay_out_next(ring, &reader);
+            lay_out_next(self, &reader);
         else if (open)
-            fill_rows(ring, open, &reader, self->workspace);
+            fill_rows(self, open, &reader);
         else
             pthread_cond_wait(&ring->work, &ring->lock);
     }
@@ -218,6 +242,7 @@ collate_status ring_create(const ring_config *config, ring **out, collate_error 
     *self = (ring){.config = *config,
                    .slots = calloc((size_t)config->slots, sizeof *self->slots),
                    .workers = calloc((size_t)config->workers, sizeof *self->workers),
+                   .plan_lock = PTHREAD_MUTEX_INITIALIZER,
                    .lock = PTHREAD_MUTEX_INITIALIZER,
                    .work = PTHREAD_COND_INITIALIZER};
     pthread_condattr_t monotonic;
@@ -241,15 +266,28 @@ collate_status ring_create(const ring_config *config, ring **out, collate_error 
     return COLLATE_OK;
 }
 
-void ring_destroy(ring *ring) {
+bool ring_stop(ring *ring) {
     if (!ring)
-        return;
+        return true;
     pthread_mutex_lock(&ring->lock);
     ring->paused = ring->stopping = true;
     pthread_cond_broadcast(&ring->work);
     pthread_mutex_unlock(&ring->lock);
-    for (int i = 0; i < ring->thread_count; i++)
-        pthread_join(ring->workers[i].thread, NULL);
+    while (ring->thread_count > 0) {
+        const worker *last = &ring->workers[ring->thread_count - 1];
+        if (thread_join_soon(last->thread))
+            ring->thread_count--;
+        else if (last->is_reading)
+            return false;
+    }
+    return true;
+}
+
+void ring_destroy(ring *ring) {
+    if (!ring)
+        return;
+    while (!ring_stop(ring))
+        continue;
     for (int i = 0; ring->workers && i < ring->config.workers; i++)
         memory_destroy(ring->workers[i].workspace, ring->config.spec->workspace_bytes);
     for (int i = 0; ring->slots && i < ring->config.slots; i++) {
@@ -259,6 +297,7 @@ void ring_destroy(ring *ring) {
     pthread_cond_destroy(&ring->work);
     pthread_cond_destroy(&ring->progress);
     pthread_mutex_destroy(&ring->lock);
+    pthread_mutex_destroy(&ring->plan_lock);
     free(ring->workers);
     free(ring->slots);
     free(ring);
@@ -289,10 +328,10 @@ collate_status ring_wait(ring *ring, double seconds, collate_error *error) {
     struct timespec deadline = deadline_in(fmax(seconds, 0));
     int code = 0;
     pthread_mutex_lock(&ring->lock);
-    while (!slot->done && code == 0)
+    while ((ring->paused || !slot->done) && code == 0)
         code = seconds < 0 ? pthread_cond_wait(&ring->progress, &ring->lock)
                            : pthread_cond_timedwait(&ring->progress, &ring->lock, &deadline);
-    bool done = slot->done;
+    bool done = !ring->paused && slot->done;
     pthread_mutex_unlock(&ring->lock);
     if (!done)
         return COLLATE_TIMEOUT;
@@ -314,17 +353,15 @@ void ring_pop(ring *ring) {
 void ring_pause(ring *ring) {
     pthread_mutex_lock(&ring->lock);
     ring->paused = true;
-    while (ring->busy > 0)
-        pthread_cond_wait(&ring->progress, &ring->lock);
-    for (int i = 0; i < ring->config.slots; i++)
-        ring->slots[i].open = ring->slots[i].done = false;
-    ring->laid_out = ring->head;
+    ring->resuming = false;
     pthread_mutex_unlock(&ring->lock);
+    pthread_mutex_lock(&ring->plan_lock);
+    pthread_mutex_unlock(&ring->plan_lock);
 }
 
 void ring_resume(ring *ring) {
     pthread_mutex_lock(&ring->lock);
-    ring->paused = false;
+    ring->resuming = true;
+    resume_if_idle(ring);
     pthread_mutex_unlock(&ring->lock);
-    pthread_cond_signal(&ring->work);
 }

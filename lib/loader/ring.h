@@ -28,6 +28,8 @@ typedef struct {
 
 /* Call ring_destroy afterwards, even after a failure. */
 collate_status ring_create(const ring_config *config, ring **ring, collate_error *error);
+/* Ends the workers. False if one is stalled in a read, for which ring_destroy would wait. */
+bool ring_stop(ring *ring);
 void ring_destroy(ring *ring);
 
 /* The rest is for one thread at a time. */
@@ -42,6 +44,7 @@ const assembly *ring_front(const ring *ring);
 /* Frees that slot. Its batch is now the caller's. */
 void ring_pop(ring *ring);
 
-/* Stops the workers and drops what they have done; the queued slots start again on resuming. */
+/* Drops what the workers have done; the queued slots start again on resuming. Neither waits for
+ * a read. */
 void ring_pause(ring *ring);
 void ring_resume(ring *ring);

@@ -26,9 +26,12 @@ static void locate_rows(const collate_dataset *dataset, assembly *assembly) {
         int64_t record = recipe->rows[i].record;
         assembly->keys[i] = dataset_key(dataset, record);
         __builtin_prefetch(assembly->keys[i]);
-        for (size_t field = 0; field < dataset->field_count; field++)
-            if (assembly->spec->uses[field].is_read)
-                *assembly_extent(assembly, i, field) = dataset_locate(dataset, field, record);
+        for (size_t field = 0; field < dataset->field_count; field++) {
+            if (!assembly->spec->uses[field].is_read)
+                continue;
+            *assembly_extent(assembly, i, field) = dataset_locate(dataset, field, record);
+            assembly_extent(assembly, i, field)->is_blank = recipe->rows[i].is_blank;
+        }
     }
 }
 
@@ -77,16 +80,24 @@ static int64_t find_stand_in(const blueprint *blueprint, const recipe *recipe) {
     return -1;
 }
 
+/* With buckets, the few records that fit may all be damaged. The row then keeps its lengths and
+ * holds zeros. Without them every record fits, so failing again and again means that all is lost.
+ */
 bool rows_replace_failed(const blueprint *blueprint, assembly *assembly) {
     recipe *recipe = &assembly->recipe;
     int64_t stand_in = ++recipe->refills > MOST_REFILLS ? -1 : find_stand_in(blueprint, recipe);
-    if (stand_in < 0)
+    if (stand_in < 0 && blueprint->bounds.count == 1)
         return false;
     for (recipe_row *row = recipe->rows; row < recipe->rows + recipe->count; row++) {
-        if (row->has_failed && row->valid)
-            *row = (recipe_row){.was_skipped = true, .skipped = row->record, .has_failed = true};
-        if (row->has_failed)
+        if (!row->has_failed)
+            continue;
+        if (row->valid)
+            *row = (recipe_row){.was_skipped = true, .skipped = row->record};
+        if (stand_in >= 0)
             row->record = stand_in;
+        else if (row->was_skipped)
+            row->record = row->skipped;
+        row->is_blank = stand_in < 0;
         row->has_failed = false;
     }
     order_and_locate(blueprint, assembly);

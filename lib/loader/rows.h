@@ -8,5 +8,5 @@
 
 /* Deals the next step, and gives the assembly all that it needs for assembly_lay_out. */
 void rows_deal(const blueprint *blueprint, cursor *cursor, assembly *assembly);
-/* Puts a flagged copy of another record into each row that failed; false if it finds none. */
+/* Puts a flagged copy of another record, or else zeros, into each row that failed. */
 bool rows_replace_failed(const blueprint *blueprint, assembly *assembly);

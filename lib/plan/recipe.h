@@ -9,6 +9,7 @@ typedef struct {
     bool valid;     /* false on a row that only fills up a step */
     /* For on_bad_record=skip: */
     bool has_failed, was_skipped;
+    bool is_blank;   /* what lies in the shards is not read, and is zeros */
     int64_t skipped; /* the record that `record` stands in for */
 } recipe_row;
 

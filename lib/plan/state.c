@@ -127,7 +127,9 @@ static collate_status check_field(const json_t *entry, const char *option, const
     if (!saved)
         return DAMAGED(error, "its buckets name no field");
     if (!own || strcmp(saved, own) != 0)
-        return REFUSE(error, "the state's buckets go by field \"%s\". Set the option %s to that.",
+        return REFUSE(error,
+                      "the state's buckets go by field \"%s\", and so must this run's until the "
+                      "epoch is over. Give the kind of budget and the %s that the state's run had.",
                       saved, option);
     return COLLATE_OK;
 }

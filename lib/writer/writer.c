@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/convert.h"
+#include "base/log.h"
 #include "base/settings.h"
 #include "dataset/draft.h"
 #include "dataset/format.h"
@@ -92,6 +93,17 @@ static collate_status narrow_audio(collate_writer *writer, collate_value *audio,
     return COLLATE_OK;
 }
 
+/* One such sample spreads to all of its frames, to every statistic and to the loss. */
+static void warn_of_nan(const collate_writer *writer, const collate_record *given,
+                        const char *key) {
+    const collate_value *audio = record_find_audio(given, writer->settings->audio_field);
+    int64_t at = audio ? find_non_finite(audio->data, audio->dtype, value_elements(audio)) : -1;
+    if (at >= 0)
+        log_message(COLLATE_LOG_WARNING,
+                    "record \"%s\", field \"%s\": sample %" PRId64 " is NaN or infinite", key,
+                    audio->name, at / size_product(audio->shape + 1, audio->ndim - 1));
+}
+
 static collate_status write_shard(collate_writer *writer, collate_error *error) {
     shard_name name = format_shard_name(writer->draft.shard_count);
     return draft_write_shard(&writer->draft, staging_path(&writer->staging, name.text).text, error);
@@ -123,6 +135,7 @@ static collate_status add(collate_writer *writer, const collate_record *given, c
         TRY(narrow_audio(writer, &audio, error));
         values[draft->schema.audio] = &audio;
     }
+    warn_of_nan(writer, given, key);
     if (draft->shard_bytes >= writer->settings->shard_bytes)
         TRY(write_shard(writer, error));
     return draft_add(draft, key, values, error);
@@ -165,6 +178,8 @@ collate_status collate_writer_set_classes(collate_writer *writer, const char *fi
     REQUIRE(error, writer);
     REQUIRE(error, field);
     TRY(check_records(writer, error));
+    if (!selection_wants(writer->settings, field))
+        return COLLATE_OK; /* the option fields has left it out */
     const schema *schema = &writer->draft.schema;
     int position;
     TRY(fields_find(schema->fields, schema->count, "classes", field, &position, error));

@@ -2,6 +2,7 @@ import pickle
 
 import numpy as np
 import pytest
+import soundfile
 import support
 from convert import samples
 from convert.samples import clip, kaldi_plain, matrix, scaled, write_audio
@@ -108,6 +109,16 @@ def test_the_ctc_filter_counts_repeats_and_lists_what_it_drops(convert, write, s
     assert 'such as "d"' in dataset.notes
     assert "3 input records: 2 written, 1 filtered, 0 skipped" in dataset.summary
     assert convert(scp, "--labels", labels, "--ctc-filter", "--subsampling=2").keys == ["a"]
+
+
+def test_the_ctc_filter_does_not_take_samples_for_frames(convert, refuse, write, tmp_path):
+    for key, length in (("a", 3 * 640), ("b", 3 * 640 - 1)):
+        soundfile.write(tmp_path / f"{key}.wav", np.zeros(length), 16000)
+    inputs = [tmp_path / "a.wav", tmp_path / "b.wav", "--ctc-filter"]
+    inputs += ["--labels", write("labels", "a 1 2 3\nb 1 2 3\n")]
+    assert "--subsampling=160" in refuse(*inputs, "--skip-bad", status=2)
+    assert "--subsampling=640" in refuse(*inputs, "--subsampling=4", status=2)
+    assert convert(*inputs, "--subsampling=640").keys == ["a"]
 
 
 def test_the_ctc_filter_needs_labels(refuse, scp):

@@ -31,6 +31,7 @@ collate_status digest_epoch(const char *path, const collate_options *options, ui
 typedef enum {
     CALL_FAILS,        /* that one call, with EIO */
     CALLS_FAIL,        /* that one and all later reads and writes, with ENOSPC */
+    RENAMES_FAIL,      /* that one and all later renames, with EIO */
     CALL_KILLS,        /* SIGKILL instead of that call */
     CALLS_ARE_STINTED, /* from that one on, reads and writes are interrupted or short */
 } call_fault;

@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <hdf5.h>
 #include <signal.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -26,13 +27,16 @@ void spoil_file_call(int64_t nth, call_fault chosen) {
     spoiled = nth ? count + nth : 0;
 }
 
-static bool fails(bool needs_space) {
+typedef enum { PLAIN, NEEDS_SPACE, RENAME } call_kind;
+
+static bool fails(call_kind kind) {
     int64_t number = ++count, first = spoiled;
     if (first == 0 || number < first || fault == CALLS_ARE_STINTED)
         return false;
     if (fault == CALL_KILLS)
         raise(SIGKILL);
-    if (number > first && !(fault == CALLS_FAIL && needs_space))
+    if (number > first && !(fault == CALLS_FAIL && kind == NEEDS_SPACE) &&
+        !(fault == RENAMES_FAIL && kind == RENAME))
         return false;
     errno = fault == CALLS_FAIL ? ENOSPC : EIO;
     return true;
@@ -44,7 +48,7 @@ static ssize_t allowed(int fd, size_t bytes) {
     struct stat file;
     if (spoiled && fstat(fd, &file) == 0 && file.st_nlink == 0)
         return (ssize_t)bytes;
-    if (fails(true))
+    if (fails(NEEDS_SPACE))
         return -1;
     if (!spoiled || fault != CALLS_ARE_STINTED)
         return (ssize_t)bytes;
@@ -76,18 +80,18 @@ EXPORTED int ftruncate64(int fd, off64_t bytes) {
 
 EXPORTED int open64(const char *path, int flags, ...) {
     MODE_AFTER(flags);
-    return fails(false) ? -1 : REAL(open64)(path, flags, mode);
+    return fails(PLAIN) ? -1 : REAL(open64)(path, flags, mode);
 }
 
 EXPORTED int openat64(int folder, const char *path, int flags, ...) {
     MODE_AFTER(flags);
-    return fails(false) ? -1 : REAL(openat64)(folder, path, flags, mode);
+    return fails(PLAIN) ? -1 : REAL(openat64)(folder, path, flags, mode);
 }
 
 /* Only a power cut could tell that these two sync nothing. Syncing would take most of the time. */
 EXPORTED int fsync(int fd) {
     (void)fd;
-    return fails(true) ? -1 : 0;
+    return fails(NEEDS_SPACE) ? -1 : 0;
 }
 
 EXPORTED int sync_file_range(int fd, off64_t at, off64_t bytes, unsigned flags) {
@@ -96,17 +100,33 @@ EXPORTED int sync_file_range(int fd, off64_t at, off64_t bytes, unsigned flags) 
 }
 
 EXPORTED int rename(const char *from, const char *to) {
-    return fails(false) ? -1 : REAL(rename)(from, to);
+    return fails(RENAME) ? -1 : REAL(rename)(from, to);
 }
 
 EXPORTED int mkdir(const char *path, mode_t mode) {
-    return fails(false) ? -1 : REAL(mkdir)(path, mode);
+    return fails(PLAIN) ? -1 : REAL(mkdir)(path, mode);
 }
 
 EXPORTED int unlinkat(int folder, const char *path, int flags) {
-    return fails(false) ? -1 : REAL(unlinkat)(folder, path, flags);
+    return fails(PLAIN) ? -1 : REAL(unlinkat)(folder, path, flags);
 }
 /* NOLINTEND(readability-inconsistent-declaration-parameter-name) */
+
+/* libhdf5 1.10 leaks when a read fails in its open. Only that is hidden from the leak check. */
+hid_t __real_H5Fopen(const char *path, unsigned flags, hid_t access);
+hid_t __wrap_H5Fopen(const char *path, unsigned flags, hid_t access);
+__attribute__((weak)) void __lsan_disable(void);
+__attribute__((weak)) void __lsan_enable(void);
+
+hid_t __wrap_H5Fopen(const char *path, unsigned flags, hid_t access) {
+    bool hides_leaks = spoiled && __lsan_disable;
+    if (hides_leaks)
+        __lsan_disable();
+    hid_t file = __real_H5Fopen(path, flags, access);
+    if (hides_leaks)
+        __lsan_enable();
+    return file;
+}
 
 /* A library that was built without _FILE_OFFSET_BITS asks for these names. */
 #define ALSO_AS(name) __asm__(".globl " #name "\n.set " #name ", " #name "64")

@@ -12,8 +12,11 @@ from pathlib import Path
 import pytest
 from support import BUILD, ROOT, run
 
+pytestmark = pytest.mark.slow
+
 LONG = os.environ.get("COLLATE_LONG") == "1"
 CONVERT = BUILD / "bin" / "collate-convert"
+INSPECT = BUILD / "bin" / "collate-inspect"
 SAMPLE = ROOT / "data" / "sample.tsv"
 FOREIGN = Path(__file__).with_name("foreign.h5")
 SHARDS = "--shard-bytes=100K"
@@ -96,6 +99,11 @@ def test_a_full_disk_leaves_the_old_dataset_and_a_second_run_works(sample, new, 
         assert contents(results / "again") == new
 
 
+def limit_time():
+    """The converter's own limit on an endless loop is 30 s."""
+    resource.setrlimit(resource.RLIMIT_CPU, (2, 10))
+
+
 def convert_damaged(folder, group, changes):
     data = bytearray(FOREIGN.read_bytes())
     for position, value in changes:
@@ -107,8 +115,7 @@ def convert_damaged(folder, group, changes):
         capture_output=True,
         errors="replace",
         timeout=300,
-        # The converter's own limit on an endless loop is 30 s.
-        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_CPU, (2, 10)),
+        preexec_fn=limit_time,
     )
     assert result.returncode in (0, 1, 2), (changes, result.stderr)
     if result.returncode != 0:
@@ -139,6 +146,9 @@ def test_a_damaged_hdf5_file_converts_or_is_named(tmp_path):
 )
 def test_it_survives_a_file_that_libhdf5_does_not(tmp_path, group, changes, words):
     result = convert_damaged(tmp_path, group, changes)
-    if "with libhdf5" not in result.stderr:
+    # The loader reads in place with no guard, so it shows what this libhdf5 does.
+    command = [INSPECT, "verify", tmp_path / "damaged.h5", f"--hdf5-group={group}"]
+    unguarded = subprocess.run(command, capture_output=True, preexec_fn=limit_time)
+    if unguarded.returncode >= 0:
         pytest.skip("this libhdf5 copes with the damage; 1.10.8 does not")
-    assert result.returncode == 1 and words in result.stderr
+    assert result.returncode == 1 and "with libhdf5" in result.stderr and words in result.stderr

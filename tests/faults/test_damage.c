@@ -176,3 +176,34 @@ Test(damage, a_kill_at_any_call_leaves_the_old_dataset_the_new_one_or_none) {
     }
     cr_assert(olds > 0 && news > 0 && nones > 0);
 }
+
+/* If every rename fails from some moment on, the old dataset cannot be moved back either. */
+Test(damage, no_failure_during_an_overwrite_loses_both_datasets) {
+    const collate_options *again = options_from("overwrite=true shard_bytes=4K");
+    const collate_options *reading = options_from("device=cpu workers=1");
+    uint64_t old, new, digest;
+    path = scratch("data");
+    OK(write_small(path, again, 7, 1));
+    OK(digest_epoch(path, reading, &new));
+    int moved_back = 0, kept_aside = 0;
+    for (int64_t nth = 2, reached = true; reached; nth++) {
+        OK(write_small(path, again, 10, 0));
+        OK(digest_epoch(path, reading, &old));
+        int64_t before = file_calls_so_far();
+        spoil_file_call(nth / 2, nth % 2 ? RENAMES_FAIL : CALL_FAILS);
+        bool failed = write_small(path, again, 7, 1) != COLLATE_OK;
+        spoil_file_call(0, CALL_FAILS);
+        reached = file_calls_so_far() - before >= nth / 2;
+        moved_back += failed && nth % 2 == 0 && strstr(error.message, "in place");
+        char folder[512], command[2048];
+        const char *advice = failed ? strstr(error.message, "move the files in ") : NULL;
+        if (advice && sscanf(advice, "move the files in %511s", folder) == 1) {
+            snprintf(command, sizeof command, "mv %s/* %s", folder, path);
+            cr_assert_eq(system(command), 0);
+            kept_aside++;
+        }
+        OK(digest_epoch(path, reading, &digest));
+        cr_assert(digest == new || (failed && digest == old), "call %d", (int)nth / 2);
+    }
+    cr_assert(moved_back > 0 && kept_aside > 0);
+}

@@ -25,12 +25,6 @@ typedef collate_status (*scenario)(uint64_t *digest);
 static const char *path;
 static const collate_options *options, *plain;
 
-/* libhdf5 1.10 leaks when a read fails in its open. `sweep` counts our own handles. */
-__attribute__((visibility("default"))) const char *__lsan_default_suppressions(void);
-const char *__lsan_default_suppressions(void) {
-    return "leak:libhdf5";
-}
-
 static void fail_file_call(int64_t nth) {
     spoil_file_call(nth, CALL_FAILS);
 }

@@ -108,3 +108,10 @@ def test_wrong_lists_are_explained(speech, tmp_path):
     with pytest.raises(TypeError, match="as a list"):
         loader({speech})
     assert "empty entry" in run("inspect", "info", f"{speech},", status=2).stderr
+
+
+def test_a_share_that_rounds_to_nothing_adds_a_record_to_the_epoch(tmp_path):
+    for name, count in (("a", 13), ("b", 1)):
+        libcollate.write([{"label": 0}] * count, tmp_path / name)
+    epoch = valid(loader([tmp_path / "a", tmp_path / "b"], weights=[3, 0.1]))
+    assert (len(epoch), epoch.count(13)) == (15, 1)

@@ -187,3 +187,10 @@ def test_a_damaged_state_is_refused_and_changes_nothing(speech, stopped, change,
     with pytest.raises(ValueError, match=words):
         second.load_state_dict(state | change)
     assert_same(running, rest[1:])
+
+
+def test_a_state_from_an_epochs_start_resumes_onto_another_length_field(speech):
+    first = loader(speech, batch_seconds=4)
+    list(first)
+    second = loader(speech, batch_length=100, length_field="label", resume=first.state_dict())
+    assert sorted(valid(second)) == list(range(301))

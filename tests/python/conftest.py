@@ -2,9 +2,11 @@
 
 import os
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
+from python_support import run_program
 from support import BUILD
 
 sys.path.insert(0, str(BUILD / "python"))
@@ -42,3 +44,19 @@ def train(clips, tmp_path_factory):
     folder = tmp_path_factory.mktemp("train")
     libcollate.write(clips, folder, sample_rate=16000, shard_bytes="512K")
     return folder
+
+
+@pytest.fixture(scope="session")
+def failing_disk(tmp_path_factory):
+    """The variables that put failing_disk.c in front of the C library."""
+    library = tmp_path_factory.mktemp("disk") / "failing_disk.so"
+    source = Path(__file__).with_name("failing_disk.c")
+    defines = ["-D_GNU_SOURCE", "-D_FILE_OFFSET_BITS=64"]
+    run_program("cc", "-shared", "-fPIC", *defines, source, "-o", library)
+    return {"LD_PRELOAD": f"{os.environ.get('LD_PRELOAD', '')} {library}"}
+
+
+@pytest.fixture
+def stalled_disk(failing_disk, tmp_path):
+    (tmp_path / "stalled").touch()
+    return failing_disk | {"STALL_FILE": str(tmp_path / "stalled")}

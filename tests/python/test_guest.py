@@ -1,19 +1,9 @@
 """Living in someone else's process: signals, threads, fork and other libraries."""
 
-from pathlib import Path
-
 import pytest
-from python_support import run_program, run_python
+from python_support import run_python
 
-
-@pytest.fixture
-def stalled_disk(tmp_path):
-    library, flag = tmp_path / "stalled_disk.so", tmp_path / "stalled"
-    source = Path(__file__).with_name("stalled_disk.c")
-    defines = ["-D_GNU_SOURCE", "-D_FILE_OFFSET_BITS=64"]
-    run_program("cc", "-shared", "-fPIC", *defines, source, "-o", library)
-    flag.touch()
-    return {"LD_PRELOAD": str(library), "STALL_FILE": str(flag)}
+pytestmark = pytest.mark.slow
 
 
 def test_ctrl_c_stops_a_wait_and_the_pass_goes_on(train, stalled_disk):
@@ -56,23 +46,40 @@ def test_a_forked_child_gets_an_error_and_keeps_its_tensors(train):
         import os, sys
         import libcollate
         loader = libcollate.Loader(sys.argv[1], batch_size=8, framework="numpy")
-        unused = libcollate.Loader(sys.argv[1], framework="numpy")
+        unused, measured = (libcollate.Loader(sys.argv[1], framework="numpy") for _ in "12")
+        len(measured)
         batches = iter(loader)
         batch = next(batches)
         total = batch["audio.array"].sum()
         if os.fork() == 0:
-            for use, target in [(next, batches), (len, loader), (iter, loader), (iter, unused)]:
+            for use, target in [(next, batches), (len, loader), (iter, loader)]:
                 try:
                     use(target)
                 except RuntimeError as error:
                     print("inherited through fork" in str(error))
             print(batch["audio.array"].sum() == total)
             loader.close()
-            print(len(list(libcollate.Loader(sys.argv[1], framework="numpy"))))
+            for fresh in (libcollate.Loader(sys.argv[1], framework="numpy"), unused, measured):
+                print(len(list(fresh)))
             sys.exit()
         print(os.wait()[1], len(list(batches)))
     """
-    assert run_python(script, train).split() == ["True"] * 5 + ["23", "0", "2"]
+    assert run_python(script, train).split() == ["True"] * 4 + ["23"] * 3 + ["0", "2"]
+
+
+def test_dataloaders_workers_do_not_each_repeat_an_inherited_loader(train):
+    script = """
+        import sys, torch, libcollate
+        loader = libcollate.Loader(sys.argv[1])
+        class Wrapper(torch.utils.data.IterableDataset):
+            def __iter__(self):
+                return iter(loader)
+        try:
+            list(torch.utils.data.DataLoader(Wrapper(), batch_size=None, num_workers=2))
+        except RuntimeError as error:
+            print("inherited through fork" in str(error))
+    """
+    assert run_python(script, train) == "True\n"
 
 
 @pytest.mark.parametrize("order", ["libcollate, h5py, torch", "torch, h5py, libcollate"])

@@ -124,3 +124,26 @@ def test_a_new_pass_reads_a_batch_that_failed_again(folder, on_bad_record):
         for path, data in shards.items():
             path.write_bytes(data)
         assert sum(int(batch["record_valid"].sum()) for batch in loader) == RECORDS
+
+
+@pytest.mark.parametrize("device", ["cpu", "cuda"])
+@pytest.mark.parametrize("bad", [[0], [0, 1]])
+@pytest.mark.parametrize(
+    "options",
+    [{"batch_seconds": 2}, {"batch_size": 1, "crop_seconds": 0.4, "features": "stft"}],
+)
+def test_a_row_that_no_other_record_fits_is_blank(tmp_path, device, bad, options):
+    """The bad records are so much shorter than the rest that they have a bucket to themselves."""
+    clips = [clip(i if i in bad else 100) for i in range(10)]
+    records = ({"audio": samples, "label": [i, 7]} for i, samples in enumerate(clips))
+    libcollate.write(records, tmp_path, sample_rate=16000)
+    options = options | {"on_bad_record": "skip", "buckets": 2}
+    planned = load(tmp_path, "cpu", **options)
+    damage(tmp_path, bad)
+    batches = load(tmp_path, device, **options)
+    for batch, plan in zip(batches, planned, strict=True):
+        is_good = ~np.isin(plan["record_index"], bad)
+        np.testing.assert_array_equal(batch["record_valid"], is_good)
+        for name in ("record_index", "audio_lengths", "label"):
+            np.testing.assert_array_equal(batch[name], plan[name])
+        np.testing.assert_allclose(batch["audio"], plan["audio"] * is_good[:, None], atol=1e-6)

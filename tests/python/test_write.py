@@ -216,3 +216,41 @@ def test_a_folder_in_use_needs_overwrite(written):
     with pytest.raises(FileExistsError, match="overwrite"):
         written([{"x": 2}])
     assert written([{"x": 2}], overwrite=True)[0]["x"] == 2
+
+
+@pytest.fixture
+def labelled(tmp_path):
+    tone = (8000 * np.sin(np.arange(1600) / 9)).astype("int16")
+    records = ({"key": f"k{i}", "wave": tone + i, "label": "ba"[i % 2]} for i in range(4))
+    options = {"audio_field": "wave", "sample_rate": 16000, "classes": {"label": ["b", "c", "a"]}}
+    libcollate.write(records, tmp_path / "in", **options)
+    return tmp_path / "in"
+
+
+@pytest.mark.parametrize("framework", ["numpy", "torch"])
+def test_writing_a_dataset_gives_the_same_files(labelled, tmp_path, framework):
+    libcollate.write(libcollate.Dataset(labelled, framework=framework), tmp_path / "out")
+    for path in labelled.iterdir():
+        assert (tmp_path / "out" / path.name).read_bytes() == path.read_bytes()
+
+
+def test_a_dataset_can_be_written_in_part_and_at_another_rate(labelled, tmp_path):
+    libcollate.write(libcollate.Dataset(labelled, fields=["label"]), tmp_path / "labels")
+    assert libcollate.Dataset(tmp_path / "labels").fields["label"].classes == ("b", "c", "a")
+    libcollate.write(
+        libcollate.Dataset(labelled), tmp_path / "slow", fields=["wave"], sample_rate=8000
+    )
+    ((name, field),) = libcollate.Dataset(tmp_path / "slow").fields.items()
+    assert (name, field.sample_rate, field.shape) == ("wave", 8000, (800,))
+
+
+@pytest.mark.parametrize("name", ["sample_rate", "meta.sampling_rate"])
+def test_a_field_that_states_the_rate_follows_the_resampling(tmp_path, name):
+    soundfile.write(tmp_path / "a.wav", np.zeros(4410), 44100)
+    record = {"audio": tmp_path / "a.wav", name: 44100}
+    libcollate.write([record], tmp_path / "out", sample_rate=16000)
+    stored = libcollate.Dataset(tmp_path / "out")[0]
+    assert (len(stored["audio"]), stored[name]) == (1600, 16000)
+    record = {"audio": np.zeros(4410), "other": tmp_path / "a.wav", name: 44100}
+    with pytest.raises(ValueError, match="its audio is at 44100 Hz"):
+        libcollate.write([record], tmp_path / "mixed", sample_rate=16000)

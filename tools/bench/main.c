@@ -157,7 +157,7 @@ static collate_status measure_scratch_workload(request request, collate_error *e
     if (status == COLLATE_OK)
         status = measure(&request, error);
     if (is_made && nftw(scratch, remove_entry, 4, FTW_DEPTH | FTW_PHYS) != 0)
-        fprintf(stderr, "%s: warning: cannot remove %s\n", bench.name, scratch);
+        fprintf(stderr, "%s: warning: cannot remove %s\n", bench.name, text_escaped(scratch).text);
     return status;
 }
 

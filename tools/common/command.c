@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/suggest.h"
 #include "base/text.h"
 
 enum { HELP_INDENT = 28, HELP_WIDTH = 100, NAME_SIZE = 64 };
@@ -79,19 +80,20 @@ typedef struct {
 /* `argument` is "-x" or "--name", perhaps with a value after it. */
 static collate_status find_flag(const command *command, const char *argument, known_flag *found,
                                 collate_error *error) {
-    char name[NAME_SIZE];
+    char name[NAME_SIZE] = "";
     bool is_long = argument[1] == '-';
     const char *start = argument + 1 + is_long;
     snprintf(name, sizeof name, "%.*s", (int)strcspn(start, "="), start);
-    replace_all(name, '_', '-');
-    text_nearest nearest = {.word = name};
+    replace_all(name, '-', '_');
+    char dashed[NAME_SIZE];
+    replace_all(memcpy(dashed, name, sizeof name), '_', '-');
+    suggestion meant = suggest_option(name);
     for (const command_flag *flag = command->flags; flag->name; flag++) {
         *found = (known_flag){flag->name, false, !flag->value, flag->value != NULL};
-        if (is_long ? strcmp(name, flag->name) == 0 : *start == flag->letter)
+        if (is_long ? strcmp(dashed, flag->name) == 0 : *start == flag->letter)
             return COLLATE_OK;
-        text_nearest_offer(&nearest, flag->name);
+        suggest_offer(&meant, flag->name);
     }
-    replace_all(name, '-', '_');
     const collate_option *option;
     for (size_t i = 0; (option = collate_option_at(i)); i++) {
         if (!(option->readers & command->readers))
@@ -99,12 +101,18 @@ static collate_status find_flag(const command *command, const char *argument, kn
         *found = (known_flag){option->name, true, strcmp(option->type, "bool") == 0, true};
         if (is_long && strcmp(name, option->name) == 0)
             return COLLATE_OK;
-        text_nearest_offer(&nearest, option->name);
+        suggest_offer(&meant, option->name);
     }
-    snprintf(name, sizeof name, "%s", nearest.best ? nearest.best : "help");
-    replace_all(name, '_', '-');
-    return FAIL(error, COLLATE_ERROR_ARGUMENT, "unknown option %.*s. Did you mean --%s?",
-                (int)strcspn(argument, "="), argument, name);
+    error_set(error, COLLATE_ERROR_ARGUMENT, "unknown option %.*s.", (int)strcspn(argument, "="),
+              argument);
+    if (meant.best) {
+        snprintf(dashed, sizeof dashed, "%s", meant.best);
+        replace_all(dashed, '_', '-');
+        error_append(error, " Did you mean --%s?%s", dashed, meant.advice);
+    } else {
+        error_append(error, " `%s --help` lists them.", command->name);
+    }
+    return COLLATE_ERROR_ARGUMENT;
 }
 
 /* Takes the flag at argv[*at], and moves `at` to the last argument that it used. */
@@ -170,12 +178,13 @@ int command_fail(const command *command, const collate_error *error) {
 }
 
 int command_misuse(const command *command, const char *format, ...) {
-    fprintf(stderr, "%s: ", command->name);
+    char text[1024];
     va_list arguments;
     va_start(arguments, format);
-    vfprintf(stderr, format, arguments);
+    vsnprintf(text, sizeof text, format, arguments);
     va_end(arguments);
-    fprintf(stderr, "\nRun `%s --help` for the usage.\n", command->name);
+    fprintf(stderr, "%s: %s\nRun `%s --help` for the usage.\n", command->name,
+            text_escaped(text).text, command->name);
     return EXIT_USAGE;
 }
 

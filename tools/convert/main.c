@@ -41,7 +41,8 @@ static const command_flag flags[] = {
     {"tokens", 0, "FILE", "Turn transcripts into the ids of their characters or words, as label."},
     {"ctc-filter", 0, NULL, "Leave out and list records with too few frames for CTC."},
     {"subsampling", 0, "N",
-     "By how much the model shortens its input, for --ctc-filter. Default: 1."},
+     "For --ctc-filter: the frames of feats, or else the samples, that give one of the model's "
+     "output frames. Default: 1."},
     {NULL, 0, NULL, NULL}};
 
 static collate_status parse_int(const char *flag, const char *text, int lowest, int highest,

@@ -5,9 +5,11 @@
 #include <stdatomic.h>
 #include <stdio.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "base/machine.h"
 #include "base/size.h"
+#include "base/text.h"
 #include "common/command.h"
 #include "convert/classes.h"
 #include "convert/pool.h"
@@ -24,10 +26,21 @@ typedef struct {
     label_tally labels;
 } output;
 
+enum { PATIENCE_SECONDS = 3 }; /* after a signal, for the records that are being read */
+
 static atomic_int caught_signal;
+static atomic_bool is_reading;
 
 static void on_signal(int number) {
     caught_signal = number;
+    alarm(PATIENCE_SECONDS);
+}
+
+/* A read has stalled. The next run clears what this one leaves. */
+static void on_alarm(int number) {
+    (void)number;
+    if (is_reading)
+        raise(caught_signal);
 }
 
 /* A second signal ends the process at once. One that is ignored, as under nohup, stays so. */
@@ -39,6 +52,7 @@ static void catch_signals(void) {
         if (sigaction(numbers[i], NULL, &before) == 0 && before.sa_handler != SIG_IGN)
             sigaction(numbers[i], &action, NULL);
     }
+    sigaction(SIGALRM, &(struct sigaction){.sa_handler = on_alarm, .sa_flags = SA_RESTART}, NULL);
     signal(SIGXFSZ, SIG_IGN); /* so that a limit on file sizes is an error like a full disk */
 }
 
@@ -52,7 +66,9 @@ collate_status output_check(const conversion *run, const collate_options *option
 
 static collate_status stop_at_bad_record(collate_error *error) {
     error->status = COLLATE_ERROR_DATA;
-    error_append(error, "\nNo dataset was written. --skip-bad goes on without bad records.");
+    size_t length = strlen(error->message);
+    error_append(error, "%s No dataset was written. --skip-bad goes on without bad records.",
+                 length > 0 && strchr(".?", error->message[length - 1]) ? "" : ".");
     return COLLATE_ERROR_DATA;
 }
 
@@ -81,7 +97,7 @@ static collate_status check_rate(output *self, const item *from, const job *work
     }
     collate_error other = *error;
     return FAIL(error, COLLATE_ERROR_DATA,
-                "the sample rates differ. Give --sample-rate to resample.\n  %.450s\n  %.450s",
+                "the sample rates differ (%.450s; %.450s). Give --sample-rate to resample.",
                 self->rate_origin.message, other.message);
 }
 
@@ -142,7 +158,10 @@ static collate_status write_items(output *self, collate_error *error) {
 }
 
 static collate_status write_dataset(output *self, collate_error *error) {
-    TRY(write_items(self, error));
+    is_reading = true;
+    collate_status status = write_items(self, error);
+    is_reading = false;
+    TRY(status);
     if (caught_signal)
         return FAIL(error, COLLATE_ERROR_STATE, "no dataset was written");
     if (self->written == 0)
@@ -161,8 +180,8 @@ static void print_summary(const output *self, double seconds) {
     int64_t count = self->written + self->filtered + self->skipped;
     printf("%s: %" PRId64 " input record%s: %" PRId64 " written, %" PRId64 " filtered, %" PRId64
            " skipped (",
-           self->conversion->request.output, count, count == 1 ? "" : "s", self->written,
-           self->filtered, self->skipped);
+           text_escaped(self->conversion->request.output).text, count, count == 1 ? "" : "s",
+           self->written, self->filtered, self->skipped);
     if (self->audio_seconds > 0)
         printf("%s of audio, ", spell_seconds(self->audio_seconds).text);
     printf("took %s)\n", spell_seconds(seconds).text);

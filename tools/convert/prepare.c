@@ -92,6 +92,21 @@ static collate_status check_class(const job *work, collate_error *error) {
                 run->request.classes ? run->request.classes : "the other inputs");
 }
 
+/* No model has that many frames, so the number was meant for features, whose hop nothing gives. */
+static collate_status check_subsampling(const collate_value *audio, int subsampling,
+                                        collate_error *error) {
+    enum { MOST_FRAMES_A_SECOND = 400, LOWEST_RATE = 8000, USUAL_RATE = 16000 };
+    int64_t rate = audio->sample_rate;
+    if ((rate ? rate : LOWEST_RATE) / subsampling <= MOST_FRAMES_A_SECOND)
+        return COLLATE_OK;
+    rate = rate ? rate : USUAL_RATE;
+    return FAIL(error, COLLATE_ERROR_ARGUMENT,
+                "--ctc-filter has audio and no feats, so --subsampling must give the samples for "
+                "each of the model's output frames. For a hop of 10 ms at %" PRId64
+                " Hz and a model that then shortens by %d, that is --subsampling=%" PRId64,
+                rate, subsampling, size_ceil_div(rate * subsampling, 100));
+}
+
 /* CTC needs a frame for each label, and one more for a blank between equal neighbours. */
 static collate_status apply_ctc_filter(job *work, const collate_value *audio,
                                        collate_error *error) {
@@ -102,11 +117,14 @@ static collate_status apply_ctc_filter(job *work, const collate_value *audio,
         return FAIL(error, COLLATE_ERROR_ARGUMENT,
                     "--ctc-filter needs feats or audio, and a label that is a sequence of ids. "
                     "Give --labels or --tokens");
+    int subsampling = work->conversion->request.subsampling;
+    if (input == audio)
+        TRY(check_subsampling(audio, subsampling, error));
     int64_t needed = label->shape[0];
     for (int64_t i = 1; i < label->shape[0]; i++)
         needed += element_load(label->data, label->dtype, i) ==
                   element_load(label->data, label->dtype, i - 1);
-    int64_t frames = input->shape[0] / work->conversion->request.subsampling;
+    int64_t frames = input->shape[0] / subsampling;
     if (frames < needed)
         work->filtered = arena_format(
             &work->arena, "it has %" PRId64 " frames, and CTC needs %" PRId64, frames, needed);
@@ -121,7 +139,8 @@ static collate_status prepare(job *work, const item *from, collate_error *error)
     collate_value *next = values, *audio = NULL;
     for (const field *each = from->fields; each; each = each->next, next++) {
         TRY(load_field(each, work, next, error));
-        if (each->is_audio && !audio)
+        const char *chosen = work->conversion->request.audio_field;
+        if (each->is_audio && (!audio || (chosen && strcmp(each->name, chosen) == 0)))
             audio = next;
         work->bytes += size_product(next->shape, next->ndim) * dtype_size(next->dtype);
     }

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "base/machine.h"
+#include "base/text.h"
 #include "common/command.h"
 
 #define ERASE_LINE "\r\033[K"
@@ -28,7 +29,7 @@ void progress_update(progress *self, int64_t done, int64_t bytes) {
 
 void progress_announce(const char *activity, const char *object) {
     if (isatty(STDERR_FILENO))
-        fprintf(stderr, ERASE_LINE "%s %.60s", activity, object);
+        fprintf(stderr, ERASE_LINE "%s %.60s", activity, text_escaped(object).text);
 }
 
 void progress_clear(void) {
@@ -38,5 +39,5 @@ void progress_clear(void) {
 
 void progress_print(const char *kind, const char *text) {
     fprintf(stderr, "%scollate-convert: %s: %s\n", isatty(STDERR_FILENO) ? ERASE_LINE : "", kind,
-            text);
+            text_escaped(text).text);
 }

@@ -7,6 +7,7 @@
 
 #include "base/convert.h"
 #include "base/size.h"
+#include "base/text.h"
 #include "inspect/inspect.h"
 #include "inspect/panel.h"
 
@@ -86,8 +87,9 @@ static collate_status paint_column(column *self, int64_t rows, pixel *corner, in
     TRY(read_column(self, rows, error));
     panel panel;
     bool is_log = choose_scale(self, &panel);
-    printf("column: %s, padded to %" PRId64 ", %sfrom %.3g to %.3g\n", self->tensor->name,
-           self->padded, is_log ? "log10 " : "", (double)panel.low, (double)panel.high);
+    printf("column: %s, padded to %" PRId64 ", %sfrom %.3g to %.3g\n",
+           text_escaped(self->tensor->name).text, self->padded, is_log ? "log10 " : "",
+           (double)panel.low, (double)panel.high);
     panel.values = self->values;
     for (int64_t row = 0; row < rows; row++) {
         panel.length = self->lengths[row];
@@ -115,7 +117,7 @@ static collate_status draw_batch(const collate_batch *batch, const char *path,
         free(columns[i].values);
     }
     for (int64_t row = 0; row < rows && status == COLLATE_OK; row++)
-        printf("row: %s\n", ((const char *const *)keys->host)[row]);
+        printf("row: %s\n", text_escaped(((const char *const *)keys->host)[row]).text);
     if (rows < keys->shape[0])
         printf("%" PRId64 " more rows are not drawn\n", keys->shape[0] - rows);
     if (status == COLLATE_OK && !png_image_write_to_file(&image, path, false, pixels, 0, NULL))

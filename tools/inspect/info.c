@@ -2,6 +2,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/text.h"
 #include "common/json.h"
 #include "inspect/inspect.h"
 
@@ -49,7 +50,8 @@ static collate_status print_json(const collate_dataset *dataset, collate_error *
 }
 
 static void print_field(const collate_field *field, int name_width, int64_t records) {
-    printf("  %-*s  %s", name_width, field->name, collate_dtype_name(field->dtype));
+    printf("  %-*s  %s", name_width, text_escaped(field->name).text,
+           collate_dtype_name(field->dtype));
     double mean = (double)field->total_length / (double)records;
     if (field->ndim > 0) {
         printf(" [T");
@@ -66,13 +68,13 @@ static void print_field(const collate_field *field, int name_width, int64_t reco
     if (field->class_count > 0)
         printf("; %zu classes:", field->class_count);
     for (size_t i = 0; i < field->class_count && i < CLASSES_SHOWN; i++)
-        printf("%s %s", i ? "," : "", field->classes[i]);
+        printf("%s %s", i ? "," : "", text_escaped(field->classes[i]).text);
     puts(field->class_count > CLASSES_SHOWN ? ", ..." : "");
 }
 
 static void print_text(const collate_dataset *dataset, const char *path) {
     const collate_summary *summary = collate_dataset_summary(dataset);
-    printf("%s: %" PRId64 " records, %s", path, summary->records,
+    printf("%s: %" PRId64 " records, %s", text_escaped(path).text, summary->records,
            spell_bytes((double)summary->bytes).text);
     if (summary->format_version > 0)
         printf(" in %" PRId64 " shard%s, format version %d", summary->shards,

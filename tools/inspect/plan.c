@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "base/size.h"
+#include "base/text.h"
 #include "common/json.h"
 #include "inspect/inspect.h"
 
@@ -30,8 +31,8 @@ static void print_records(const json_t *plan) {
     const json_t *parts = json_object_get(plan, "datasets"), *part;
     for (size_t i = 0; json_array_size(parts) > 1 && (part = json_array_get(parts, i)); i++)
         printf("               %s: %" PRId64 " an epoch, from %" PRId64 "\n",
-               json_string_value(json_object_get(part, "path")), count_of(part, "per_epoch"),
-               count_of(part, "kept"));
+               text_escaped(json_string_value(json_object_get(part, "path"))).text,
+               count_of(part, "per_epoch"), count_of(part, "kept"));
     printf("Epoch %-8" PRId64 " %" PRId64 " steps at world size %" PRId64 ", with %" PRId64
            " records and %" PRId64 " filler rows\n",
            count_of(plan, "epoch"), count_of(plan, "steps"), count_of(plan, "world_size"),
@@ -45,7 +46,7 @@ static void print_batches(const json_t *plan) {
     if (!json_is_real(padding))
         return;
     printf("Padding        %.1f%% of %s\n", 100 * json_real_value(padding),
-           json_string_value(json_object_get(plan, "length_field")));
+           text_escaped(json_string_value(json_object_get(plan, "length_field"))).text);
     if (json_is_real(use))
         printf("Budget         %.1f%% of it holds data\n", 100 * json_real_value(use));
     printf("Imbalance      %.3f (the largest rank's padded size over the mean)\n",

@@ -1,7 +1,9 @@
 /* collate-inspect stats: each bin's mean and deviation over all frames, for normalize=global. */
+#include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
 
+#include "base/convert.h"
 #include "base/size.h"
 #include "common/json.h"
 #include "inspect/inspect.h"
@@ -37,6 +39,7 @@ static collate_status count_batch(tally *self, const collate_batch *batch, colla
         return FAIL(error, COLLATE_ERROR_ARGUMENT, "field \"feats\" is not an array");
     const int64_t *lengths = collate_batch_get(batch, "feats_lengths")->host;
     const bool *valid = collate_batch_get(batch, "record_valid")->host;
+    const char *const *keys = collate_batch_get(batch, "record_key")->host;
     if (!self->values)
         TRY(start_tally(self, feats, error));
     for (int64_t row = 0; row < feats->shape[0]; row++) {
@@ -44,6 +47,11 @@ static collate_status count_batch(tally *self, const collate_batch *batch, colla
             int64_t count = size_min(CHUNK_FRAMES, lengths[row] - first);
             TRY(collate_tensor_read(feats, (row * feats->shape[1] + first) * self->width,
                                     count * self->width, self->values, error));
+            int64_t bad = find_non_finite(self->values, COLLATE_FLOAT32, count * self->width);
+            if (bad >= 0)
+                return FAIL(error, COLLATE_ERROR_DATA,
+                            "record \"%s\": frame %" PRId64 " of feats holds NaN or infinity",
+                            keys[row], first + bad / self->width);
             for (int64_t i = 0; i < count; i++)
                 count_frame(self, self->values + i * self->width);
         }
@@ -54,9 +62,6 @@ static collate_status count_batch(tally *self, const collate_batch *batch, colla
 static collate_status print_tally(const tally *self, collate_error *error) {
     if (self->frames < 2)
         return FAIL(error, COLLATE_ERROR_DATA, "there are too few frames for statistics");
-    for (int64_t i = 0; i < self->width; i++)
-        if (!isfinite(self->squares[i]))
-            return FAIL(error, COLLATE_ERROR_DATA, "bin %d of feats holds NaN or infinity", (int)i);
     json_t *means = json_array(), *deviations = json_array();
     bool failed = false;
     for (int64_t i = 0; i < self->width; i++) {

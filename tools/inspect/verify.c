@@ -1,6 +1,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "base/text.h"
 #include "common/json.h"
 #include "inspect/inspect.h"
 
@@ -23,8 +24,8 @@ static collate_status verify(const inspection *inspection, json_t *damage, colla
     status = collate_dataset_verify(dataset, report, damage, error);
     const collate_summary *summary = collate_dataset_summary(dataset);
     if (status == COLLATE_OK && !damage)
-        printf("%s: no damage in %" PRId64 " records (%s)\n", inspection->path, summary->records,
-               spell_bytes((double)summary->bytes).text);
+        printf("%s: no damage in %" PRId64 " records (%s)\n", text_escaped(inspection->path).text,
+               summary->records, spell_bytes((double)summary->bytes).text);
     collate_dataset_close(dataset);
     return status;
 }

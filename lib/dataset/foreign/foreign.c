@@ -179,3 +179,8 @@ collate_status foreign_decode(const collate_dataset *dataset, const extent *exte
                               buffer *spare, collate_error *error) {
     return cell_read(&dataset->foreign->source, extent->cell, value, spare, error);
 }
+
+collate_status foreign_reopen(const collate_dataset *dataset, collate_error *error) {
+    const char *path = dataset->real_path ? dataset->real_path : dataset->path;
+    return source_reopen(&dataset->foreign->source, path, error);
+}

@@ -21,3 +21,4 @@ shard_handle foreign_handle(const collate_dataset *dataset);
 /* Fills `value` with all of an extent that has a cell. Any thread may call it. */
 collate_status foreign_decode(const collate_dataset *dataset, const extent *extent, buffer *value,
                               buffer *spare, collate_error *error);
+collate_status foreign_reopen(const collate_dataset *dataset, collate_error *error);

@@ -41,11 +41,37 @@ collate_status source_open(source *self, const char *path, collate_error *error)
     if (self->fd < 0 || fstat(self->fd, &file) != 0)
         return FAIL_ERRNO(error, "cannot open");
     self->bytes = S_ISREG(file.st_mode) ? file.st_size : 0;
+    self->modified = file.st_mtim;
     TRY(check_signature(self, error));
 
     hdf5_enter();
     collate_status status = hdf5_open_file(path, self->fd, &self->file, error);
     hdf5_leave();
+    return status;
+}
+
+static collate_status renew(source *self, int fresh, collate_error *error) {
+    struct stat file;
+    if (fstat(fresh, &file) != 0)
+        return FAIL_ERRNO(error, "cannot open again");
+    if (file.st_size != self->bytes || file.st_mtim.tv_sec != self->modified.tv_sec ||
+        file.st_mtim.tv_nsec != self->modified.tv_nsec)
+        return FAIL(error, COLLATE_ERROR_DATA, "it has changed since the file was opened");
+    TRY(file_renew(self->fd, fresh, error));
+    if (self->file < 0)
+        return COLLATE_OK;
+    hdf5_enter();
+    collate_status status = hdf5_renew_file(self->file, fresh, error);
+    hdf5_leave();
+    return status;
+}
+
+collate_status source_reopen(source *self, const char *path, collate_error *error) {
+    int fresh = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    if (fresh < 0)
+        return FAIL_ERRNO(error, "cannot open again");
+    collate_status status = renew(self, fresh, error);
+    close(fresh);
     return status;
 }
 

@@ -3,6 +3,8 @@
  * The functions here take HDF5's lock themselves, and never log while they hold it. */
 #pragma once
 
+#include <time.h>
+
 #include "base/file.h"
 #include "dataset/foreign/heap.h"
 #include "dataset/foreign/tree.h"
@@ -12,6 +14,7 @@ typedef struct {
     const char *path; /* for messages */
     int fd;
     int64_t bytes;
+    struct timespec modified;
     hid_t file;
     buffer kept; /* the columns that stay open, guarded by HDF5's lock */
     tree tree;
@@ -19,6 +22,8 @@ typedef struct {
 
 /* Call source_close afterwards, even after a failure. `path` must outlive the source. */
 collate_status source_open(source *source, const char *path, collate_error *error);
+/* Gives its descriptors fresh handles, if `path` is still that file. Any thread may call it. */
+collate_status source_reopen(source *source, const char *path, collate_error *error);
 /* Lets go of HDF5, once all that is still to be read lies in the file or in memory. */
 void source_leave_hdf5(source *source);
 void source_close(source *source);

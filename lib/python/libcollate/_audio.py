@@ -1,20 +1,27 @@
-"""Decoding audio files and encoded bytes for write(), with libsndfile."""
+"""Decoding audio files and encoded bytes for write(), with libsndfile, and resampling."""
 
 from __future__ import annotations
 
 import io
 import os
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 import numpy.typing as npt
 
-from ._placement import logger
+from ._messages import logger, printable
 
 Samples = npt.NDArray[np.float32]
 Source = str | os.PathLike[str] | bytes | bytearray | memoryview
 
 _BLOCK_FRAMES = 1 << 20
+
+
+class Clip(NamedTuple):
+    """Samples whose rate is known."""
+
+    samples: Any
+    rate: int
 
 
 def _read(file: IO[bytes]) -> tuple[Samples, int]:
@@ -36,14 +43,15 @@ def _read(file: IO[bytes]) -> tuple[Samples, int]:
         raise ValueError(f"libsndfile cannot decode it: {error.error_string}") from None
 
 
-def _resample(samples: Samples, rate: int, wanted: int) -> Any:
+def resample(clip: Clip, rate: int) -> Clip:
     try:
         import soxr
     except ImportError:
         raise ImportError(
-            f"resampling audio from {rate} to {wanted} Hz needs the soxr package: pip install soxr"
+            f"resampling audio from {clip.rate} to {rate} Hz needs the soxr package: "
+            "pip install soxr"
         ) from None
-    return soxr.resample(samples, rate, wanted)
+    return Clip(soxr.resample(np.asarray(clip.samples), clip.rate, rate), rate)
 
 
 class Decoder:
@@ -52,7 +60,7 @@ class Decoder:
     def __init__(self) -> None:
         self._noted_channels = False
 
-    def decode(self, name: str, source: Source, wanted_rate: int | None) -> tuple[Samples, int]:
+    def decode(self, name: str, source: Source) -> Clip:
         try:
             if isinstance(source, str | os.PathLike):
                 with open(source, "rb") as file:
@@ -63,13 +71,12 @@ class Decoder:
             what = os.fspath(source) if isinstance(source, str | os.PathLike) else "its bytes"
             raise ValueError(f'field "{name}" is taken for audio, but {what}: {error}') from None
 
-        samples = frames[:, 0] if frames.shape[1] == 1 else self._average(name, frames)
-        if wanted_rate and wanted_rate != rate:
-            return _resample(samples, rate, wanted_rate), wanted_rate
-        return samples, rate
+        return Clip(frames[:, 0] if frames.shape[1] == 1 else self._average(name, frames), rate)
 
     def _average(self, name: str, frames: Samples) -> Any:
         if not self._noted_channels:
             self._noted_channels = True
-            logger.warning('field "%s": averaging %d channels into one', name, frames.shape[1])
+            logger.warning(
+                'field "%s": averaging %d channels into one', printable(name), frames.shape[1]
+            )
         return frames.mean(axis=1)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import sys
 import threading
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -11,8 +10,9 @@ from typing import Any
 from . import _native
 from ._batch import Batch, insert
 from ._frameworks import FrameworkName, find_framework
+from ._messages import make_printable
 from ._options import Options, with_options
-from ._placement import check_framework, settle
+from ._placement import check_framework, in_dataloader_worker, settle
 from ._values import as_mapping, put, to_native
 
 Path = tuple[Any, ...]
@@ -91,7 +91,7 @@ class Collator:
         return vars(self) | {"_opened": {}}
 
     def _open(self) -> tuple[_native._Handle, threading.Lock]:
-        if (self._options.get("device") or "cpu") != "cpu" and _in_dataloader_worker():
+        if (self._options.get("device") or "cpu") != "cpu" and in_dataloader_worker():
             raise RuntimeError(
                 "a Collator can deliver to the GPU only in the main process. "
                 'Set num_workers=0, or device="cpu"'
@@ -104,12 +104,16 @@ class Collator:
     def __call__(self, records: Iterable[Any]) -> Batch:
         if isinstance(records, Mapping):
             raise TypeError("expected a list of records, not one record")
-        rows = _Rows(self._keep)
-        for record in records:
-            rows.add(record)
-        handle, lock = self._opened.get(os.getpid()) or self._open()
-        with lock:
-            fields = _native.collator_run(handle, rows.records)
+        rows, records = _Rows(self._keep), list(records)
+        try:
+            for record in records:
+                rows.add(record)
+            handle, lock = self._opened.get(os.getpid()) or self._open()
+            with lock:
+                fields = _native.collator_run(handle, rows.records)
+        except (TypeError, ValueError) as error:
+            make_printable(error)
+            raise
 
         flat = Batch._adopt(fields, self._framework)
         if rows.kept:
@@ -123,8 +127,3 @@ class Collator:
 
 def _row_order(fields: Mapping[str, Any]) -> list[int]:
     return memoryview(fields["record_index"]._host_bytes()).cast("q").tolist()
-
-
-def _in_dataloader_worker() -> bool:
-    data = sys.modules.get("torch.utils.data")
-    return data is not None and data.get_worker_info() is not None

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from . import _native
+from ._messages import printable
 
 Documented = TypeVar("Documented", bound=Callable[..., Any])
 
@@ -28,26 +29,27 @@ class Option(NamedTuple):
 
 TABLE = {row[0]: Option(*row) for row in _native.option_table()}
 
-# What to do about keywords that are left over from a DataLoader.
-_ADVICE = {
-    "collate_fn": "Batches are padded and stacked already; see pad_value, layout and sort.",
-    "num_workers": 'Did you mean "workers"?',
-    "persistent_workers": "Workers always persist; leave it out.",
-    "pin_memory": "Batches arrive on the GPU already; leave it out.",
-    "prefetch_factor": 'Did you mean "prefetch"?',
-    "sampler": "The order is DistributedSampler's already; see shuffle, seed and tail.",
+_OWN_KEYWORDS = {
+    _native.FOR_LOADER: ["framework"],
+    _native.FOR_COLLATOR: ["framework", "keep"],
+    _native.FOR_DATASET: ["framework"],
+    _native.FOR_WRITER: ["key", "classes"],
+    _native.FOR_GROUP: ["deterministic"],
 }
 
 
 def _find(name: str, reader: int) -> Option:
-    known = [option.name for option in TABLE.values() if option.readers & reader]
-    if name in known:
-        return TABLE[name]
-    if name in TABLE:
+    if name not in TABLE:
+        for near in difflib.get_close_matches(name, _OWN_KEYWORDS[reader], n=1, cutoff=0.8):
+            raise TypeError(f'unknown option "{printable(name)}". Did you mean "{near}"?')
+        try:
+            _native.options_set(_native.options_create(), name, b"")
+        except ValueError as error:  # the library knows what was meant
+            raise TypeError(str(error)) from None
+    if not TABLE[name].readers & reader:
+        known = [option.name for option in TABLE.values() if option.readers & reader]
         raise TypeError(f'option "{name}" has no effect here. These do: {", ".join(known)}')
-    nearest = difflib.get_close_matches(name, [*known, "framework"], n=1, cutoff=0)[0]
-    advice = _ADVICE.get(name) if reader == _native.FOR_LOADER else None
-    raise TypeError(f'unknown option "{name}". ' + (advice or f'Did you mean "{nearest}"?'))
+    return TABLE[name]
 
 
 def _spell_one(option: Option, value: Any) -> str:

@@ -1,4 +1,4 @@
-"""Reading the rows of tables that do not iterate as dicts, or that decode audio themselves."""
+"""The rows of tables and datasets, and what they know beyond the values."""
 
 from __future__ import annotations
 
@@ -7,6 +7,9 @@ import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
+from ._audio import Clip
+from ._dataset import Dataset
+
 _ARROW_ROWS = 64  # converted at a time, which bounds the memory
 
 
@@ -14,7 +17,8 @@ _ARROW_ROWS = 64  # converted at a time, which bounds the memory
 class Table:
     rows: Iterable[Any]
     classes: dict[str, Sequence[str]] = dataclasses.field(default_factory=dict)
-    sample_rates: dict[str, int] = dataclasses.field(default_factory=dict)
+    sample_rates: dict[str, int] = dataclasses.field(default_factory=dict)  # to resample to
+    audio_field: str | None = None
 
 
 def _is_instance(value: object, module: str, *names: str) -> bool:
@@ -61,7 +65,24 @@ def _hugging_face_table(dataset: Any) -> Table:
     return table
 
 
+def _own_table(dataset: Dataset) -> Table:
+    """Its records are bare values, so the rest comes from its fields."""
+    delivered = dataset[0].keys()
+    fields = {name: field for name, field in dataset.fields.items() if name in delivered}
+    rates = {name: field.sample_rate for name, field in fields.items() if field.sample_rate}
+    rows = (row | {name: Clip(row[name], rate) for name, rate in rates.items()} for row in dataset)
+    chosen = dataset._options.get("audio_field")
+    audio = [name for name, field in fields.items() if field.is_audio and chosen in (None, name)]
+    return Table(
+        rows,
+        classes={name: field.classes for name, field in fields.items() if field.classes},
+        audio_field=next(iter(audio), None),
+    )
+
+
 def as_table(records: Any) -> Table:
+    if isinstance(records, Dataset):
+        return _own_table(records)
     if _is_instance(records, "pandas", "DataFrame"):
         return Table(_frame_rows(records))
     if _is_instance(records, "pyarrow", "Table"):

@@ -10,12 +10,15 @@ from typing import Any
 import numpy as np
 
 from . import _native
-from ._audio import Decoder, Source
+from ._audio import Clip, Decoder, resample
+from ._messages import make_printable, printable
 from ._options import Options, with_options
 from ._sources import as_table
 from ._values import as_mapping, put, to_native
 
 _KEY_FIELDS = ("record_key", "key", "id")
+_AUDIO_FIELDS = ("audio", "audio.array", "array")
+_RATE_FIELDS = ("sample_rate", "sampling_rate")
 
 
 def _is_encoded_audio(value: Mapping[Any, Any]) -> bool:
@@ -27,7 +30,8 @@ class _Flattener:
     """Flattens records, decodes their audio and finds their keys."""
 
     def __init__(self, options: Options, key: str | None, rates: Mapping[str, int]) -> None:
-        self._audio_field = options.get("audio_field") or "audio"
+        chosen = options.get("audio_field")
+        self._audio_fields = (chosen,) if chosen else _AUDIO_FIELDS
         self._rate = int(options.get("sample_rate") or 0)
         self._rates = rates
         self._key_field = key
@@ -42,6 +46,10 @@ class _Flattener:
         key = self._given_key(given)
         given.pop("record_key", None)
         fields = {name: self._convert(name, value) for name, value in given.items()}
+        self._resample(fields)
+        for name, value in fields.items():
+            if isinstance(value, Clip):
+                fields[name] = to_native(name, value.samples), value.rate
         return self._file_key(position) if key is None else key, fields
 
     def _gather(self, tree: Mapping[Any, Any], prefix: str, fields: dict[str, object]) -> None:
@@ -56,16 +64,29 @@ class _Flattener:
             self._file = self._file or value["path"]
             if value["bytes"] is None and value["path"] is None:
                 raise ValueError(f'field "{name}" has neither bytes nor a path')
-            return self._decode(name, value["path"] if value["bytes"] is None else value["bytes"])
-        if isinstance(value, os.PathLike) or (isinstance(value, str) and name == self._audio_field):
+            source = value["path"] if value["bytes"] is None else value["bytes"]
+            return self._decoder.decode(name, source)
+        is_path = isinstance(value, str) and name == self._audio_fields[0]
+        if is_path or isinstance(value, os.PathLike):
             self._file = self._file or os.fspath(value)
-            return self._decode(name, value)
+            return self._decoder.decode(name, value)
         if isinstance(value, bytes | bytearray | memoryview):
-            return self._decode(name, value)
-        return to_native(name, value)
+            return self._decoder.decode(name, value)
+        return value if isinstance(value, Clip) else to_native(name, value)
 
-    def _decode(self, name: str, source: Source) -> object:
-        return self._decoder.decode(name, source, self._rate or self._rates.get(name))
+    def _resample(self, fields: dict[str, Any]) -> None:
+        """A field that states the rate follows, unless it is about audio that came as an array."""
+        audio = next((fields[name] for name in self._audio_fields if name in fields), None)
+        stated = None
+        for name, clip in fields.items():
+            rate = self._rate or self._rates.get(name)
+            if isinstance(clip, Clip) and rate and rate != clip.rate:
+                fields[name] = resample(clip, rate)
+                if audio is None or audio is clip:
+                    stated = rate
+        for name, value in fields.items():
+            if stated and name.rpartition(".")[2] in _RATE_FIELDS and not isinstance(value, str):
+                fields[name] = stated
 
     def _given_key(self, fields: Mapping[str, Any]) -> str | None:
         if self._key_field and self._key_field not in fields:
@@ -93,8 +114,12 @@ def _add_records(writer: _native._Handle, rows: Iterable[Any], flattener: _Flatt
             record = flattener.flatten(row, position)
         except (TypeError, ValueError) as error:
             kind = TypeError if isinstance(error, TypeError) else ValueError
-            raise kind(f"record {position}: {error}") from None
-        _native.writer_add(writer, [record])
+            raise kind(f"record {position}: {printable(error)}") from None
+        try:
+            _native.writer_add(writer, [record])
+        except (TypeError, ValueError) as error:
+            make_printable(error)
+            raise
     if position < 0:
         raise ValueError("the dataset would be empty: there are no records")
 
@@ -115,7 +140,8 @@ def write(
     field. None counts as absent.
 
     Args:
-        records: Dicts with the same fields; or a DataFrame, Arrow table or Hugging Face dataset.
+        records: Dicts with the same fields; or a Dataset, DataFrame, Arrow table or Hugging Face
+            dataset.
         folder: Where the dataset goes.
         key: The field with each record's unique name. Default: "record_key", "key" or "id",
             else the audio file's stem, else the position.
@@ -124,6 +150,8 @@ def write(
     """
     checked = Options(_native.FOR_WRITER, options)
     table = as_table(records)
+    if table.audio_field and not checked.get("audio_field"):
+        checked = Options(_native.FOR_WRITER, options | {"audio_field": table.audio_field})
     writer = _native.writer_open(os.fsencode(folder), checked.to_native())
     try:
         _add_records(writer, table.rows, _Flattener(checked, key, table.sample_rates))

@@ -7,6 +7,7 @@
 
 #include "base/convert.h"
 #include "base/size.h"
+#include "base/text.h"
 #include "convert/input.h"
 #include "convert/trial.h"
 
@@ -33,7 +34,8 @@ static void on_crash(int number) {
         raise(number);
         return;
     }
-    const char *parts[] = {"\ncollate-convert: ", file_in_hand,
+    escaped_text path = text_escaped(file_in_hand);
+    const char *parts[] = {"\ncollate-convert: ", path.text,
                            ": reading it crashed HDF5, so it is probably damaged\n"};
     for (size_t i = 0; i < COUNT_OF(parts); i++)
         if (write(STDERR_FILENO, parts[i], strlen(parts[i])) < 0)
