@@ -25,10 +25,12 @@ function(add_test_program name)
   target_compile_options(${name} PRIVATE -Wno-conversion -Wno-format-nonliteral -Wno-format-security)
 endfunction()
 
-add_test_program(collate-tests base/test_options.c dataset/test_writer.c loader/test_collator.c
+add_test_program(collate-tests base/test_cgroup.c base/test_options.c dataset/test_writer.c
+                 loader/test_collator.c
                  plan/job.c plan/test_epochs.c plan/test_loader_plan.c plan/test_resume.c
                  faults/file_calls.c faults/test_damage.c faults/test_nth.c)
 target_compile_definitions(collate-tests PRIVATE TEST_SOURCES="${CMAKE_CURRENT_SOURCE_DIR}")
+target_link_options(collate-tests PRIVATE LINKER:--wrap=H5Fopen)
 add_executable(print-shuffle plan/print_shuffle.c)
 target_link_libraries(print-shuffle PRIVATE collate_objects)
 
@@ -54,3 +56,46 @@ if(TARGET collate-cuda)
 endif()
 
 add_subdirectory(dist)
+
+# Criterion exits 0 if it finds no test, and after a leak unless the sanitizer aborts.
+function(register_c_tests name program)
+  add_test(NAME ${name} COMMAND ${program} ${ARGN})
+  set_tests_properties(${name} PROPERTIES ENVIRONMENT ASAN_OPTIONS=abort_on_error=1 LABELS c
+                                          FAIL_REGULAR_EXPRESSION "Sanitizer;Tested: 0 ")
+endfunction()
+
+if(COLLATE_SANITIZE MATCHES thread)
+  register_c_tests(threads collate-tests loader lifetime handover conduct group nccl closing resident)
+  return()
+endif()
+register_c_tests(library collate-tests --timeout 300)
+if(TARGET collate-gpu-tests)
+  register_c_tests(real-plugin collate-gpu-tests --timeout 300)
+endif()
+
+# `pytest` is whichever is on the PATH when the tests run; tools/check puts its own there.
+function(register_pytest name)
+  add_test(NAME ${name} COMMAND env pytest --quiet --numprocesses=auto --maxprocesses=4 ${ARGN}
+           WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+  set_tests_properties(${name} PROPERTIES ENVIRONMENT COLLATE_BUILD=${PROJECT_BINARY_DIR}
+                                          LABELS python)
+endfunction()
+
+if(NOT COLLATE_SANITIZE)
+  register_pytest(quick -m "not slow")
+  register_pytest(slow -m slow --dist=worksteal)
+  return()
+endif()
+# A sanitizer's exit status must not be one that a test expects. Open MPI and Python both leak.
+register_pytest(commands tests/convert tests/dataset tests/loader tests/dist/test_bench.py
+                tests/dist/test_detection.py tests/dist/test_failures.py -k "not mpi")
+set_property(TEST commands APPEND PROPERTY ENVIRONMENT
+             ASAN_OPTIONS=exitcode=99 UBSAN_OPTIONS=exitcode=99)
+set(modules collator emulated_gpu epochs loader messages values write)
+list(TRANSFORM modules REPLACE "(.+)" "tests/python/test_\\1.py")
+register_pytest(extension ${modules})
+# The interpreter has neither runtime, and ASan has to find C++'s throw as it starts.
+execute_process(COMMAND ${CMAKE_C_COMPILER} -print-file-name=libasan.so OUTPUT_VARIABLE asan
+                OUTPUT_STRIP_TRAILING_WHITESPACE)
+set_property(TEST extension APPEND PROPERTY ENVIRONMENT "LD_PRELOAD=${asan} libstdc++.so.6"
+             PYTHONMALLOC=malloc ASAN_OPTIONS=exitcode=99:detect_leaks=0 UBSAN_OPTIONS=exitcode=99)

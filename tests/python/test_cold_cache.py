@@ -34,8 +34,18 @@ def bytes_from_disk():
     return 512 * resource.getrusage(resource.RUSAGE_SELF).ru_inblock
 
 
+def reads_are_counted(folder):
+    evict(folder)
+    before = bytes_from_disk()
+    with next(folder.glob("shard-*")).open("rb") as file:
+        file.read(1)
+    return bytes_from_disk() > before
+
+
 @pytest.mark.parametrize("io", ["pread", "mmap"])
 def test_a_cold_record_does_not_bring_its_neighbours_from_the_disk(folder, audio, io):
+    if not reads_are_counted(folder):
+        pytest.skip("the temporary folder is not on a disk")
     evict(folder)
     options = {"batch_size": 2, "workers": 2, "device": "cpu", "framework": "numpy"}
     with libcollate.Loader(folder, io=io, dtype={"audio": "int16"}, **options) as loader:
@@ -44,6 +54,5 @@ def test_a_cold_record_does_not_bring_its_neighbours_from_the_disk(folder, audio
             if step == 9:  # by now the loader has noticed
                 before = bytes_from_disk()
         read = bytes_from_disk() - before
-    if read == 0:
-        pytest.skip("the temporary folder is not on a disk, or its read-ahead took in every record")
-    assert read < 2 * 200 * audio[0].nbytes
+    # Too little means that the first records brought all the others with them.
+    assert 0.5 < read / (200 * audio[0].nbytes) < 2

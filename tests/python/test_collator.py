@@ -135,6 +135,7 @@ def test_pickles_keep_their_options_and_their_folder(train, monkeypatch):
     assert collator([dataset[0], dataset[1]])["label"][0, 1] == -1
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:.*fork")
 @pytest.mark.parametrize(("start", "workers"), [(None, 0), ("fork", 2), ("spawn", 1)])
 def test_a_dataloader_over_both_gives_the_loaders_batches(train, clips, start, workers):

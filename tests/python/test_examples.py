@@ -5,11 +5,14 @@ import sys
 
 import h5py
 import numpy as np
+import pytest
 import torch
 from python_support import run_program
 from support import ROOT
 
 import libcollate
+
+pytestmark = pytest.mark.slow
 
 EXAMPLES = ROOT / "examples" / "python"
 SAMPLE = ROOT / "data" / "sample.tsv"

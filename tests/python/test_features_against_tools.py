@@ -190,6 +190,7 @@ def test_nemo_is_parakeets_extractor(speech, device):
         np.testing.assert_allclose(values, np.asarray(theirs)[np.asarray(mask, bool)], atol=2e-3)
 
 
+@pytest.mark.slow
 def test_whisper_tiny_transcribes_ours_as_its_own(fixtures, tmp_path, device):
     import soundfile
     import transformers

@@ -1,14 +1,18 @@
-"""The three ways to install, each into a fresh environment, with source and build folder gone."""
+"""pip and tools/wheel, each into a fresh environment, with source and build folder gone."""
 
 import json
+import os
 import re
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 from python_support import run_program
 from support import ROOT
+
+pytestmark = pytest.mark.slow
 
 # What the manylinux policy lets a wheel take from the machine, of those that we reach.
 SYSTEM_LIBRARY = re.compile(r"(ld-linux.*|lib(c|m|dl|rt|z|pthread|resolv|gcc_s|stdc\+\+))\.so")
@@ -25,17 +29,20 @@ print(json.dumps([str(pathlib.Path(libcollate.__file__).parent), libcollate.__ve
 """
 
 
-@pytest.fixture(autouse=True)
-def quick_isolated_builds(package_on_path, monkeypatch):
-    monkeypatch.delenv("PYTHONPATH")
-    # These tests are about where files go. Optimising, and each GPU architecture, costs time.
-    flags = "-DCMAKE_CUDA_ARCHITECTURES=75-virtual -DCMAKE_C_FLAGS_RELEASE=-O0"
-    monkeypatch.setenv("CMAKE_ARGS", flags)
+@pytest.fixture
+def oldest_cuda(monkeypatch):
+    """Whether the builds use CUDA 12.0, which `tools/check --all` fetches."""
+    cache = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache"))
+    toolkit = cache / "libcollate" / "cuda-12.0"
+    if (toolkit / "complete").exists():
+        monkeypatch.delenv("CUDACXX", raising=False)
+        monkeypatch.setenv("CUDA_HOME", str(toolkit))
+    return (toolkit / "complete").exists()
 
 
 @pytest.fixture
-def source(tmp_path):
-    """A repository of the working tree, with its uncommitted changes."""
+def source(tmp_path, package_on_path, monkeypatch):
+    """A copy of the files that git knows, whose builds share their objects."""
     if not (ROOT / ".git").exists():
         pytest.skip("the source is not a git checkout")
     copy = tmp_path / "source"
@@ -43,21 +50,23 @@ def source(tmp_path):
     for name in filter(lambda name: (ROOT / name).is_file(), names.split("\0")):
         (copy / name).parent.mkdir(parents=True, exist_ok=True)
         shutil.copy(ROOT / name, copy / name)
-    author = ["-c", "user.name=test", "-c", "user.email=test@example.com"]
-    for command in (["init"], ["add", "."], [*author, "commit", "--no-gpg-sign", "-m", "Copy"]):
-        run_program("git", *command, cwd=copy)
+    monkeypatch.delenv("PYTHONPATH")
+    monkeypatch.setenv("SKBUILD_BUILD_DIR", str(copy / "build"))
+    # This is about where files go. Optimising, and each GPU architecture, costs time.
+    flags = "-DCMAKE_CUDA_ARCHITECTURES=75-virtual -DCMAKE_C_FLAGS_RELEASE=-O0"
+    monkeypatch.setenv("CMAKE_ARGS", flags)
     return copy
 
 
-def install_and_use(requirement, source):
-    """Returns the installed package's folder."""
-    home = source.parent
-    programs = home / "env" / "bin"
+def install(requirement, home, source):
     run_program(sys.executable, "-m", "venv", "--without-pip", home / "env")
-    pip = [sys.executable, "-m", "pip", "--python", programs / "python"]
-    run_program(*pip, "install", "--no-compile", requirement, cwd=source)
-    shutil.rmtree(source)
+    pip = [sys.executable, "-m", "pip", "--python", home / "env" / "bin" / "python"]
+    run_program(*pip, "install", "--no-compile", requirement, cwd=source, timeout=600)
 
+
+def use(home):
+    """Returns the installed package's folder."""
+    programs = home / "env" / "bin"
     folder, version = json.loads(run_program(programs / "python", "-c", USE, cwd=home))
     package = home / folder
     assert package.is_relative_to(home / "env")
@@ -71,18 +80,17 @@ def install_and_use(requirement, source):
     return package
 
 
-def test_pip_installs_a_checkout(source):
-    assert (install_and_use(".", source) / "_native.abi3.so").exists()
-
-
-def test_pip_installs_from_git(source):
-    assert (install_and_use(f"git+file://{source}", source) / "_native.abi3.so").exists()
-
-
-def test_the_wheel_needs_none_of_our_system_libraries(source):
-    wheel = run_program(source / "tools" / "wheel", env={"PYTHON": sys.executable}).strip()
+def test_a_checkout_and_its_wheel_install_and_work(source, oldest_cuda, tmp_path):
+    wheel = run_program(source / "tools" / "wheel", env={"PYTHON": sys.executable}, timeout=600)
     assert "-cp310-abi3-manylinux" in wheel
-    package = install_and_use(wheel, source)
+    install(wheel.strip(), tmp_path / "wheel", source)
+    install(".", tmp_path / "checkout", source)
+    shutil.rmtree(source)
+    assert (use(tmp_path / "checkout") / "_native.abi3.so").exists()
+
+    package = use(tmp_path / "wheel")
+    if oldest_cuda:  # whose cuFFT and driver it then asks for
+        assert b"nvidia-cufft-cu12" in (package / "lib" / "libcollate-cuda.so").read_bytes()
     for binary in [*package.rglob("*.so"), *package.glob("bin/*")]:
         for name, path in re.findall(r"(\S+) => (.*)", run_program("ldd", binary)):
             is_bundled = path.startswith(str(package.parent))

@@ -49,6 +49,7 @@ def test_memory_stays_within_the_ring_and_is_flat(tmp_path):
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.slow
 def test_the_comparison_runs_and_its_peers_give_our_batches(tmp_path):
     flags = ["--records=40", "--seconds=0.05", "--rounds=1", "--peer-workers=0"]
     flags += ["--bin", BUILD / "bin", "--json", tmp_path / "out.json"]

@@ -8,6 +8,8 @@ import subprocess
 import pytest
 from support import BUILD, ROOT
 
+pytestmark = pytest.mark.slow
+
 
 def output(*command, **options):
     return subprocess.check_output(command, text=True, **options)
