@@ -1,9 +1,9 @@
 # The emulator builds the same sources, so it is told of them.
-set(host_sources buffer.c context.c library.c plugin.c stage.c)
-set(kernel_sources bins.cu finish.cu frames.cu pad.cu resample.cu spectrum.cu transpose.cu)
-list(APPEND host_sources fft.c nccl_engine.c transform.c)
+set(host_sources buffer.c context.c fft.c instance.c library.c nccl_engine.c plugin.c stage.c)
+set(kernel_sources features_bins.cu features_frames.cu frame_edits.cu pad.cu pad_time_major.cu
+                   resample.cu spectrum.cu)
 list(TRANSFORM host_sources PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/)
-list(TRANSFORM kernel_sources PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/)
+list(TRANSFORM kernel_sources PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/ops/)
 set(COLLATE_CUDA_HOST_SOURCES ${host_sources} PARENT_SCOPE)
 set(COLLATE_CUDA_KERNEL_SOURCES ${kernel_sources} PARENT_SCOPE)
 if(COLLATE_SANITIZE)

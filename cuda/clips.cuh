@@ -1,14 +1,14 @@
-// What the kernels of transforms share: finding a frame's row, and reading and writing one value.
+// What the kernels of ops share: finding a frame's row, and reading and writing one value.
 #pragma once
 
-#include "transform_kernels.h"
+#include "kernels.h"
 
 #include "backend/framing.h"
 #include "launch.cuh"
 #include "vector.cuh"
 
 // The last row that begins in time is not empty.
-__device__ __forceinline__ int row_of_frame(const transform_job &job, int64_t frame) {
+__device__ __forceinline__ int row_of_frame(const op_job &job, int64_t frame) {
     int low = 0, high = static_cast<int>(job.op.row_count);
     while (high - low > 1) {
         int middle = low + (high - low) / 2;
@@ -34,8 +34,8 @@ __device__ __forceinline__ float load_sample(const char *samples, int64_t dtype,
     return load_float(samples, dtype, index);
 }
 
-// The output of a transform is always of a float type.
-__device__ __forceinline__ void store_bits(const pad_op &op, int64_t at, uint64_t bits) {
+// The output of such an op is always of a float type.
+__device__ __forceinline__ void store_bits(const op_call &op, int64_t at, uint64_t bits) {
     if (op.dtype == COLLATE_FLOAT32)
         __stwb(static_cast<uint32_t *>(op.out) + at, static_cast<uint32_t>(bits));
     else if (op.dtype == COLLATE_FLOAT64)
@@ -44,7 +44,7 @@ __device__ __forceinline__ void store_bits(const pad_op &op, int64_t at, uint64_
         __stwb(static_cast<uint16_t *>(op.out) + at, static_cast<uint16_t>(bits));
 }
 
-__device__ __forceinline__ void store_float(const pad_op &op, int64_t at, float value) {
+__device__ __forceinline__ void store_float(const op_call &op, int64_t at, float value) {
     store_bits(op, at,
                op.dtype == COLLATE_FLOAT32   ? float_to_bits(value)
                : op.dtype == COLLATE_FLOAT64 ? double_to_bits(value)
@@ -60,7 +60,7 @@ struct frame_note {
     bool is_masked;
 };
 
-__device__ __forceinline__ frame_note note_frame(const transform_job &job, int row, int64_t frame) {
+__device__ __forceinline__ frame_note note_frame(const op_job &job, int row, int64_t frame) {
     const clip_row &clip = job.clips[row];
     const auto *masks = reinterpret_cast<const mask_span *>(job.stage + clip.masks_at);
     frame_note note{frame_place(&job.op, row, job.rows[row].begin, frame),
@@ -71,8 +71,8 @@ __device__ __forceinline__ frame_note note_frame(const transform_job &job, int r
     return note;
 }
 
-// The last steps of finishing: normalising by `moments` if there are any, masking and the cast.
-__device__ __forceinline__ void emit(const transform_job &job, const frame_note &note, int bin,
+// The last frame edits: normalising by `moments` if there are any, masking and the cast.
+__device__ __forceinline__ void emit(const op_job &job, const frame_note &note, int bin,
                                      float value, const float *moments) {
     if (moments)
         value = (value - __ldg(moments + bin)) * __ldg(moments + job.op.width + bin);

@@ -39,7 +39,7 @@ typedef struct {
 } bench;
 
 /* With no `op`, times a copy of one whole buffer. */
-static cudaError_t best_seconds(const bench *bench, const pad_op *op, double *best) {
+static cudaError_t best_seconds(const bench *bench, const op_call *op, double *best) {
     *best = INFINITY;
     for (int i = 0; i < 10; i++) {
         float milliseconds;
@@ -57,13 +57,13 @@ static cudaError_t best_seconds(const bench *bench, const pad_op *op, double *be
 
 static cudaError_t run_case(const bench *bench, const bench_case *test, double copy_rate) {
     static pad_row rows[8192];
-    pad_op op = {.out = bench->out,
-                 .span = test->longest * test->width,
-                 .width = test->width,
-                 .row_count = test->rows / bench->shrink,
-                 .dtype = test->to,
-                 .layout = test->layout,
-                 .audio = true};
+    op_call op = {.out = bench->out,
+                  .span = test->longest * test->width,
+                  .width = test->width,
+                  .row_count = test->rows / bench->shrink,
+                  .dtype = test->to,
+                  .layout = test->layout,
+                  .audio = true};
     int64_t table_bytes = op.row_count * (int64_t)sizeof *rows, stored = table_bytes;
     for (int64_t i = 0; i < op.row_count; i++) {
         int64_t count = (test->longest - i * 7919 % (test->longest - test->shortest)) * test->width;

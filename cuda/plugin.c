@@ -2,9 +2,9 @@
 #include <nvtx3/nvToolsExt.h>
 
 #include "buffer.h"
+#include "instance.h"
 #include "nccl_engine.h"
 #include "stage.h"
-#include "transform.h"
 
 static void range_push(const char *name) {
     nvtxRangePushA(name);
@@ -25,8 +25,8 @@ const backend_table *collate_backend_entry(void) {
                                         .stage_create = stage_create,
                                         .stage_destroy = stage_destroy,
                                         .stage_address = stage_address,
-                                        .transform_create = transform_create,
-                                        .transform_destroy = transform_destroy,
+                                        .instance_create = instance_create,
+                                        .instance_destroy = instance_destroy,
                                         .submit = stage_submit,
                                         .count_devices = context_count_devices,
                                         .stage_wait = stage_wait,

@@ -5,8 +5,8 @@
 
 #include "base/machine.h"
 #include "buffer.h"
+#include "instance.h"
 #include "pad.h"
-#include "transform.h"
 
 struct backend_stage {
     void *pinned, *device;
@@ -102,10 +102,10 @@ static cudaError_t queue(const backend_context *context, backend_stage *stage,
 
     CUDA_TRY(cudaStreamWaitEvent(context->kernels, stage->copied, 0));
     for (size_t i = 0; i < job->op_count; i++) {
-        const pad_op *op = &job->ops[i];
+        const op_call *op = &job->ops[i];
         CUDA_TRY(fence_begin_write(job->fences[i], context->kernels));
-        CUDA_TRY(op->transform ? transform_queue(op, stage->pinned, stage->device)
-                               : pad_launch(op, stage->device, context->kernels));
+        CUDA_TRY(op->instance ? instance_queue(op, stage->pinned, stage->device)
+                              : pad_launch(op, stage->device, context->kernels));
         CUDA_TRY(fence_end_write(job->fences[i], context->kernels));
     }
     CUDA_TRY(cudaEventRecord(stage->consumed, context->kernels));

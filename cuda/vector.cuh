@@ -54,7 +54,7 @@ __device__ __forceinline__ void load_aligned(const char *source, uint32_t *words
 // Every index is a constant once the loops are unrolled, which keeps the words in registers.
 template <int Words>
 struct window {
-    static constexpr int CHUNK = Words < 4 ? Words : 4;
+    static constexpr int CHUNK = Words < 4 ? Words : 4; // NOLINT(bugprone-branch-clone)
     uint32_t words[Words + CHUNK] = {};
     unsigned skew;
 

@@ -15,34 +15,35 @@ add_library(collate_objects OBJECT
   backend/backend.c
   base/json_build.c base/json_file.c base/log.c base/memory.c base/names.c base/option_parse.c
   base/options.c base/thread.c
-  cpu/cpu.c cpu/fft_plan.c cpu/finish.c cpu/kernels.c cpu/lanes/plain.c cpu/resample.c cpu/rows.c
-  cpu/spectrogram.c cpu/spectrum.c cpu/transform.c
-  dataset/column.c dataset/container.c dataset/dataset.c dataset/draft.c dataset/draft_classes.c
-  dataset/format.c dataset/hdf5_access.c dataset/index_read.c dataset/index_write.c dataset/join.c
-  dataset/locate.c dataset/path_list.c dataset/reader.c dataset/record.c dataset/schema.c
-  dataset/selection.c dataset/shard_files.c dataset/staging.c dataset/verify.c
-  dataset/foreign/bounds.c dataset/foreign/cell.c dataset/foreign/columns.c dataset/foreign/fields.c
-  dataset/foreign/foreign.c dataset/foreign/heap.c dataset/foreign/index.c dataset/foreign/layout.c
-  dataset/foreign/names.c dataset/foreign/object.c dataset/foreign/references.c
-  dataset/foreign/shape.c dataset/foreign/source.c dataset/foreign/table.c dataset/foreign/tree.c
-  dataset/foreign/type.c dataset/foreign/walk.c
-  dataset/foreign/virtual.c
-  features/filters.c features/finishing.c features/resampling.c features/spectrogram.c
-  loader/assembly.c loader/augmenting.c loader/batch.c loader/blueprint.c loader/bounds.c
-  loader/collator.c loader/describe.c loader/fill.c loader/identity.c loader/lay_out.c
-  loader/lengths.c loader/loader.c loader/planning.c loader/pool.c loader/resident.c loader/resume.c
-  loader/ring.c loader/rows.c loader/sizing.c loader/sources.c loader/spec.c loader/survey.c
-  loader/transforms.c
-  plan/augment.c plan/cursor.c plan/dealer.c plan/edges.c plan/plan.c plan/progress.c plan/recipe.c
-  plan/roster.c plan/schedule.c plan/shuffle.c plan/state.c
-  writer/derive.c writer/writer.c)
+  codec/raw.c
+  cpu/cpu.c cpu/fft_plan.c cpu/instance.c cpu/kernels.c cpu/lanes/plain.c
+  cpu/ops/features.c cpu/ops/frame_edits.c cpu/ops/pad.c cpu/ops/resample.c cpu/ops/spectrum.c
+  dataset/dataset.c dataset/path_list.c dataset/reader.c dataset/record.c dataset/schema.c
+  dataset/selection.c dataset/source.c dataset/verify.c
+  formats/hdf5_access.c formats/table.c
+  formats/hdf5/bounds.c formats/hdf5/cell.c formats/hdf5/columns.c formats/hdf5/fields.c
+  formats/hdf5/file.c formats/hdf5/heap.c formats/hdf5/index.c formats/hdf5/layout.c
+  formats/hdf5/names.c formats/hdf5/object.c formats/hdf5/references.c formats/hdf5/shape.c
+  formats/hdf5/source.c formats/hdf5/table.c formats/hdf5/tree.c formats/hdf5/type.c
+  formats/hdf5/virtual.c formats/hdf5/walk.c
+  formats/native/format.c formats/native/index.c formats/native/shards.c
+  io/local.c
+  loader/batch.c loader/collator.c loader/deal.c loader/describe.c loader/layout.c loader/loader.c
+  loader/planning.c loader/pool.c loader/resident.c loader/ring.c loader/setup.c loader/slot.c
+  plan/cursor.c plan/dealer.c plan/edges.c plan/plan.c plan/progress.c plan/recipe.c plan/roster.c
+  plan/schedule.c plan/shuffle.c plan/state.c
+  transforms/clock.c transforms/crop.c transforms/features.c transforms/fft_mag.c transforms/mask.c
+  transforms/mel_filters.c transforms/normalize.c transforms/pipeline.c transforms/speed.c
+  transforms/table.c transforms/warp.c
+  writer/classes.c writer/column.c writer/container.c writer/derive.c writer/index_builder.c
+  writer/index_file.c writer/staging.c writer/writer.c)
 target_include_directories(collate_objects SYSTEM PRIVATE ${XXHASH_INCLUDE_DIR})
 target_link_libraries(collate_objects PUBLIC collate_support HDF5::HDF5 PkgConfig::JANSSON
                                              ${CMAKE_DL_LIBS})
 # With errno to set, a square root is not vectorised.
 set_source_files_properties(cpu/lanes/plain.c PROPERTIES COMPILE_OPTIONS -fno-math-errno)
 
-add_subdirectory(dist)
+add_subdirectory(group)
 
 if(COLLATE_X86)
   target_sources(collate_support PRIVATE base/checksum_avx2.c)

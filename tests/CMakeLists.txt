@@ -26,7 +26,7 @@ function(add_test_program name)
 endfunction()
 
 add_test_program(collate-tests base/test_cgroup.c base/test_options.c dataset/test_writer.c
-                 loader/test_collator.c
+                 loader/test_collator.c loader/test_slot.c
                  plan/job.c plan/test_epochs.c plan/test_loader_plan.c plan/test_resume.c
                  faults/file_calls.c faults/test_damage.c faults/test_nth.c)
 target_compile_definitions(collate-tests PRIVATE TEST_SOURCES="${CMAKE_CURRENT_SOURCE_DIR}")
@@ -55,7 +55,7 @@ if(TARGET collate-cuda)
   add_dependencies(collate-gpu-tests collate-cuda)
 endif()
 
-add_subdirectory(dist)
+add_subdirectory(group)
 
 # Criterion exits 0 if it finds no test, and after a leak unless the sanitizer aborts.
 function(register_c_tests name program)
@@ -87,8 +87,8 @@ if(NOT COLLATE_SANITIZE)
   return()
 endif()
 # A sanitizer's exit status must not be one that a test expects. Open MPI and Python both leak.
-register_pytest(commands tests/convert tests/dataset tests/loader tests/dist/test_bench.py
-                tests/dist/test_detection.py tests/dist/test_failures.py -k "not mpi")
+register_pytest(commands tests/convert tests/dataset tests/loader tests/group/test_bench.py
+                tests/group/test_detection.py tests/group/test_failures.py -k "not mpi")
 set_property(TEST commands APPEND PROPERTY ENVIRONMENT
              ASAN_OPTIONS=exitcode=99 UBSAN_OPTIONS=exitcode=99)
 set(modules collator emulated_gpu epochs loader messages values write)

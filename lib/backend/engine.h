@@ -7,7 +7,8 @@
 #include "base/deadline.h"
 #include "base/error.h"
 
-#define ENGINE_INTERFACE 2 /* raise it, and BACKEND_INTERFACE, when this file or roll.h changes */
+#define ENGINE_INTERFACE                                                                           \
+    2 /* raise it, and BACKEND_INTERFACE, when this file or the rendezvous does */
 #define MPI_ENTRY "collate_mpi_entry"
 
 #define ENGINE_PAUSE 0.001 /* the longest, in seconds, between two looks at a collective */

@@ -1,4 +1,4 @@
-/* What a transform does to single samples and frames, for the CPU and the CUDA kernels alike. */
+/* What an op does to single samples and frames, for the CPU and the CUDA kernels alike. */
 #pragma once
 
 #ifdef __CUDACC__
@@ -7,7 +7,7 @@
 #include <Random123/philox.h>
 #include <math.h>
 
-#include "backend/transform.h"
+#include "backend/op.h"
 
 /* Which sample of a clip stands at `index`, or -1 for a zero. A clip that is shorter than the
  * overhang is reflected again and again. */
@@ -75,8 +75,8 @@ SHARED_INLINE warp_source warp_source_of(const clip_row *clip, int64_t frame) {
 }
 
 /* A bin's mean and 1 / deviation, from the sums of its `count` offsets from `origin`. */
-SHARED_INLINE void finishing_moments(float origin, double sum, double squares, int64_t count,
-                                     float *mean, float *scale) {
+SHARED_INLINE void edits_moments(float origin, double sum, double squares, int64_t count,
+                                 float *mean, float *scale) {
     double offset = count > 0 ? sum / (double)count : 0;
     double variance = count > 1 ? (squares - offset * sum) / (double)(count - 1) : 0;
     *mean = (float)(origin + offset);
@@ -84,7 +84,7 @@ SHARED_INLINE void finishing_moments(float origin, double sum, double squares, i
 }
 
 /* Where a row's frame starts in the output, in elements. */
-SHARED_INLINE int64_t frame_place(const pad_op *op, int64_t row, int64_t begin, int64_t frame) {
+SHARED_INLINE int64_t frame_place(const op_call *op, int64_t row, int64_t begin, int64_t frame) {
     return op->layout == LAYOUT_TIME_MAJOR ? (frame * op->row_count + row) * op->width
                                            : begin + frame * op->width;
 }

@@ -3,7 +3,7 @@
  * Any thread may call them. None leaves a trace on its thread, such as a current device. */
 #pragma once
 
-#include "backend/transform.h"
+#include "backend/op.h"
 
 #define BACKEND_ENTRY "collate_backend_entry"
 #define BACKEND_INTERFACE 5 /* raise it with every change to this file or those it includes */
@@ -20,7 +20,7 @@ typedef struct backend_fence backend_fence;
 
 typedef struct {
     int64_t stage_bytes; /* in use, from the start of the stage */
-    const pad_op *ops;
+    const op_call *ops;
     backend_fence *const *fences; /* one for each op's output */
     size_t op_count;
 } backend_job;
@@ -44,10 +44,10 @@ typedef struct {
     const char *(*stage_address)(const backend_stage *stage);
 
     /* Does all that is slow or allocates. `spec` must stay as it is until the instance is gone. */
-    collate_status (*transform_create)(backend_context *context, const transform_spec *spec,
-                                       backend_transform **transform, collate_error *error);
+    collate_status (*instance_create)(backend_context *context, const op_spec *spec,
+                                      op_instance **instance, collate_error *error);
     /* Waits for the work that uses it. */
-    void (*transform_destroy)(backend_context *context, backend_transform *transform);
+    void (*instance_destroy)(backend_context *context, op_instance *instance);
 
     /* Runs the job, or queues it. The job itself is not needed afterwards. */
     collate_status (*submit)(backend_context *context, backend_stage *stage, const backend_job *job,
@@ -84,14 +84,14 @@ typedef struct {
 
     /* Workers write rows straight into an output, and call `flush` before another thread may look.
      * `at` and `count` are in elements. */
-    void (*write)(backend_context *context, const pad_op *op, int64_t at, const void *source,
+    void (*write)(backend_context *context, const op_call *op, int64_t at, const void *source,
                   collate_dtype from, int64_t count);
-    void (*pad)(backend_context *context, const pad_op *op, int64_t at, int64_t count);
-    /* Transforms are never in a job. A worker computes a row, with its padding, from the values at
+    void (*pad)(backend_context *context, const op_call *op, int64_t at, int64_t count);
+    /* Only padding is in a job. A worker computes a row, with its padding, from the values at
      * `source`, in a workspace of its own on a 64-byte boundary. */
-    int64_t (*workspace_bytes)(const backend_transform *transform);
-    void (*transform_row)(const pad_op *op, const char *stage, int64_t row, const char *source,
-                          char *workspace);
+    int64_t (*workspace_bytes)(const op_instance *instance);
+    void (*run_row)(const op_call *op, const char *stage, int64_t row, const char *source,
+                    char *workspace);
     void (*flush)(backend_context *context);
 } backend_table;
 

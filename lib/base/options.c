@@ -77,6 +77,15 @@ settings settings_for(const settings *all, unsigned reader) {
     return own;
 }
 
+bool settings_add_field(const settings *settings, const char *name) {
+    return (settings->fft_mag && strcmp(name, "fft_mag") == 0) ||
+           (settings->features != UNSET && strcmp(name, "feats") == 0);
+}
+
+bool settings_add_any_field(const settings *settings) {
+    return settings->fft_mag || settings->features != UNSET;
+}
+
 collate_status options_copy(const collate_options *options, collate_options **copy,
                             collate_error *error) {
     collate_status status = collate_options_create(copy, error);

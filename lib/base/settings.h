@@ -50,6 +50,9 @@ typedef struct {
 const settings *settings_of(const collate_options *options);
 /* A copy in which what `reader` (COLLATE_FOR_*) does not read is at its default. It borrows. */
 settings settings_for(const settings *all, unsigned reader);
+/* Whether an option adds a field of this name, which it computes from the audio. */
+bool settings_add_field(const settings *settings, const char *name);
+bool settings_add_any_field(const settings *settings);
 /* NULL if the list does not name the field. */
 const setting_item *setting_find(const setting_list *list, const char *field);
 collate_status options_copy(const collate_options *options, collate_options **copy,

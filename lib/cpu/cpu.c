@@ -4,8 +4,8 @@
 #include "backend/backend.h"
 #include "base/error.h"
 #include "base/memory.h"
-#include "cpu/rows.h"
-#include "cpu/transform.h"
+#include "cpu/instance.h"
+#include "cpu/ops/pad.h"
 
 struct backend_context {
     cpu_kernels kernels;
@@ -75,27 +75,27 @@ static collate_status submit(backend_context *context, backend_stage *stage, con
     return COLLATE_OK;
 }
 
-static void write_run(backend_context *context, const pad_op *op, int64_t at, const void *source,
+static void write_run(backend_context *context, const op_call *op, int64_t at, const void *source,
                       collate_dtype from, int64_t count) {
     cpu_write(&context->kernels, op, at, source, from, count);
 }
 
-static void pad_run(backend_context *context, const pad_op *op, int64_t at, int64_t count) {
+static void pad_run(backend_context *context, const op_call *op, int64_t at, int64_t count) {
     cpu_pad(&context->kernels, op, at, count);
 }
 
-static collate_status transform_create(backend_context *context, const transform_spec *spec,
-                                       backend_transform **transform, collate_error *error) {
-    return cpu_transform_create(&context->kernels, spec, transform, error);
+static collate_status instance_create(backend_context *context, const op_spec *spec,
+                                      op_instance **instance, collate_error *error) {
+    return cpu_instance_create(&context->kernels, spec, instance, error);
 }
 
-static void transform_destroy(backend_context *context, backend_transform *transform) {
+static void instance_destroy(backend_context *context, op_instance *instance) {
     (void)context;
-    cpu_transform_destroy(transform);
+    cpu_instance_destroy(instance);
 }
 
-static int64_t workspace_bytes(const backend_transform *transform) {
-    return transform->workspace_bytes;
+static int64_t workspace_bytes(const op_instance *instance) {
+    return instance->workspace_bytes;
 }
 
 static void flush(backend_context *context) {
@@ -111,13 +111,13 @@ const backend_table *cpu_backend(void) {
                                         .stage_create = stage_create,
                                         .stage_destroy = stage_destroy,
                                         .stage_address = stage_address,
-                                        .transform_create = transform_create,
-                                        .transform_destroy = transform_destroy,
+                                        .instance_create = instance_create,
+                                        .instance_destroy = instance_destroy,
                                         .submit = submit,
                                         .write = write_run,
                                         .pad = pad_run,
                                         .workspace_bytes = workspace_bytes,
-                                        .transform_row = cpu_transform_row,
+                                        .run_row = cpu_run_row,
                                         .flush = flush};
     return &table;
 }

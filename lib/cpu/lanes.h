@@ -2,7 +2,7 @@
  * vector. A lane is a frame, or a row or column of a long FFT, so lanes never mix. */
 #pragma once
 
-#include "backend/transform.h"
+#include "backend/op.h"
 #include "cpu/fft_plan.h"
 
 enum { MOST_LANES = 16, VECTOR_BYTES = MOST_LANES * sizeof(float) };
@@ -32,7 +32,7 @@ typedef struct {
     void (*moments)(const float *frames, int64_t count, int width, float *moments, double *sums);
     void (*normalize)(float *frames, int64_t count, int width, const float *moments);
     /* `samples` is where output 0's first tap lies. */
-    void (*resample)(const resampler *speed, const float *weights, const float *samples,
+    void (*resample)(const resampler *ratio, const float *weights, const float *samples,
                      float *into, int64_t count);
 } cpu_lanes;
 

@@ -1,42 +1,183 @@
-/* Opening and closing a dataset, or several as one. */
-#include <fcntl.h>
-#include <inttypes.h>
+#include "dataset/dataset.h"
+
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
+#include "base/checksum.h"
 #include "base/convert.h"
-#include "dataset/foreign/foreign.h"
-#include "dataset/join.h"
 #include "dataset/path_list.h"
 
-/* With the option, the field that was stored as the audio is marked too. */
-static int find_audio(const collate_dataset *dataset, const char *audio_field) {
-    int audio = -1;
-    for (size_t i = 0; i < dataset->field_count; i++) {
-        const collate_field *field = &dataset->fields[i];
-        if (field->is_audio && (!audio_field || strcmp(field->name, audio_field) == 0))
-            audio = (int)i;
-    }
-    return audio;
+/* ---- Finding a record ------------------------------------------------------------------------ */
+
+/* The source that has the record. Puts the record, and any field, in its terms. */
+static inline const source *source_of(const collate_dataset *dataset, int64_t *record,
+                                      size_t *field) {
+    int64_t at = run_of(dataset->source_offsets, dataset->source_count, *record);
+    *record -= dataset->source_offsets[at];
+    if (field)
+        *field = dataset->source_fields[(size_t)at * dataset->field_count + *field];
+    return dataset->sources[at];
 }
 
-static collate_status choose_audio(collate_dataset *dataset, const settings *settings,
-                                   collate_error *error) {
-    dataset->audio = find_audio(dataset, NULL);
-    if (settings->audio_field)
-        TRY(fields_mark_audio(dataset->fields, dataset->field_count, settings->audio_field,
-                              &dataset->audio, error));
-    if (dataset->audio < 0 || settings->sample_rate == UNSET)
-        return COLLATE_OK;
-    int *rate = &dataset->fields[dataset->audio].sample_rate;
-    if (*rate && *rate != settings->sample_rate)
-        return FAIL(error, COLLATE_ERROR_ARGUMENT,
-                    "option sample_rate is %" PRId64 ", but the audio of %s is at %d Hz. Resample "
-                    "it with `collate-convert --sample-rate`.",
-                    settings->sample_rate, dataset->path, *rate);
-    *rate = (int)settings->sample_rate;
+const char *dataset_key(const collate_dataset *dataset, int64_t record) {
+    const source *owner = source_of(dataset, &record, NULL);
+    return source_key(owner, record);
+}
+
+int64_t dataset_length(const collate_dataset *dataset, size_t field, int64_t record) {
+    const source *owner = source_of(dataset, &record, &field);
+    return source_length(owner, field, record);
+}
+
+location dataset_locate(const collate_dataset *dataset, size_t field, int64_t record) {
+    const source *owner = source_of(dataset, &record, &field);
+    return source_locate(owner, field, record);
+}
+
+piece dataset_piece(const collate_dataset *dataset, size_t field, int64_t record) {
+    piece whole = {.location = dataset_locate(dataset, field, record)};
+    whole.bytes = location_bytes(&whole.location, &dataset->fields[field]);
+    return whole;
+}
+
+/* Inlined, or GCC takes a function that only prefetches for one that does nothing. */
+__attribute__((always_inline)) static inline void prefetch_value(const collate_dataset *dataset,
+                                                                 size_t field, int64_t record) {
+    const source *owner = source_of(dataset, &record, &field);
+    const field_index *index = &owner->field_indexes[field];
+    if (index->offsets)
+        __builtin_prefetch(index->offsets + record);
+    else if (index->values)
+        __builtin_prefetch(index->values + record * dtype_size(owner->fields[field].dtype));
+    if (index->checksum_offsets)
+        __builtin_prefetch(index->checksum_offsets + record);
+}
+
+void dataset_prefetch(const collate_dataset *dataset, int64_t record) {
+    for (size_t i = 0; i < dataset->field_count; i++)
+        if (dataset->choices[i].wanted)
+            prefetch_value(dataset, i, record);
+    const source *owner = source_of(dataset, &record, NULL);
+    __builtin_prefetch(owner->keys.offsets + record);
+}
+
+/* ---- Joining the sources --------------------------------------------------------------------- */
+
+static bool same_classes(const collate_field *a, const collate_field *b) {
+    for (size_t i = 0; i < a->class_count && i < b->class_count; i++)
+        if (strcmp(a->classes[i], b->classes[i]) != 0)
+            return false;
+    return a->class_count == b->class_count;
+}
+
+/* What keeps two fields of one name from being one field, or NULL. */
+static const char *difference(const collate_field *a, const collate_field *b) {
+    if ((a->dtype == COLLATE_TEXT) != (b->dtype == COLLATE_TEXT))
+        return "is text in only one of them";
+    if (a->ndim != b->ndim || memcmp(a->shape + 1, b->shape + 1,
+                                     (size_t)size_max(a->ndim - 1, 0) * sizeof *a->shape) != 0)
+        return "has different shapes";
+    if (a->is_audio != b->is_audio)
+        return "is the audio in only one of them";
+    if (a->sample_rate != b->sample_rate)
+        return "has different sample rates";
+    return same_classes(a, b) ? NULL : "has different classes, so its ids mean different things";
+}
+
+/* Merges field `position` of source `owner` over all sources. A refusal is in `why`. */
+static bool merge_field(const collate_dataset *dataset, int64_t owner, size_t position,
+                        collate_field *merged, collate_error *why) {
+    const source *first = dataset->sources[owner];
+    const collate_field *model = &first->fields[position];
+    *merged = *model;
+    merged->total_length = 0;
+    for (int64_t i = 0; i < dataset->source_count; i++) {
+        const source *each = dataset->sources[i];
+        int at = fields_position(each->fields, each->field_count, model->name);
+        const char *problem =
+            at < 0 ? "is in only the first" : difference(model, &each->fields[at]);
+        if (problem) {
+            error_set(why, COLLATE_ERROR_ARGUMENT,
+                      "cannot open %s and %s as one: field \"%s\" %s. Leave it out with the option "
+                      "fields, or convert them alike.",
+                      first->path, each->path, model->name, problem);
+            return false;
+        }
+        const collate_field *field = &each->fields[at];
+        /* Empty arrays have no say in the type, as within a dataset. */
+        if (field->dtype != COLLATE_TEXT && field->total_length > 0)
+            merged->dtype =
+                merged->total_length ? dtype_promote(merged->dtype, field->dtype) : field->dtype;
+        merged->shape[0] = size_max(merged->shape[0], field->shape[0]);
+        merged->total_length = size_add(merged->total_length, field->total_length);
+    }
+    return true;
+}
+
+/* A field that does not join is an error if it is wanted, and otherwise left out. */
+static collate_status join_fields(collate_dataset *dataset, const settings *settings,
+                                  collate_error *error) {
+    const source *first = dataset->sources[0];
+    for (int64_t owner = 0; owner < dataset->source_count; owner++) {
+        const source *each = dataset->sources[owner];
+        for (size_t i = 0; i < each->field_count; i++) {
+            const char *name = each->fields[i].name;
+            if (owner > 0 && fields_position(first->fields, first->field_count, name) >= 0)
+                continue;
+            collate_error why;
+            if (merge_field(dataset, owner, i, &dataset->fields[dataset->field_count], &why))
+                dataset->field_count++;
+            else if (selection_includes(settings, name))
+                return FAIL(error, COLLATE_ERROR_ARGUMENT, "%s", why.message);
+        }
+    }
     return COLLATE_OK;
+}
+
+static void add_source(collate_dataset *dataset, int64_t position) {
+    const source *each = dataset->sources[position];
+    collate_summary *summary = &dataset->summary;
+    summary->records += each->summary.records;
+    summary->shards += each->summary.shards;
+    summary->bytes = size_add(summary->bytes, each->summary.bytes);
+    summary->format_version = (int)size_max(summary->format_version, each->summary.format_version);
+    dataset->source_offsets[position + 1] = summary->records;
+    dataset->key_field.shape[0] = size_max(dataset->key_field.shape[0], each->key_field.shape[0]);
+    dataset->checksum = dataset->source_count == 1
+                            ? each->checksum
+                            : checksum((uint64_t[]){dataset->checksum, each->checksum}, 16);
+    size_t *fields = dataset->source_fields + (size_t)position * dataset->field_count;
+    for (size_t i = 0; i < dataset->field_count; i++)
+        fields[i] =
+            (size_t)fields_position(each->fields, each->field_count, dataset->fields[i].name);
+}
+
+static collate_status join_sources(collate_dataset *dataset, const settings *settings,
+                                   collate_error *error) {
+    size_t sources = (size_t)dataset->source_count, room = dataset->sources[0]->field_count + 1;
+    dataset->fields = calloc(room, sizeof *dataset->fields);
+    dataset->source_fields = calloc(sources, room * sizeof *dataset->source_fields);
+    dataset->source_offsets = calloc(sources + 1, sizeof *dataset->source_offsets);
+    if (!dataset->fields || !dataset->source_fields || !dataset->source_offsets)
+        return FAIL_MEMORY(error);
+    TRY(join_fields(dataset, settings, error));
+    for (int64_t i = 0; i < dataset->source_count; i++)
+        add_source(dataset, i);
+    if (dataset->summary.records > INT32_MAX)
+        return FAIL(error, COLLATE_ERROR_ARGUMENT, "%s have more than %d records together",
+                    dataset->path, INT32_MAX);
+    return COLLATE_OK;
+}
+
+/* ---- Opening and closing --------------------------------------------------------------------- */
+
+static bool is_in_any_index(const collate_dataset *dataset, size_t field) {
+    for (int64_t i = 0; i < dataset->source_count; i++) {
+        size_t own = dataset->source_fields[(size_t)i * dataset->field_count + field];
+        if (dataset->sources[i]->field_indexes[own].values)
+            return true;
+    }
+    return false;
 }
 
 /* A label that wraps would train silently wrong, and the index has every label at hand. */
@@ -44,80 +185,22 @@ static collate_status check_range(const collate_dataset *dataset, size_t positio
                                   collate_error *error) {
     const collate_field *info = &dataset->fields[position];
     collate_dtype to = dataset->choices[position].dtype;
-    if (info->dtype == to || info->is_audio ||
-        (!dataset->parts && !dataset->field_indexes[position].values))
+    if (info->dtype == to || info->is_audio || !is_in_any_index(dataset, position))
         return COLLATE_OK;
     for (int64_t record = 0; record < dataset->summary.records; record++) {
-        extent value = dataset_locate(dataset, position, record);
+        location value = dataset_locate(dataset, position, record);
         if (value.memory &&
             convert_would_wrap(value.memory, value.dtype, to, value.length * field_width(info)))
-            return FAIL(error, COLLATE_ERROR_ARGUMENT,
-                        "option dtype: field \"%s\" of record \"%s\" does not fit into %s",
-                        info->name, dataset_key(dataset, record), collate_dtype_name(to));
+            return REFUSE(error, "option dtype: field \"%s\" of record \"%s\" does not fit into %s",
+                          info->name, dataset_key(dataset, record), collate_dtype_name(to));
     }
     return COLLATE_OK;
-}
-
-static collate_status create(const char *path, const settings *settings, collate_dataset **out,
-                             collate_error *error) {
-    collate_dataset *dataset = *out = calloc(1, sizeof **out);
-    if (!dataset)
-        return FAIL_MEMORY(error);
-    dataset->folder_fd = -1;
-    dataset->verify = settings->verify;
-    dataset->use_mmap = settings->io == IO_MMAP;
-    dataset->path = strdup(path);
-    return dataset->path ? COLLATE_OK : FAIL_MEMORY(error);
-}
-
-/* These three leave `*out` for the caller to close, even after a failure. */
-static collate_status open_one(const char *path, const settings *settings, collate_dataset **out,
-                               collate_error *error) {
-    TRY(create(path, settings, out, error));
-    collate_dataset *dataset = *out;
-    dataset->folder_fd = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
-    if (dataset->folder_fd < 0 && errno != ENOTDIR)
-        return FAIL_ERRNO(error, "cannot open the dataset %s", path);
-    dataset->real_path = realpath(path, NULL); /* without it, only reopening fails */
-    if (dataset->folder_fd < 0) {
-        TRY(foreign_open(dataset, settings, error));
-    } else {
-        TRY(index_read(dataset, error));
-        TRY(shard_files_create(dataset, error));
-    }
-    return choose_audio(dataset, settings, error);
-}
-
-static collate_status open_several(const char *list, const buffer *paths, const settings *settings,
-                                   collate_dataset **out, collate_error *error) {
-    TRY(create(list, settings, out, error));
-    collate_dataset *dataset = *out;
-    int64_t count = BUFFER_COUNT(*paths, char *);
-    dataset->parts = calloc((size_t)count, sizeof(collate_dataset *));
-    if (!dataset->parts)
-        return FAIL_MEMORY(error);
-    dataset->part_count = count;
-    for (int64_t i = 0; i < count; i++)
-        TRY(open_one(BUFFER_ITEMS(*paths, char *)[i], settings, &dataset->parts[i], error));
-    TRY(join_parts(dataset, settings, error));
-    dataset->audio = find_audio(dataset, settings->audio_field);
-    return COLLATE_OK;
-}
-
-static collate_status open_list(const char *list, const settings *settings, collate_dataset **out,
-                                collate_error *error) {
-    buffer paths = {0};
-    collate_status status = path_list_expand(list, &paths, error);
-    if (status == COLLATE_OK && BUFFER_COUNT(paths, char *) == 1)
-        status = open_one(BUFFER_ITEMS(paths, char *)[0], settings, out, error);
-    else if (status == COLLATE_OK)
-        status = open_several(list, &paths, settings, out, error);
-    path_list_free(&paths);
-    return status;
 }
 
 static collate_status choose_fields(collate_dataset *dataset, const settings *settings,
                                     collate_error *error) {
+    dataset->audio =
+        fields_find_audio(dataset->fields, dataset->field_count, settings->audio_field);
     dataset->choices = calloc(dataset->field_count + 1, sizeof *dataset->choices);
     if (!dataset->choices)
         return FAIL_MEMORY(error);
@@ -127,15 +210,32 @@ static collate_status choose_fields(collate_dataset *dataset, const settings *se
     return COLLATE_OK;
 }
 
-collate_status collate_dataset_open(const char *path, const collate_options *options,
-                                    collate_dataset **out, collate_error *error) {
-    REQUIRE(error, out);
-    *out = NULL;
-    REQUIRE(error, path);
-    collate_dataset *dataset = NULL;
-    collate_status status = open_list(path, settings_of(options), &dataset, error);
-    if (status == COLLATE_OK)
-        status = choose_fields(dataset, settings_of(options), error);
+static collate_status open_sources(collate_dataset *dataset, const source_type *const *types,
+                                   const char *list, buffer *found, const settings *settings,
+                                   collate_error *error) {
+    TRY(path_list_expand(list, found, error));
+    char *const *paths = BUFFER_ITEMS(*found, char *);
+    int64_t count = BUFFER_COUNT(*found, char *);
+    dataset->verify = settings->verify;
+    dataset->path = strdup(count == 1 ? paths[0] : list);
+    dataset->sources = calloc((size_t)count, sizeof(source *));
+    if (!dataset->path || !dataset->sources)
+        return FAIL_MEMORY(error);
+    dataset->source_count = count;
+    for (int64_t i = 0; i < count; i++)
+        TRY(source_open(types, paths[i], settings, &dataset->sources[i], error));
+    TRY(join_sources(dataset, settings, error));
+    return choose_fields(dataset, settings, error);
+}
+
+collate_status dataset_open(const source_type *const *types, const char *list,
+                            const settings *settings, collate_dataset **out, collate_error *error) {
+    collate_dataset *dataset = calloc(1, sizeof *dataset);
+    if (!dataset)
+        return FAIL_MEMORY(error);
+    buffer paths = {0};
+    collate_status status = open_sources(dataset, types, list, &paths, settings, error);
+    path_list_free(&paths);
     if (status == COLLATE_OK)
         *out = dataset;
     else
@@ -151,28 +251,16 @@ const collate_field *collate_dataset_field(const collate_dataset *dataset, size_
     return position < dataset->field_count ? &dataset->fields[position] : NULL;
 }
 
-static void close_parts(collate_dataset *dataset) {
-    for (int64_t i = 0; i < dataset->part_count; i++)
-        collate_dataset_close(dataset->parts[i]);
-    free(dataset->parts);
-    free(dataset->part_offsets);
-    free(dataset->part_fields);
-    free(dataset->fields); /* whose names and classes are the parts' */
-}
-
 void collate_dataset_close(collate_dataset *dataset) {
     if (!dataset)
         return;
-    shard_files_destroy(dataset);
-    foreign_close(dataset);
-    if (dataset->parts)
-        close_parts(dataset);
-    else
-        index_close(dataset);
-    if (dataset->folder_fd >= 0)
-        close(dataset->folder_fd);
+    for (int64_t i = 0; i < dataset->source_count; i++)
+        source_close(dataset->sources[i]);
+    free(dataset->sources);
+    free(dataset->source_offsets);
+    free(dataset->source_fields);
+    free(dataset->fields);
     free(dataset->choices);
-    free(dataset->real_path);
     free(dataset->path);
     free(dataset);
 }

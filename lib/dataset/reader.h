@@ -1,43 +1,43 @@
-/* Fetching and verifying stored values, a piece at a time. One reader serves one thread. */
+/* Fetching, verifying and decoding pieces, a chunk at a time. One reader serves one thread. */
 #pragma once
 
-#include "dataset/shard_files.h"
+#include <stdatomic.h>
 
-/* A piece is still in the L2 cache when it is verified and converted. */
-#define READER_PIECE_BYTES (2 * FORMAT_BLOCK_BYTES)
+#include "base/checksum.h"
+#include "dataset/dataset.h"
+
+/* A chunk is still in the L2 cache when it is verified and converted. */
+enum { READER_CHUNK_BYTES = 2 * CHECKSUM_BLOCK_BYTES };
 
 typedef struct {
-    const collate_dataset *dataset; /* NULL if every extent is in memory */
     bool verify;
-    int64_t read_bytes;  /* from files */
-    int64_t disk_blocks; /* that the thread had read, when last asked */
+    const atomic_bool *is_cancelled; /* ends the pauses between tries; or NULL */
+    atomic_bool is_waiting;          /* for the storage, as far as another thread can tell */
+    int64_t read_bytes;              /* from files */
+    int64_t disk_blocks;             /* that the thread had read, when last asked */
     char *scratch;
-    shard_handle handle; /* of `shard` of `part`, the last one used, or -1 */
-    const collate_dataset *part;
-    int64_t shard;
-    const struct cell *decoded_cell; /* of a foreign file: whose value `decoded` holds, or NULL */
-    buffer decoded, spare;
+
+    const source *source; /* whose file was used last, or NULL */
+    int64_t file;
+    io_file opened;
+    bool is_shared;
+
+    location fetched; /* the indirect value that `whole` holds, if it has a source */
+    buffer whole, spare;
 } reader;
 
-void reader_start(reader *reader, const collate_dataset *dataset);
+/* With no dataset, it verifies whatever has checksums. */
+void reader_start(reader *reader, const collate_dataset *dataset, const atomic_bool *is_cancelled);
 void reader_stop(reader *reader);
 
-/* The size of the piece at `offset`, of an extent that has `bytes`. */
-static inline int64_t reader_piece(const extent *extent, int64_t offset, int64_t bytes) {
-    int64_t to_boundary =
-        READER_PIECE_BYTES - (extent->skipped_bytes + offset) % READER_PIECE_BYTES;
-    return size_min(to_boundary, bytes - offset);
-}
-
-/* Points `*data` at one such piece, valid until the next call. With `into`, it goes there. */
-collate_status reader_fetch(reader *reader, const extent *extent, int64_t offset, int64_t bytes,
-                            char *into, const char **data, collate_error *error);
-/* Fetches a whole value, of `bytes` as it is stored. */
-collate_status reader_copy(reader *reader, const extent *extent, int64_t bytes, char *into,
-                           collate_error *error);
+/* Points `*data` at the piece's next chunk from `offset` on, valid until the next call. With
+ * `into`, it goes there. `*bytes` is set even after a failure. */
+collate_status reader_fetch(reader *reader, const piece *piece, int64_t offset, char *into,
+                            const char **data, int64_t *bytes, collate_error *error);
+collate_status reader_copy(reader *reader, const piece *piece, char *into, collate_error *error);
 /* Whether this thread has missed the page cache since the last call. */
 bool reader_went_to_disk(reader *reader);
-/* Starts to bring a value into the page cache, without waiting for it. */
-void reader_read_ahead(reader *reader, const extent *extent, int64_t bytes);
+/* Starts to bring a piece into the page cache, without waiting for it. */
+void reader_read_ahead(reader *reader, const piece *piece);
 /* Adds to a reader's message what the user can do about it. */
 void reader_advise(const collate_dataset *dataset, bool could_skip, collate_error *error);

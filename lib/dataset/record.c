@@ -24,43 +24,42 @@ static const char *take_text(arena *arena, const char *text) {
     return copy ? memcpy(copy, text, bytes) : NULL;
 }
 
-static collate_status read_elements(reader *reader, const extent *extent, int64_t count, bool audio,
+static collate_status read_elements(reader *reader, const piece *whole, bool audio,
                                     collate_dtype to, char *into, collate_error *error) {
-    int64_t size = dtype_size(extent->dtype), piece = READER_PIECE_BYTES / size;
-    if (extent->dtype == to)
-        return reader_copy(reader, extent, count * size, into, error);
-    for (int64_t at = 0; at < count; at += piece) {
+    collate_dtype from = whole->location.dtype;
+    if (from == to)
+        return reader_copy(reader, whole, into, error);
+    for (int64_t at = 0, bytes, size = dtype_size(from); at < whole->bytes; at += bytes) {
         const char *data;
-        int64_t part = size_min(piece, count - at);
-        TRY(reader_fetch(reader, extent, at * size, part * size, NULL, &data, error));
-        convert_elements(into + at * dtype_size(to), to, data, extent->dtype, part, audio);
+        TRY(reader_fetch(reader, whole, at, NULL, &data, &bytes, error));
+        convert_elements(into + at / size * dtype_size(to), to, data, from, bytes / size, audio);
     }
     return COLLATE_OK;
 }
 
-static collate_status build_value(reader *reader, size_t field, int64_t index, arena *arena,
-                                  collate_value *value, collate_error *error) {
-    const collate_field *info = &reader->dataset->fields[field];
-    extent extent = dataset_locate(reader->dataset, field, index);
+static collate_status build_value(const collate_dataset *dataset, reader *reader, size_t field,
+                                  int64_t index, arena *arena, collate_value *value,
+                                  collate_error *error) {
+    const collate_field *info = &dataset->fields[field];
+    piece whole = dataset_piece(dataset, field, index);
     *value = (collate_value){.name = take_text(arena, info->name),
-                             .dtype = reader->dataset->choices[field].dtype,
+                             .dtype = dataset->choices[field].dtype,
                              .ndim = info->ndim,
                              .sample_rate = info->sample_rate};
     if (info->dtype == COLLATE_TEXT) {
-        value->data = take_text(arena, extent.memory);
+        value->data = take_text(arena, whole.location.memory);
         return COLLATE_OK;
     }
     for (int i = 0; i < info->ndim; i++)
-        value->shape[i] = i ? info->shape[i] : extent.length;
-    int64_t count = value_elements(value);
-    char *data = take(arena, count * dtype_size(value->dtype));
+        value->shape[i] = i ? info->shape[i] : whole.location.length;
+    char *data = take(arena, value_elements(value) * dtype_size(value->dtype));
     value->data = data;
-    return data ? read_elements(reader, &extent, count, info->is_audio, value->dtype, data, error)
+    return data ? read_elements(reader, &whole, info->is_audio, value->dtype, data, error)
                 : COLLATE_OK;
 }
 
-static collate_status build(reader *reader, int64_t index, arena *arena, collate_error *error) {
-    const collate_dataset *dataset = reader->dataset;
+static collate_status build(const collate_dataset *dataset, reader *reader, int64_t index,
+                            arena *arena, collate_error *error) {
     collate_record *record = take(arena, sizeof *record);
     collate_value *values = take(arena, (int64_t)(dataset->field_count * sizeof *values));
     const char *key = take_text(arena, dataset_key(dataset, index));
@@ -68,7 +67,8 @@ static collate_status build(reader *reader, int64_t index, arena *arena, collate
     for (size_t i = 0; i < dataset->field_count; i++) {
         collate_value unused;
         if (dataset->choices[i].wanted)
-            TRY(build_value(reader, i, index, arena, values ? &values[count++] : &unused, error));
+            TRY(build_value(dataset, reader, i, index, arena, values ? &values[count++] : &unused,
+                            error));
     }
     if (record)
         *record = (collate_record){key, values, count};
@@ -85,13 +85,13 @@ collate_status collate_dataset_read(collate_dataset *dataset, int64_t index,
                     "there is no record %" PRId64 ": %s has %" PRId64 " records", index,
                     dataset->path, dataset->summary.records);
     reader reader;
-    reader_start(&reader, dataset);
+    reader_start(&reader, dataset, NULL);
     arena measured = {0};
-    TRY(build(&reader, index, &measured, error));
+    TRY(build(dataset, &reader, index, &measured, error));
     arena filled = {.base = aligned_alloc(64, (size_t)measured.used)};
     if (!filled.base)
         return FAIL_MEMORY(error);
-    collate_status status = build(&reader, index, &filled, error);
+    collate_status status = build(dataset, &reader, index, &filled, error);
     reader_stop(&reader);
     if (status == COLLATE_OK) {
         *record = (void *)filled.base;

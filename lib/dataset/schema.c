@@ -13,15 +13,42 @@ static const char *const audio_names[] = {"audio", "audio.array", "array"};
 
 #define BAD_RECORD(error, ...) FAIL(error, COLLATE_ERROR_RECORD, __VA_ARGS__)
 
+int fields_position(const collate_field *fields, size_t count, const char *name) {
+    for (size_t i = 0; i < count; i++)
+        if (strcmp(fields[i].name, name) == 0)
+            return (int)i;
+    return -1;
+}
+
+int fields_find_audio(const collate_field *fields, size_t count, const char *audio_field) {
+    int audio = -1;
+    for (size_t i = 0; i < count; i++)
+        if (fields[i].is_audio && (!audio_field || strcmp(fields[i].name, audio_field) == 0))
+            audio = (int)i;
+    return audio;
+}
+
+int fields_main_array(const collate_field *fields, size_t count, int audio) {
+    int chosen = audio;
+    int64_t most = -1;
+    for (size_t i = 0; i < count && audio < 0; i++) {
+        int64_t elements = size_mul(fields[i].total_length, field_width(&fields[i]));
+        if (fields[i].ndim > 0 && elements > most) {
+            most = elements;
+            chosen = (int)i;
+        }
+    }
+    return chosen;
+}
+
 collate_status fields_find(const collate_field *fields, size_t count, const char *option,
                            const char *name, int *position, collate_error *error) {
+    *position = fields_position(fields, count, name);
+    if (*position >= 0)
+        return COLLATE_OK;
     suggestion meant = {.word = name};
-    for (size_t i = 0; i < count; i++) {
-        *position = (int)i;
-        if (strcmp(fields[i].name, name) == 0)
-            return COLLATE_OK;
+    for (size_t i = 0; i < count; i++)
         suggest_offer(&meant, fields[i].name);
-    }
     error_set(error, COLLATE_ERROR_ARGUMENT, "option %s: there is no field \"%s\".", option, name);
     if (meant.best)
         error_append(error, " Did you mean \"%s\"?", meant.best);

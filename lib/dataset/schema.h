@@ -40,6 +40,12 @@ collate_status fields_mark_audio(collate_field *fields, size_t count, const char
                                  int *audio, collate_error *error);
 /* The value of a checked record that fields_mark_audio would choose, or NULL. */
 const collate_value *record_find_audio(const collate_record *record, const char *audio_field);
+/* The marked field that `audio_field` names or, if that is NULL, any; or -1. */
+int fields_find_audio(const collate_field *fields, size_t count, const char *audio_field);
+/* -1 if there is no such field. */
+int fields_position(const collate_field *fields, size_t count, const char *name);
+/* The audio, or else the array with the most elements, or else -1. */
+int fields_main_array(const collate_field *fields, size_t count, int audio);
 /* A field's position, or an error that names `option` and suggests the nearest field. */
 collate_status fields_find(const collate_field *fields, size_t count, const char *option,
                            const char *name, int *position, collate_error *error);

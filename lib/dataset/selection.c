@@ -9,12 +9,6 @@ static bool selects(const char *name, const char *field) {
     return strncmp(field, name, length) == 0 && (field[length] == '\0' || field[length] == '.');
 }
 
-/* A dataset does not have these, though its loader does. */
-static bool is_computed(const settings *settings, const char *name) {
-    return (settings->fft_mag && strcmp(name, "fft_mag") == 0) ||
-           (settings->features != UNSET && strcmp(name, "feats") == 0);
-}
-
 bool selection_wants(const settings *settings, const char *field) {
     for (size_t i = 0; i < settings->fields.count; i++)
         if (selects(settings->fields.items[i].field, field))
@@ -25,14 +19,13 @@ bool selection_wants(const settings *settings, const char *field) {
 bool selection_includes(const settings *settings, const char *field) {
     bool is_audio = settings->audio_field ? strcmp(field, settings->audio_field) == 0
                                           : field_is_named_audio(field);
-    return (is_audio && (settings->fft_mag || settings->features != UNSET)) ||
-           selection_wants(settings, field);
+    return (is_audio && settings_add_any_field(settings)) || selection_wants(settings, field);
 }
 
 static collate_status select_name(const collate_field *fields, size_t count, const char *name,
                                   const settings *settings, field_choice *choices,
                                   collate_error *error) {
-    bool found = is_computed(settings, name) || strcmp(name, "record_key") == 0 ||
+    bool found = settings_add_field(settings, name) || strcmp(name, "record_key") == 0 ||
                  strcmp(name, "record_index") == 0 || strcmp(name, "record_valid") == 0;
     for (size_t i = 0; i < count; i++)
         if (selects(name, fields[i].name))
@@ -64,7 +57,7 @@ collate_status selection_make(const collate_field *fields, size_t count, const s
     for (size_t i = 0; i < settings->dtype.count; i++) {
         const setting_item *item = &settings->dtype.items[i];
         int at;
-        bool optional = is_computed(settings, item->field);
+        bool optional = settings_add_field(settings, item->field);
         collate_status found =
             fields_find(fields, count, "dtype", item->field, &at, optional ? NULL : error);
         if (found == COLLATE_OK)

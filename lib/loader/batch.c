@@ -6,20 +6,20 @@
 #include "base/dtype.h"
 #include "base/size.h"
 
-static int64_t head_bytes(const batch_spec *spec) {
-    size_t structs = sizeof(collate_batch) + spec->tensor_count * sizeof(batch_tensor);
-    return size_round_up((int64_t)structs + spec->name_bytes, 64);
+static int64_t head_bytes(const batch_layout *layout) {
+    size_t structs = sizeof(collate_batch) + layout->tensor_count * sizeof(batch_tensor);
+    return size_round_up((int64_t)structs + layout->name_bytes, 64);
 }
 
-static int64_t home_bytes(const batch_spec *spec) {
-    return size_add(head_bytes(spec), size_add(spec->number_bytes, spec->text_bytes));
+static int64_t home_bytes(const batch_layout *layout) {
+    return size_add(head_bytes(layout), size_add(layout->number_bytes, layout->text_bytes));
 }
 
-int64_t batch_bytes(const batch_spec *spec) {
-    int64_t bytes = size_add(home_bytes(spec), spec->on_host ? 0 : spec->number_bytes);
-    for (size_t i = 0; i < spec->tensor_count; i++)
-        if (role_has_op(spec->tensors[i].role))
-            bytes = size_add(bytes, spec->tensors[i].bytes);
+int64_t batch_bytes(const batch_layout *layout) {
+    int64_t bytes = size_add(home_bytes(layout), layout->on_host ? 0 : layout->number_bytes);
+    for (size_t i = 0; i < layout->tensor_count; i++)
+        if (role_has_op(layout->tensors[i].role))
+            bytes = size_add(bytes, layout->tensors[i].bytes);
     return bytes;
 }
 
@@ -31,58 +31,58 @@ static collate_status take(pool *pool, int64_t bytes, bool loosely, bool for_hos
     return pool_take(pool, size, for_host, block, error);
 }
 
-static collate_status add_tensor(collate_batch *batch, const tensor_spec *spec, const char *name,
+static collate_status add_tensor(collate_batch *batch, const tensor_layout *plan, const char *name,
                                  bool loosely, collate_error *error) {
     pool *pool = batch->home->pool;
     batch_tensor *entry = &batch->tensors[batch->count];
     collate_tensor *tensor = &entry->tensor;
     *entry =
-        (batch_tensor){{.name = name, .dtype = spec->dtype, .device = pool_backend(pool)->device},
+        (batch_tensor){{.name = name, .dtype = plan->dtype, .device = pool_backend(pool)->device},
                        batch->home,
                        NULL};
-    if (role_has_op(spec->role)) {
-        TRY(take(pool, spec->bytes, loosely, false, &entry->values, error));
+    if (role_has_op(plan->role)) {
+        TRY(take(pool, plan->bytes, loosely, false, &entry->values, error));
         tensor->data = entry->values->memory;
         tensor->host = tensor->device == COLLATE_CPU ? tensor->data : NULL;
-    } else if (role_is_text(spec->role)) {
-        tensor->host = tensor->data = batch->text + spec->at;
+    } else if (role_is_text(plan->role)) {
+        tensor->host = tensor->data = batch->text + plan->at;
         tensor->device = COLLATE_CPU;
     } else {
-        tensor->host = tensor->data = batch->numbers + spec->at;
+        tensor->host = tensor->data = batch->numbers + plan->at;
         entry->values = batch->device_numbers;
         if (entry->values) {
             entry->values->references++;
-            tensor->data = (char *)entry->values->memory + spec->at;
+            tensor->data = (char *)entry->values->memory + plan->at;
         }
     }
     batch->count++;
     return COLLATE_OK;
 }
 
-static collate_status add_tensors(collate_batch *batch, const batch_spec *spec, bool loosely,
+static collate_status add_tensors(collate_batch *batch, const batch_layout *layout, bool loosely,
                                   collate_error *error) {
-    if (!spec->on_host)
-        TRY(take(batch->home->pool, spec->number_bytes, loosely, false, &batch->device_numbers,
+    if (!layout->on_host)
+        TRY(take(batch->home->pool, layout->number_bytes, loosely, false, &batch->device_numbers,
                  error));
-    char *name = (char *)&batch->tensors[spec->tensor_count];
-    for (size_t i = 0; i < spec->tensor_count; i++) {
-        size_t bytes = strlen(spec->tensors[i].name) + 1;
-        TRY(add_tensor(batch, &spec->tensors[i], memcpy(name, spec->tensors[i].name, bytes),
+    char *name = (char *)&batch->tensors[layout->tensor_count];
+    for (size_t i = 0; i < layout->tensor_count; i++) {
+        size_t bytes = strlen(layout->tensors[i].name) + 1;
+        TRY(add_tensor(batch, &layout->tensors[i], memcpy(name, layout->tensors[i].name, bytes),
                        loosely, error));
         name += bytes;
     }
     return COLLATE_OK;
 }
 
-collate_status batch_create(pool *pool, const batch_spec *spec, bool loosely, collate_batch **out,
-                            collate_error *error) {
+collate_status batch_create(pool *pool, const batch_layout *layout, bool loosely,
+                            collate_batch **out, collate_error *error) {
     block *home;
-    TRY(take(pool, home_bytes(spec), loosely, true, &home, error));
+    TRY(take(pool, home_bytes(layout), loosely, true, &home, error));
     collate_batch *batch = home->memory;
-    char *numbers = (char *)batch + head_bytes(spec);
+    char *numbers = (char *)batch + head_bytes(layout);
     *batch =
-        (collate_batch){.home = home, .numbers = numbers, .text = numbers + spec->number_bytes};
-    collate_status status = add_tensors(batch, spec, loosely, error);
+        (collate_batch){.home = home, .numbers = numbers, .text = numbers + layout->number_bytes};
+    collate_status status = add_tensors(batch, layout, loosely, error);
     if (status == COLLATE_OK)
         *out = batch;
     else

@@ -2,8 +2,8 @@
  * other array; the struct, the names, the numbers and the text share one block on the host. */
 #pragma once
 
+#include "loader/layout.h"
 #include "loader/pool.h"
-#include "loader/spec.h"
 
 typedef struct {
     collate_tensor tensor; /* first, so that the caller's pointer leads back here */
@@ -21,8 +21,8 @@ struct collate_batch {
 
 /* Sets all of each tensor but its shape. `loosely` rounds the blocks up to powers of two, so that
  * specs of different sizes can reuse them. */
-collate_status batch_create(pool *pool, const batch_spec *spec, bool loosely, collate_batch **batch,
-                            collate_error *error);
+collate_status batch_create(pool *pool, const batch_layout *layout, bool loosely,
+                            collate_batch **batch, collate_error *error);
 /* What batch_create takes from a pool. */
-int64_t batch_bytes(const batch_spec *spec);
+int64_t batch_bytes(const batch_layout *layout);
 collate_status batch_use_stream(collate_batch *batch, collate_stream stream, collate_error *error);

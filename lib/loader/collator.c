@@ -1,4 +1,4 @@
-/* collate_collator: the loader's assembly, run on the caller's records and thread. */
+/* collate_collator: the loader's slot, run on the caller's records and thread. */
 #include "loader/collator.h"
 
 #include <inttypes.h>
@@ -6,10 +6,11 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/checksum.h"
 #include "base/convert.h"
 #include "base/memory.h"
-#include "dist/launcher.h"
-#include "loader/assembly.h"
+#include "group/launcher.h"
+#include "loader/slot.h"
 
 enum { POSITION_BYTES = 24 };
 
@@ -18,9 +19,11 @@ struct collate_collator {
     settings settings;
     pool *pool;
     /* Two, so that on a GPU one batch is staged while the last is still being copied. */
-    assembly assemblies[2];
+    slot slots[2];
     int turn;
-    transforms transforms;
+    pipeline pipeline; /* kept from call to call, since making it is slow */
+    uint64_t made_for; /* the checksum of the fields that it is for, or 0 */
+    int rate;
     char *workspace;
     int64_t workspace_bytes;
     int64_t calls; /* stands for the epoch in random draws */
@@ -32,7 +35,7 @@ typedef struct {
     const collate_record *records;
     int64_t count, longest_key;
     schema schema;
-    batch_spec spec;
+    batch_layout layout;
     buffer ordered, values; /* `const collate_value *`: of one record, and [record][field] */
     buffer positions;
 } collation;
@@ -79,16 +82,16 @@ collate_status collate_collator_open(const collate_options *options, collate_col
 }
 
 void collator_keep_rate(collate_collator *collator) {
-    if (collator->transforms.rate)
-        collator->settings.sample_rate = collator->transforms.rate;
+    if (collator->rate)
+        collator->settings.sample_rate = collator->rate;
 }
 
 void collate_collator_close(collate_collator *collator) {
     if (!collator || (collator->pool && pool_check_process(collator->pool, NULL) != COLLATE_OK))
         return;
-    assembly_free(&collator->assemblies[0]);
-    assembly_free(&collator->assemblies[1]);
-    transforms_free(&collator->transforms);
+    slot_free(&collator->slots[0]);
+    slot_free(&collator->slots[1]);
+    pipeline_free(&collator->pipeline);
     memory_destroy(collator->workspace, collator->workspace_bytes);
     pool_close(collator->pool);
     collate_options_destroy(collator->options);
@@ -110,8 +113,8 @@ static collate_status take_rate(collation *job, collate_error *error) {
     return COLLATE_OK;
 }
 
-static collate_status survey_record(collation *job, const collate_record *record,
-                                    collate_error *error) {
+static collate_status take_record(collation *job, const collate_record *record,
+                                  collate_error *error) {
     schema *schema = &job->schema;
     collate_status status =
         schema_check(schema, record, job->settings->audio_field, &job->ordered, error);
@@ -134,7 +137,7 @@ static collate_status check_ranges(const collation *job, collate_error *error) {
     size_t fields = job->schema.count;
     for (size_t i = 0; i < (size_t)job->count * fields; i++) {
         const collate_value *value = BUFFER_ITEMS(job->values, const collate_value *)[i];
-        field_choice choice = job->spec.choices[i % fields];
+        field_choice choice = job->layout.choices[i % fields];
         if (choice.wanted &&
             convert_would_wrap(value->data, value->dtype, choice.dtype, value_elements(value)))
             return FAIL(error, COLLATE_ERROR_RECORD,
@@ -144,35 +147,56 @@ static collate_status check_ranges(const collation *job, collate_error *error) {
     return COLLATE_OK;
 }
 
-static collate_status survey(collation *job, transforms *transforms, bool on_host,
-                             collate_error *error) {
+/* Of all that a pipeline depends on. */
+static uint64_t identify_fields(const schema *schema) {
+    uint64_t sum = (uint64_t)schema->audio;
+    for (const collate_field *each = schema->fields; each < schema->fields + schema->count;
+         each++) {
+        uint64_t facts[] = {sum, checksum(each->name, strlen(each->name)), (uint64_t)each->ndim,
+                            (uint64_t)field_width(each), (uint64_t)each->sample_rate};
+        sum = checksum(facts, sizeof facts);
+    }
+    return sum | 1;
+}
+
+static collate_status take_records(collate_collator *collator, collation *job, bool on_host,
+                                   collate_error *error) {
     for (int64_t i = 0; i < job->count; i++)
-        TRY(survey_record(job, &job->records[i], error));
+        TRY(take_record(job, &job->records[i], error));
     const schema *schema = &job->schema;
     TRY(buffer_reserve(&job->positions, job->count * POSITION_BYTES, error));
-    TRY(spec_make(&job->spec, schema->fields, schema->count, schema->audio, transforms,
-                  job->settings, error));
+    transform_inputs inputs = {job->settings, schema->fields, schema->count, schema->audio, NULL};
+    if (collator->made_for != identify_fields(schema)) {
+        collator->made_for = 0;
+        pipeline_free(&collator->pipeline);
+        TRY(pipeline_make(&collator->pipeline, &inputs, error));
+        collator->made_for = identify_fields(schema);
+        collator->rate = schema->audio < 0 ? 0 : schema->fields[schema->audio].sample_rate;
+    }
+    TRY(layout_make(&job->layout, &collator->pipeline, &inputs, error));
     TRY(check_ranges(job, error));
-    return spec_size(&job->spec, &(batch_bounds){.count = 1, .rows = &job->count}, job->longest_key,
-                     on_host, error);
+    return layout_size(&job->layout, &(batch_bounds){.count = 1, .rows = &job->count},
+                       job->longest_key, on_host, error);
 }
 
-static extent locate(const collation *job, size_t field, int64_t record) {
+static location locate(const collation *job, size_t field, int64_t record) {
     const collate_value *value = BUFFER_ITEMS(
         job->values, const collate_value *)[(size_t)record * job->schema.count + field];
-    return (extent){.length = value_length(value), .dtype = value->dtype, .memory = value->data};
+    return (location){.length = value_length(value), .dtype = value->dtype, .memory = value->data};
 }
 
-static void list_rows(const collation *job, assembly *assembly) {
-    recipe *recipe = &assembly->recipe;
-    const batch_spec *spec = &job->spec;
+static void list_rows(const collation *job, slot *slot) {
+    recipe *recipe = &slot->recipe;
+    const batch_layout *layout = &job->layout;
     recipe->count = job->count;
     for (int64_t i = 0; i < job->count; i++)
         recipe->rows[i] = (recipe_row){.record = i, .valid = true};
-    if (spec->sort_field >= 0) {
-        size_t field = (size_t)spec->sort_field, source = spec_source(spec, field);
+    if (layout->sort_field >= 0) {
+        size_t field = (size_t)layout->sort_field,
+               source = pipeline_source(layout->pipeline, field);
         for (int64_t i = 0; i < job->count; i++)
-            recipe->rows[i].length = spec_length(spec, field, locate(job, source, i).length);
+            recipe->rows[i].length =
+                pipeline_derive(layout->pipeline, field, locate(job, source, i).length);
         recipe_sort(recipe);
     }
 
@@ -180,9 +204,9 @@ static void list_rows(const collation *job, assembly *assembly) {
         int64_t record = recipe->rows[i].record;
         char *position = job->positions.data + i * POSITION_BYTES;
         snprintf(position, POSITION_BYTES, "%" PRId64, record);
-        assembly->keys[i] = job->records[record].key ? job->records[record].key : position;
+        slot->keys[i] = job->records[record].key ? job->records[record].key : position;
         for (size_t field = 0; field < job->schema.count; field++)
-            *assembly_extent(assembly, i, field) = locate(job, field, record);
+            *slot_piece(slot, i, field) = (piece){.location = locate(job, field, record)};
     }
 }
 
@@ -197,25 +221,25 @@ static collate_status reserve_workspace(collate_collator *collator, int64_t byte
     return collator->workspace ? COLLATE_OK : FAIL_MEMORY(error);
 }
 
-static collate_status assemble(collate_collator *collator, collation *job, assembly *assembly,
+static collate_status assemble(collate_collator *collator, collation *job, slot *slot,
                                collate_error *error) {
     const backend *backend = pool_backend(collator->pool);
-    TRY(survey(job, &collator->transforms, backend_is_host(backend), error));
-    TRY(spec_prepare(&job->spec, backend, error));
-    TRY(reserve_workspace(collator, job->spec.workspace_bytes, error));
-    TRY(batch_create(collator->pool, &job->spec, true, &assembly->batch, error));
-    TRY(assembly_reserve(assembly, backend, &job->spec, error));
-    TRY(assembly_begin(assembly, error));
-    list_rows(job, assembly);
-    assembly->recipe.epoch = collator->calls++;
-    assembly_lay_out(assembly);
+    TRY(take_records(collator, job, backend_is_host(backend), error));
+    TRY(layout_prepare(&job->layout, &collator->pipeline, backend, error));
+    TRY(reserve_workspace(collator, job->layout.workspace_bytes, error));
+    TRY(batch_create(collator->pool, &job->layout, true, &slot->batch, error));
+    TRY(slot_reserve(slot, backend, &job->layout, error));
+    TRY(slot_begin(slot, error));
+    list_rows(job, slot);
+    slot->recipe.epoch = collator->calls++;
+    TRY(slot_lay_out(slot, error));
 
-    reader reader; /* holds nothing, since every extent is in memory */
-    reader_start(&reader, NULL);
+    reader reader; /* holds nothing, since every piece is in memory */
+    reader_start(&reader, NULL, NULL);
     for (int64_t row = 0; row < job->count; row++)
-        TRY(assembly_fill(assembly, row, &reader, collator->workspace, error));
-    assembly_flush(assembly);
-    return assembly_submit(assembly, error);
+        TRY(slot_fill(slot, row, &reader, collator->workspace, error));
+    slot_flush(slot);
+    return slot_submit(slot, error);
 }
 
 collate_status collate_collator_run(collate_collator *collator, const collate_record *records,
@@ -230,17 +254,17 @@ collate_status collate_collator_run(collate_collator *collator, const collate_re
 
     collation job = {.settings = &collator->settings, .records = records, .count = (int64_t)count};
     collator->turn = !backend_is_host(pool_backend(collator->pool)) && !collator->turn;
-    assembly *assembly = &collator->assemblies[collator->turn];
-    assembly->batch = NULL;
-    collate_status status = assemble(collator, &job, assembly, error);
+    slot *slot = &collator->slots[collator->turn];
+    slot->batch = NULL;
+    collate_status status = assemble(collator, &job, slot, error);
     if (status == COLLATE_OK)
-        status = batch_use_stream(assembly->batch, stream, error);
+        status = batch_use_stream(slot->batch, stream, error);
     if (status == COLLATE_OK)
-        *batch = assembly->batch;
+        *batch = slot->batch;
     else
-        collate_batch_release(assembly->batch);
+        collate_batch_release(slot->batch);
 
-    spec_free(&job.spec);
+    layout_free(&job.layout);
     schema_free(&job.schema);
     buffer_free(&job.ordered);
     buffer_free(&job.values);

@@ -1,4 +1,4 @@
-/* collate_loader: joins a blueprint, a cursor, a ring and a pool. */
+/* collate_loader: joins a setup, a cursor, a ring and a pool. */
 #include <inttypes.h>
 #include <stdlib.h>
 
@@ -6,11 +6,10 @@
 #include "base/log.h"
 #include "base/machine.h"
 #include "base/thread.h"
-#include "dist/launcher.h"
+#include "group/launcher.h"
+#include "loader/deal.h"
 #include "loader/resident.h"
-#include "loader/resume.h"
 #include "loader/ring.h"
-#include "loader/rows.h"
 
 enum {
     MOST_DEFAULT_WORKERS = 16,
@@ -18,7 +17,7 @@ enum {
 };
 
 struct collate_loader {
-    blueprint blueprint;
+    setup setup;
     cursor cursor; /* only plan_next moves its dealing end while the ring runs */
     pool *pool;
     ring *ring;         /* NULL if this rank's epochs have no steps */
@@ -28,15 +27,15 @@ struct collate_loader {
     collate_stats stats;
 };
 
-static void plan_next(void *context, assembly *assembly) {
+static void plan_next(void *context, slot *slot) {
     collate_loader *loader = context;
-    assembly->resident = loader->resident;
-    rows_deal(&loader->blueprint, &loader->cursor, assembly);
+    slot->resident = loader->resident;
+    deal_rows(&loader->setup, &loader->cursor, slot);
 }
 
-static bool replace_failed(void *context, assembly *assembly) {
+static bool replace_failed(void *context, slot *slot) {
     const collate_loader *loader = context;
-    return rows_replace_failed(&loader->blueprint, assembly);
+    return deal_stand_ins(&loader->setup, slot);
 }
 
 static void publish_place(collate_loader *loader) {
@@ -50,7 +49,7 @@ static collate_status top_up(collate_loader *loader, collate_error *error) {
     collate_status status = COLLATE_OK;
     while (status == COLLATE_OK && ring_queued(loader->ring) < loader->prefetch) {
         collate_batch *batch;
-        status = batch_create(loader->pool, &loader->blueprint.spec, false, &batch, error);
+        status = batch_create(loader->pool, &loader->setup.layout, false, &batch, error);
         if (status == COLLATE_OK)
             ring_push(loader->ring, batch);
     }
@@ -62,47 +61,47 @@ static collate_status stock_pool(collate_loader *loader, int batches, collate_er
     if (batches == 0)
         return COLLATE_OK;
     collate_batch *batch;
-    TRY(batch_create(loader->pool, &loader->blueprint.spec, false, &batch, error));
+    TRY(batch_create(loader->pool, &loader->setup.layout, false, &batch, error));
     collate_status status = stock_pool(loader, batches - 1, error);
     collate_batch_release(batch);
     return status;
 }
 
 static void explain_size(const collate_loader *loader, collate_error *error) {
-    const blueprint *blueprint = &loader->blueprint;
-    const batch_spec *spec = &blueprint->spec;
-    const tensor_spec *largest = NULL;
-    for (size_t i = 0; i < spec->tensor_count; i++)
-        if (spec->tensors[i].role == ROLE_ARRAY &&
-            (!largest || spec->tensors[i].bytes > largest->bytes))
-            largest = &spec->tensors[i];
+    const setup *setup = &loader->setup;
+    const batch_layout *layout = &setup->layout;
+    const tensor_layout *largest = NULL;
+    for (size_t i = 0; i < layout->tensor_count; i++)
+        if (layout->tensors[i].role == ROLE_ARRAY &&
+            (!largest || layout->tensors[i].bytes > largest->bytes))
+            largest = &layout->tensors[i];
     error_prefix(error, "cannot set aside %.1f GiB for batches of %" PRId64 " records",
-                 (double)loader->stats.ring_bytes / (1 << 30), spec->rows);
-    if (plan_has_budget(&blueprint->plan)) {
+                 (double)loader->stats.ring_bytes / (1 << 30), layout->rows);
+    if (plan_has_budget(&setup->plan)) {
         error_append(error, ". Lower the budget or prefetch.");
         return;
     }
     if (largest) {
-        int64_t length, record = plan_longest(&blueprint->plan, (int)largest->field, &length);
+        int64_t length, record = plan_longest(&setup->plan, (int)largest->field, &length);
         error_append(error, ". The longest record is \"%s\", whose \"%s\" has length %" PRId64,
-                     dataset_key(blueprint->dataset, record), largest->name, length);
+                     dataset_key(setup->dataset, record), largest->name, length);
     }
     error_append(error, ". Lower batch_size or prefetch, give a budget such as batch_seconds, or "
                         "split the longest records.");
 }
 
 static collate_status allocate(collate_loader *loader, int ranks_here, collate_error *error) {
-    batch_spec *spec = &loader->blueprint.spec;
-    TRY(spec_prepare(spec, pool_backend(loader->pool), error));
-    int64_t batches = size_mul(batch_bytes(spec), loader->prefetch + HELD_BATCHES);
-    int64_t stages = size_mul(spec->stage_bytes, loader->prefetch);
-    int64_t workspaces = size_mul(spec->workspace_bytes, loader->stats.workers);
+    batch_layout *layout = &loader->setup.layout;
+    TRY(layout_prepare(layout, &loader->setup.pipeline, pool_backend(loader->pool), error));
+    int64_t batches = size_mul(batch_bytes(layout), loader->prefetch + HELD_BATCHES);
+    int64_t stages = size_mul(layout->stage_bytes, loader->prefetch);
+    int64_t workspaces = size_mul(layout->workspace_bytes, loader->stats.workers);
     loader->stats.ring_bytes = size_add(
-        size_add(batches, workspaces), size_add(size_mul(stages, spec->on_host ? 1 : 2),
-                                                size_mul(spec->resampled_bytes, loader->prefetch)));
+        size_add(batches, workspaces), size_add(size_mul(stages, layout->on_host ? 1 : 2),
+                                                size_mul(layout->scratch_bytes, loader->prefetch)));
     /* Linux would grant the memory, and kill the job once it is touched. */
     int64_t memory = machine_memory();
-    if ((spec->on_host ? loader->stats.ring_bytes : stages) > memory / ranks_here) {
+    if ((layout->on_host ? loader->stats.ring_bytes : stages) > memory / ranks_here) {
         error_set(error, COLLATE_ERROR_MEMORY, "there are only %.1f GiB of memory",
                   (double)memory / (1 << 30));
         if (ranks_here > 1)
@@ -110,8 +109,8 @@ static collate_status allocate(collate_loader *loader, int ranks_here, collate_e
         return COLLATE_ERROR_MEMORY;
     }
     TRY(stock_pool(loader, loader->prefetch + HELD_BATCHES, error));
-    ring_config config = {loader->blueprint.dataset,
-                          spec,
+    ring_config config = {loader->setup.dataset,
+                          layout,
                           pool_backend(loader->pool),
                           plan_next,
                           loader->most_skipped > 0 ? replace_failed : NULL,
@@ -123,9 +122,9 @@ static collate_status allocate(collate_loader *loader, int ranks_here, collate_e
 
 static collate_status start(collate_loader *loader, const settings *settings, int local_size,
                             collate_error *error) {
-    TRY(spec_size(&loader->blueprint.spec, &loader->blueprint.bounds,
-                  loader->blueprint.dataset->key_field.shape[0],
-                  backend_is_host(pool_backend(loader->pool)), error));
+    TRY(layout_size(&loader->setup.layout, &loader->setup.bounds,
+                    loader->setup.dataset->key_field.shape[0],
+                    backend_is_host(pool_backend(loader->pool)), error));
     collate_status status =
         allocate(loader, (int)size_min(local_size, loader->stats.world_size), error);
     if (status == COLLATE_ERROR_MEMORY)
@@ -133,44 +132,46 @@ static collate_status start(collate_loader *loader, const settings *settings, in
     TRY(status);
     pool_limit_growth(loader->pool, settings->pool_bytes);
     if (settings->resident_bytes > 0)
-        TRY(resident_create(&loader->blueprint, pool_backend(loader->pool),
-                            settings->resident_bytes,
+        TRY(resident_create(&loader->setup, pool_backend(loader->pool), settings->resident_bytes,
                             size_max(machine_memory() / local_size - loader->stats.ring_bytes, 0),
                             &loader->resident, error));
     return top_up(loader, error);
 }
 
-static void warn_of_cut_clips(const blueprint *blueprint) {
-    const transform *feats = &blueprint->transforms.items[TRANSFORM_FOR_FEATS];
-    int64_t length, most = feats->spec.spectrogram.fixed_samples;
-    if (most == 0)
-        return;
-    int64_t record = plan_longest(&blueprint->plan, (int)feats->source, &length);
-    if (length > most)
-        log_message(
-            COLLATE_LOG_WARNING,
-            "features=whisper takes only the first 30 s of a clip, and record \"%s\" is longer",
-            dataset_key(blueprint->dataset, record));
+static void warn_of_cut_clips(const setup *setup) {
+    const pipeline *pipeline = &setup->pipeline;
+    for (const pipeline_node *node = pipeline->nodes; node < pipeline->nodes + pipeline->node_count;
+         node++) {
+        if (node->fixed_input == 0)
+            continue;
+        int64_t length, record = plan_longest(&setup->plan, node->source, &length);
+        if (length > node->fixed_input)
+            log_message(COLLATE_LOG_WARNING,
+                        "%s takes only the first %g s of a clip, and record \"%s\" is longer",
+                        node->fixed_by,
+                        (double)node->fixed_input / pipeline->fields[node->source].rate,
+                        dataset_key(setup->dataset, record));
+    }
 }
 
 static collate_status open_loader(collate_loader *loader, const char *path,
                                   const collate_options *options, collate_error *error) {
     const settings *settings = settings_of(options);
-    const plan *plan = &loader->blueprint.plan;
+    const plan *plan = &loader->setup.plan;
     placement place;
     TRY(launcher_detect(settings, &place, error));
-    TRY(blueprint_make(&loader->blueprint, path, options, place.world_size, error));
-    warn_of_cut_clips(&loader->blueprint);
+    TRY(setup_make(&loader->setup, path, options, place.world_size, error));
+    warn_of_cut_clips(&loader->setup);
     TRY(cursor_create(&loader->cursor, plan, place.rank, settings->epoch, error));
     bool has_steps = loader->cursor.steps > 0;
-    TRY(resume_by_option(&loader->blueprint, &loader->cursor, settings, error));
+    TRY(setup_resume_by_option(&loader->setup, &loader->cursor, settings, error));
 
     backend backend;
     TRY(backend_open(settings->device ? settings->device : "auto", place.rank, place.local_rank,
                      &backend, error));
     TRY(pool_create(&backend, &loader->pool, error));
-    for (size_t i = 0; i < (size_t)plan->edges.count * loader->blueprint.array_count; i++)
-        loader->blueprint.shapes[i].device = backend.device;
+    for (size_t i = 0; i < (size_t)plan->edges.count * loader->setup.array_count; i++)
+        loader->setup.shapes[i].device = backend.device;
     int64_t cores = size_min(launcher_cores(&place), MOST_DEFAULT_WORKERS);
     loader->prefetch = (int)settings->prefetch;
     double share = settings->max_bad_share * (double)plan->roster.entries / place.world_size;
@@ -216,7 +217,7 @@ static void *destroy(void *argument) {
     ring_destroy(loader->ring);
     resident_destroy(loader->resident);
     cursor_free(&loader->cursor);
-    blueprint_free(&loader->blueprint); /* its transforms need the pool's back end */
+    setup_free(&loader->setup); /* its instances of ops need the pool's back end */
     pool_close(loader->pool);
     free(loader);
     return NULL;
@@ -227,13 +228,13 @@ void collate_loader_close(collate_loader *loader) {
     /* A forked child has no workers to join. */
     if (!loader || (loader->pool && pool_check_process(loader->pool, NULL) != COLLATE_OK))
         return;
+    resident_cancel(loader->resident);
     if (ring_stop(loader->ring) && resident_stop(loader->resident)) {
         destroy(loader);
         return;
     }
     log_message(COLLATE_LOG_WARNING,
-                "a read from %s has stalled. The loader's memory is freed once it returns.",
-                loader->blueprint.dataset->path);
+                "a read has stalled. The loader's memory is freed once it returns.");
     pthread_t waiter;
     if (thread_start(&waiter, destroy, loader, NULL) == COLLATE_OK)
         pthread_detach(waiter);
@@ -268,50 +269,50 @@ static int64_t count_skipped(const recipe *recipe) {
     return count;
 }
 
-static collate_status check_skipped(const collate_loader *loader, const assembly *assembly,
+static collate_status check_skipped(const collate_loader *loader, const slot *slot,
                                     collate_error *error) {
-    if (loader->skipped + count_skipped(&assembly->recipe) <= loader->most_skipped)
+    if (loader->skipped + count_skipped(&slot->recipe) <= loader->most_skipped)
         return COLLATE_OK;
     return FAIL(error, COLLATE_ERROR_DATA,
                 "over %" PRId64 " of this rank's records in this epoch could not be read, which is "
                 "more than max_bad_share allows. The last: %.800s",
-                loader->most_skipped, assembly->failure.message);
+                loader->most_skipped, slot->failure.message);
 }
 
 /* Here, since messages are logged only on the caller's thread. */
-static void report_skipped(collate_loader *loader, const assembly *assembly) {
-    const recipe *recipe = &assembly->recipe;
+static void report_skipped(collate_loader *loader, const slot *slot) {
+    const recipe *recipe = &slot->recipe;
     if (count_skipped(recipe) > 0)
-        log_message(COLLATE_LOG_WARNING, "%s", assembly->failure.message);
+        log_message(COLLATE_LOG_WARNING, "%s", slot->failure.message);
     for (int64_t i = 0; recipe->refills > 0 && i < recipe->count; i++) {
         if (!recipe->rows[i].was_skipped)
             continue;
         log_message(COLLATE_LOG_WARNING, "skipped record \"%s\", which could not be read",
-                    dataset_key(loader->blueprint.dataset, recipe->rows[i].skipped));
+                    dataset_key(loader->setup.dataset, recipe->rows[i].skipped));
         loader->skipped++;
         loader->stats.skipped++;
     }
 }
 
-static void count_batch(collate_loader *loader, const assembly *assembly) {
+static void count_batch(collate_loader *loader, const slot *slot) {
     collate_stats *stats = &loader->stats;
-    const batch_spec *spec = assembly->spec;
-    int rate = spec->audio < 0 ? 0 : spec->fields[spec->audio].sample_rate;
+    const batch_layout *layout = slot->layout;
+    int rate = layout->audio < 0 ? 0 : layout->fields[layout->audio].sample_rate;
     loader->cursor.at.step++;
     publish_place(loader);
     stats->batches++;
-    stats->records += assembly->recipe.count;
-    stats->stored_bytes += assembly->totals.stored_bytes;
-    stats->output_bytes += assembly->totals.output_bytes;
-    stats->padding_bytes += assembly->totals.padding_bytes;
-    stats->read_bytes += assembly->totals.read_bytes;
-    stats->copied_bytes += spec->on_host ? 0 : assembly->stage_used;
-    stats->resident_hits += assembly->totals.resident_rows;
+    stats->records += slot->recipe.count;
+    stats->stored_bytes += slot->totals.stored_bytes;
+    stats->output_bytes += slot->totals.output_bytes;
+    stats->padding_bytes += slot->totals.padding_bytes;
+    stats->read_bytes += slot->totals.read_bytes;
+    stats->copied_bytes += layout->on_host ? 0 : slot->stage_used;
+    stats->resident_hits += slot->totals.resident_rows;
     stats->resident_hit_rate = (double)stats->resident_hits / (double)stats->records;
     if (loader->resident)
         resident_report(loader->resident, stats);
     if (rate > 0)
-        stats->audio_seconds += (double)assembly->totals.audio_samples / rate;
+        stats->audio_seconds += (double)slot->totals.audio_samples / rate;
 }
 
 collate_status collate_loader_next(collate_loader *loader, collate_stream stream,
@@ -326,7 +327,7 @@ collate_status collate_loader_next(collate_loader *loader, collate_stream stream
         publish_place(loader);
     }
     TRY(status);
-    const assembly *ready = ring_front(loader->ring);
+    const slot *ready = ring_front(loader->ring);
     TRY(check_skipped(loader, ready, error));
     TRY(batch_use_stream(ready->batch, stream, error));
     report_skipped(loader, ready);
@@ -371,7 +372,7 @@ collate_status collate_loader_state(collate_loader *loader, char **state, collat
     REQUIRE(error, state);
     *state = NULL;
     REQUIRE(error, loader);
-    return json_to_text(cursor_save(&loader->cursor, &loader->blueprint.terms), state, error);
+    return json_to_text(cursor_save(&loader->cursor, &loader->setup.terms), state, error);
 }
 
 collate_status collate_loader_restore(collate_loader *loader, const char *state,
@@ -382,7 +383,7 @@ collate_status collate_loader_restore(collate_loader *loader, const char *state,
     if (loader->ring)
         ring_pause(loader->ring);
     cursor_rewind(&loader->cursor); /* the pause has dropped what was read ahead */
-    collate_status status = resume_from_text(&loader->blueprint, &loader->cursor, state, error);
+    collate_status status = setup_resume(&loader->setup, &loader->cursor, state, error);
     if (loader->ring)
         ring_resume(loader->ring);
     if (status == COLLATE_OK)
@@ -395,9 +396,9 @@ const collate_tensor *collate_loader_shape(const collate_loader *loader, size_t 
                                            size_t position) {
     if (!loader)
         return NULL;
-    const blueprint *blueprint = &loader->blueprint;
-    bool exists = bucket < (size_t)blueprint->bounds.count && position < blueprint->array_count;
-    return exists ? &blueprint->shapes[bucket * blueprint->array_count + position] : NULL;
+    const setup *setup = &loader->setup;
+    bool exists = bucket < (size_t)setup->bounds.count && position < setup->array_count;
+    return exists ? &setup->shapes[bucket * setup->array_count + position] : NULL;
 }
 
 const collate_stats *collate_loader_stats(const collate_loader *loader) {
@@ -409,5 +410,5 @@ const collate_stats *collate_loader_stats(const collate_loader *loader) {
 }
 
 uint64_t collate_loader_fingerprint(const collate_loader *loader) {
-    return loader ? blueprint_fingerprint(&loader->blueprint) : 0;
+    return loader ? setup_fingerprint(&loader->setup) : 0;
 }

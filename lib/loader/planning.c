@@ -1,101 +1,112 @@
-/* blueprint_plan: from the options to a plan, and from its refusals to the user's words. */
+/* setup_plan: from the options to a plan, and from its refusals to the user's words. */
 #include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
 
 #include "base/log.h"
-#include "loader/blueprint.h"
+#include "loader/setup.h"
 
 static int64_t padded_length(const void *context, int64_t length) {
     const row_measure *measure = context;
-    length = spec_length(measure->spec, (size_t)measure->field, length);
+    length = pipeline_derive(measure->layout->pipeline, (size_t)measure->field, length);
     return size_round_up(size_max(length, measure->least), measure->multiple);
 }
 
-static size_budget budget_on(row_measure *measure, const batch_spec *spec, int field,
+static size_budget budget_on(row_measure *measure, const batch_layout *layout, int field,
                              int64_t limit) {
-    *measure = (row_measure){spec, field, 0, 1};
-    if (field >= 0 && spec->uses[field].array >= 0) {
-        measure->least = spec->tensors[spec->uses[field].array].least;
-        measure->multiple = spec->tensors[spec->uses[field].array].multiple;
+    *measure = (row_measure){layout, field, 0, 1};
+    const tensor_layout *array = field < 0 ? NULL : layout_array(layout, (size_t)field);
+    if (array) {
+        measure->least = array->least;
+        measure->multiple = array->multiple;
     }
-    return (size_budget){field < 0 ? -1 : (int)spec_source(spec, (size_t)field),
+    return (size_budget){field < 0 ? -1 : (int)pipeline_source(layout->pipeline, (size_t)field),
                          limit == UNSET ? 0 : limit, padded_length, measure};
 }
 
 /* Rounds down, or up. 0.29 s at 100 Hz is 29 samples either way, though the product is not 29. */
-static collate_status to_samples(const batch_spec *spec, const char *option, double seconds,
+static collate_status to_samples(const batch_layout *layout, const char *option, double seconds,
                                  bool up, int64_t *samples, collate_error *error) {
-    if (spec->audio < 0)
+    if (layout->audio < 0)
         return REFUSE(error,
                       "option %s_seconds needs audio, and no field is known to hold it. Name one "
                       "with the option audio_field, or count rows with %s_length.",
                       option, option);
-    int rate = spec->fields[spec->audio].sample_rate;
+    int rate = layout->fields[layout->audio].sample_rate;
     if (rate == 0)
         return REFUSE(error,
                       "option %s_seconds needs the rate of field \"%s\". Give it with the option "
                       "sample_rate.",
-                      option, spec->fields[spec->audio].name);
+                      option, layout->fields[layout->audio].name);
     double exact = fmin(seconds * rate, 0x1p46);
     *samples = (int64_t)(up ? ceil(exact - 1e-6) : floor(exact + 1e-6));
     return COLLATE_OK;
 }
 
-static collate_status choose_seconds(blueprint *self, const settings *settings, plan_config *config,
+static collate_status choose_seconds(setup *self, const settings *settings, plan_config *config,
                                      collate_error *error) {
-    const batch_spec *spec = &self->spec;
+    const batch_layout *layout = &self->layout;
     if (settings->batch_length != UNSET)
         return REFUSE(error, "options batch_seconds and batch_length are both budgets. Give one.");
     int64_t samples;
-    TRY(to_samples(spec, "batch", settings->batch_seconds, false, &samples, error));
-    if (spec->augment.crop > 0 && spec->augment.field != spec->audio)
+    TRY(to_samples(layout, "batch", settings->batch_seconds, false, &samples, error));
+    if (self->pipeline.moved.option && self->pipeline.moved.field != layout->audio)
         return REFUSE(error,
-                      "option batch_seconds counts the audio, but crop_seconds shortens field "
+                      "option batch_seconds counts the audio, but %s shortens field "
                       "\"%s\". Name that as length_field, and give batch_length.",
-                      spec->fields[spec->augment.field].name);
+                      self->pipeline.moved.option, layout->fields[self->pipeline.moved.field].name);
     if (samples == 0)
         return REFUSE(error, "option batch_seconds: %g s hold no sample", settings->batch_seconds);
-    config->length = budget_on(&self->length, spec, spec->audio, samples);
-    /* Whisper's features pad every clip to 30 s. */
-    for (size_t i = 0; i < spec->tensor_count; i++)
-        if (spec_transform(spec, &spec->tensors[i]) && spec->tensors[i].least > 0)
-            self->length.least =
-                spec_transform(spec, &spec->tensors[i])->spec.spectrogram.fixed_samples;
+    config->length = budget_on(&self->length, layout, layout->audio, samples);
+    for (size_t i = 0; i < layout->tensor_count;
+         i++) { /* an op may fill every clip to one length */
+        const pipeline_node *writer = layout_writer(layout, &layout->tensors[i]);
+        if (writer && layout->tensors[i].least > 0)
+            self->length.least = writer->fixed_input;
+    }
     return COLLATE_OK;
 }
 
-static collate_status choose_budgets(blueprint *self, const settings *settings, plan_config *config,
+static const char *option_on_lengths(const settings *settings) {
+    if (settings->batch_length != UNSET)
+        return "batch_length";
+    if (settings->buckets > 1)
+        return "buckets";
+    if (settings->min_length != UNSET)
+        return "min_length";
+    return settings->max_length != UNSET ? "max_length" : NULL;
+}
+
+static collate_status choose_budgets(setup *self, const settings *settings, plan_config *config,
                                      collate_error *error) {
-    const batch_spec *spec = &self->spec;
-    const char *needs_array = settings->batch_length != UNSET ? "batch_length"
-                              : settings->buckets > 1         ? "buckets"
-                              : settings->min_length != UNSET ? "min_length"
-                              : settings->max_length != UNSET ? "max_length"
-                                                              : NULL;
-    if (needs_array && spec->length_field < 0)
+    const batch_layout *layout = &self->layout;
+    const char *needs_array = option_on_lengths(settings);
+    if (needs_array && layout->length_field < 0)
         return REFUSE(error, "option %s: the records have no array to go by", needs_array);
-    config->length = budget_on(&self->length, spec, spec->length_field, settings->batch_length);
+    config->length = budget_on(&self->length, layout, layout->length_field, settings->batch_length);
     if (!isnan(settings->batch_seconds))
         TRY(choose_seconds(self, settings, config, error));
 
     int label = -1;
     if (settings->label_field)
-        TRY(spec_find_array(spec, "label_field", settings->label_field, &label, error));
+        TRY(layout_find_array(layout, "label_field", settings->label_field, &label, error));
     else if (settings->batch_label_length != UNSET)
-        TRY(spec_find_array(spec, "batch_label_length (see label_field)", "label", &label, error));
+        TRY(layout_find_array(layout, "batch_label_length (see label_field)", "label", &label,
+                              error));
     if (settings->batch_label_length != UNSET && config->length.limit == 0)
         return REFUSE(error, "option batch_label_length needs batch_seconds or batch_length");
-    config->label = budget_on(&self->label, spec, label, settings->batch_label_length);
+    config->label = budget_on(&self->label, layout, label, settings->batch_label_length);
     return COLLATE_OK;
 }
 
 static collate_status choose_batch_size(const settings *settings, plan_config *config,
                                         collate_error *error) {
     int64_t global = settings->global_batch_size, own = settings->batch_size;
-    config->batch_size = global != UNSET ? global / config->world_size
-                         : own != UNSET  ? own
-                                         : config->length.limit == 0;
+    config->batch_size = own;
+    if (global != UNSET)
+        config->batch_size = global / config->world_size;
+    else if (own == UNSET)
+        config->batch_size = config->length.limit == 0; /* 0 is any number that fits the budget */
     if (global != UNSET && global % config->world_size != 0)
         return REFUSE(error,
                       "option global_batch_size (%" PRId64 ") is not a multiple of the world size "
@@ -109,18 +120,18 @@ static collate_status choose_batch_size(const settings *settings, plan_config *c
     return COLLATE_OK;
 }
 
-static collate_status choose_filters(const batch_spec *spec, const settings *settings,
+static collate_status choose_filters(const batch_layout *layout, const settings *settings,
                                      roster_config *roster, collate_error *error) {
-    length_filter filter = {spec->audio, 0, SIZE_HUGE};
+    length_filter filter = {layout->audio, 0, SIZE_HUGE};
     if (!isnan(settings->min_seconds))
-        TRY(to_samples(spec, "min", settings->min_seconds, true, &filter.least, error));
+        TRY(to_samples(layout, "min", settings->min_seconds, true, &filter.least, error));
     if (!isnan(settings->max_seconds))
-        TRY(to_samples(spec, "max", settings->max_seconds, false, &filter.most, error));
+        TRY(to_samples(layout, "max", settings->max_seconds, false, &filter.most, error));
     if (filter.least > 0 || filter.most < SIZE_HUGE)
         roster->filters[roster->filter_count++] = filter;
     if (settings->min_length != UNSET || settings->max_length != UNSET)
         roster->filters[roster->filter_count++] =
-            (length_filter){spec->length_field, settings->min_length,
+            (length_filter){layout->length_field, settings->min_length,
                             settings->max_length == UNSET ? SIZE_HUGE : settings->max_length};
     return COLLATE_OK;
 }
@@ -141,16 +152,16 @@ static collate_status list_weights(const setting_list *given, int64_t parts, dou
     return total > 0 ? COLLATE_OK : REFUSE(error, "option weights: all of them are 0");
 }
 
-static collate_status check_static(const batch_spec *spec, collate_error *error) {
-    for (size_t i = 0; i < spec->tensor_count; i++)
-        if (spec->tensors[i].role == ROLE_ARRAY && spec->tensors[i].layout == LAYOUT_PACKED)
+static collate_status check_static(const batch_layout *layout, collate_error *error) {
+    for (size_t i = 0; i < layout->tensor_count; i++)
+        if (layout->tensors[i].role == ROLE_ARRAY && layout->tensors[i].layout == LAYOUT_PACKED)
             return REFUSE(error,
                           "option static_shapes: field \"%s\" is packed, so it has no padding",
-                          spec->tensors[i].name);
+                          layout->tensors[i].name);
     return COLLATE_OK;
 }
 
-static collate_status explain_over_budget(const blueprint *self, const settings *settings,
+static collate_status explain_over_budget(const setup *self, const settings *settings,
                                           collate_error *error) {
     const plan_config *config = &self->plan.config;
     int64_t record = self->plan.over_budget;
@@ -165,9 +176,9 @@ static collate_status explain_over_budget(const blueprint *self, const settings 
         return REFUSE(error,
                       "record \"%s\" takes %" PRId64 " rows of field \"%s\", which is more than "
                       "batch_label_length (%" PRId64 "). Raise that.",
-                      key, size, self->spec.fields[self->label.field].name, budget->limit);
+                      key, size, self->layout.fields[self->label.field].name, budget->limit);
     }
-    const collate_field *field = &self->spec.fields[self->length.field];
+    const collate_field *field = &self->layout.fields[self->length.field];
     if (isnan(settings->batch_seconds))
         return REFUSE(error,
                       "record \"%s\" takes %" PRId64 " rows of field \"%s\", which is more than "
@@ -181,12 +192,11 @@ static collate_status explain_over_budget(const blueprint *self, const settings 
         key, (double)size / field->sample_rate, settings->batch_seconds);
 }
 
-static collate_status make_plan(blueprint *self, const settings *settings, plan_config *config,
+static collate_status make_plan(setup *self, const settings *settings, plan_config *config,
                                 collate_error *error) {
     const collate_dataset *dataset = self->dataset;
-    int64_t whole[] = {0, dataset->summary.records};
-    config->roster.part_count = dataset->parts ? dataset->part_count : 1;
-    config->roster.part_offsets = dataset->parts ? dataset->part_offsets : whole;
+    config->roster.part_count = dataset->source_count;
+    config->roster.part_offsets = dataset->source_offsets;
     double *weights = NULL;
     self->plan.over_budget = -1;
     collate_status status =
@@ -199,8 +209,8 @@ static collate_status make_plan(blueprint *self, const settings *settings, plan_
     return self->plan.over_budget < 0 ? status : explain_over_budget(self, settings, error);
 }
 
-collate_status blueprint_plan(blueprint *self, const settings *settings, int world_size,
-                              collate_error *error) {
+collate_status setup_plan(setup *self, const settings *settings, int world_size,
+                          collate_error *error) {
     plan_config config = {
         .lengths = self->lengths,
         .roster = {.shuffle = settings->shuffle, .seed = (uint64_t)settings->seed},
@@ -212,9 +222,9 @@ collate_status blueprint_plan(blueprint *self, const settings *settings, int wor
         .largest_first = settings->largest_first};
     TRY(choose_budgets(self, settings, &config, error));
     TRY(choose_batch_size(settings, &config, error));
-    TRY(choose_filters(&self->spec, settings, &config.roster, error));
+    TRY(choose_filters(&self->layout, settings, &config.roster, error));
     if (settings->static_shapes)
-        TRY(check_static(&self->spec, error));
+        TRY(check_static(&self->layout, error));
     TRY(make_plan(self, settings, &config, error));
 
     const roster *roster = &self->plan.roster;

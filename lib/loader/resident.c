@@ -6,10 +6,10 @@
 #include "base/thread.h"
 #include "dataset/reader.h"
 
-enum { CHUNK_BYTES = 8 << 20 }; /* of an upload, which a read of a tensor may have to wait for */
+enum { UPLOAD_BYTES = 8 << 20 }; /* at a time, which a read of a tensor may have to wait for */
 
 struct resident {
-    const blueprint *blueprint;
+    const setup *setup;
     const backend *backend;
     char *memory;
     backend_fence *fence;
@@ -24,32 +24,31 @@ struct resident {
     collate_error failure;              /* the thread's, until `is_done` */
 
     /* The thread's. On a device, bytes from `sent` to `filled` wait in the stage. */
+    reader reader;
     backend_stage *stage;
     char *staged;
     int64_t sent, filled;
 };
 
-static bool locate_kept(const resident *self, int64_t record, size_t field, extent *value,
-                        int64_t *bytes) {
-    const batch_spec *spec = &self->blueprint->spec;
-    if (!spec_reads_array(spec, field))
+static bool locate_kept(const resident *self, int64_t record, size_t field, piece *value) {
+    const batch_layout *layout = &self->setup->layout;
+    if (!layout_reads_array(layout, field))
         return false;
-    *value = dataset_locate(self->blueprint->dataset, field, record);
-    *bytes = extent_bytes(value, &spec->fields[field]);
-    return !value->memory;
+    *value = dataset_piece(self->setup->dataset, field, record);
+    return !value->location.memory;
 }
 
 static int64_t record_bytes(const resident *self, int64_t record) {
-    int64_t total = 0, bytes;
-    extent value;
-    for (size_t field = 0; field < self->blueprint->dataset->field_count; field++)
-        if (locate_kept(self, record, field, &value, &bytes))
-            total = size_add(total, size_round_up(bytes, PAD_ROW_ALIGNMENT));
+    int64_t total = 0;
+    piece value;
+    for (size_t field = 0; field < self->setup->dataset->field_count; field++)
+        if (locate_kept(self, record, field, &value))
+            total = size_add(total, size_round_up(value.bytes, PAD_ROW_ALIGNMENT));
     return total;
 }
 
 static collate_status choose_records(resident *self, int64_t budget, collate_error *error) {
-    const roster *roster = &self->blueprint->plan.roster;
+    const roster *roster = &self->setup->plan.roster;
     self->places = calloc((size_t)roster->stored, sizeof *self->places);
     if (!self->places)
         return FAIL_MEMORY(error);
@@ -81,31 +80,28 @@ static collate_status publish(resident *self, int64_t record, collate_error *err
 }
 
 /* A record that cannot be read is left out, so that it fails in its batch like any other. */
-static collate_status load_value(resident *self, int64_t record, const extent *value, int64_t bytes,
-                                 reader *reader, collate_error *error) {
-    for (int64_t at = 0; at < bytes && !self->stopping; at += READER_PIECE_BYTES) {
-        int64_t piece = size_min(READER_PIECE_BYTES, bytes - at);
-        if (self->filled - self->sent + READER_PIECE_BYTES > CHUNK_BYTES)
+static collate_status load_value(resident *self, int64_t record, const piece *value,
+                                 collate_error *error) {
+    for (int64_t at = 0, bytes; at < value->bytes && !self->stopping; at += bytes) {
+        if (self->filled - self->sent + READER_CHUNK_BYTES > UPLOAD_BYTES)
             TRY(publish(self, record, error));
         char *into =
             self->stage ? self->staged + (self->filled - self->sent) : self->memory + self->filled;
         const char *data;
-        if (reader_fetch(reader, value, at, piece, into, &data, NULL) != COLLATE_OK)
+        if (reader_fetch(&self->reader, value, at, into, &data, &bytes, NULL) != COLLATE_OK)
             self->places[record] = -1;
-        self->filled += size_round_up(piece, PAD_ROW_ALIGNMENT);
+        self->filled += size_round_up(bytes, PAD_ROW_ALIGNMENT);
     }
     return COLLATE_OK;
 }
 
-static collate_status load_records(resident *self, reader *reader, collate_error *error) {
+static collate_status load_records(resident *self, collate_error *error) {
     for (int64_t record = 0; record < self->count; record++) {
         bool is_chosen = self->places[record] >= 0;
-        for (size_t field = 0; is_chosen && field < self->blueprint->dataset->field_count;
-             field++) {
-            extent value;
-            int64_t bytes;
-            if (locate_kept(self, record, field, &value, &bytes))
-                TRY(load_value(self, record, &value, bytes, reader, error));
+        for (size_t field = 0; is_chosen && field < self->setup->dataset->field_count; field++) {
+            piece value;
+            if (locate_kept(self, record, field, &value))
+                TRY(load_value(self, record, &value, error));
         }
         if (self->stopping)
             return COLLATE_OK;
@@ -115,10 +111,8 @@ static collate_status load_records(resident *self, reader *reader, collate_error
 
 static void *load(void *argument) {
     resident *self = argument;
-    reader reader;
-    reader_start(&reader, self->blueprint->dataset);
-    self->failure.status = load_records(self, &reader, &self->failure);
-    reader_stop(&reader);
+    self->failure.status = load_records(self, &self->failure);
+    reader_stop(&self->reader);
     self->is_done = true;
     return NULL;
 }
@@ -126,8 +120,8 @@ static void *load(void *argument) {
 static collate_status allocate(resident *self, int64_t budget, int64_t room, collate_error *error) {
     const backend *backend = self->backend;
     if (!backend_is_host(backend)) {
-        TRY(backend->table->stage_create(backend->context, CHUNK_BYTES, &self->stage, &self->staged,
-                                         error));
+        TRY(backend->table->stage_create(backend->context, UPLOAD_BYTES, &self->stage,
+                                         &self->staged, error));
         TRY(backend->table->free_bytes(backend->context, &room, error));
     }
     collate_status status = COLLATE_ERROR_MEMORY;
@@ -147,26 +141,34 @@ static collate_status allocate(resident *self, int64_t budget, int64_t room, col
                 self->stage ? "the GPU" : "this rank's share of RAM", (double)room / (1 << 30));
 }
 
-collate_status resident_create(const blueprint *blueprint, const backend *backend, int64_t budget,
+collate_status resident_create(const setup *setup, const backend *backend, int64_t budget,
                                int64_t room, resident **out, collate_error *error) {
     resident *self = *out = calloc(1, sizeof *self);
     if (!self)
         return FAIL_MEMORY(error);
-    self->blueprint = blueprint;
+    self->setup = setup;
     self->backend = backend;
     TRY(choose_records(self, budget, error));
     TRY(allocate(self, budget, room, error));
+    reader_start(&self->reader, setup->dataset, &self->stopping);
     TRY(thread_start(&self->thread, load, self, error));
     self->has_thread = true;
     return COLLATE_OK;
 }
 
+void resident_cancel(resident *self) {
+    if (self)
+        self->stopping = true;
+}
+
 bool resident_stop(resident *self) {
-    if (!self || !self->has_thread)
-        return true;
-    self->stopping = true;
-    self->has_thread = !thread_join_soon(self->thread);
-    return !self->has_thread;
+    resident_cancel(self);
+    while (self && self->has_thread) {
+        self->has_thread = !thread_join_soon(self->thread);
+        if (self->has_thread && self->reader.is_waiting)
+            return false;
+    }
+    return true;
 }
 
 void resident_destroy(resident *self) {

@@ -4,19 +4,21 @@
  * in that order. Until a record's turn has come, it is read like any other. */
 #pragma once
 
-#include "loader/blueprint.h"
+#include "loader/setup.h"
 
 typedef struct resident resident;
 
 /* `budget` is SIZE_HUGE for all, and `room` is the RAM that the CPU may use. The rest is borrowed.
  * Call resident_destroy afterwards, even after a failure, once no batch is being made. */
-collate_status resident_create(const blueprint *blueprint, const backend *backend, int64_t budget,
+collate_status resident_create(const setup *setup, const backend *backend, int64_t budget,
                                int64_t room, resident **resident, collate_error *error);
-/* Ends its thread. False if that is stalled in a read, for which resident_destroy would wait. */
+/* Tells its thread to end. */
+void resident_cancel(resident *resident);
+/* Also waits for it. False if that is stalled in a read, for which resident_destroy would wait. */
 bool resident_stop(resident *resident);
 void resident_destroy(resident *resident);
 
-/* Where the record's values begin for the back end, or NULL. Those that the spec reads and that
+/* Where the record's values begin for the back end, or NULL. Those that the layout reads and that
  * the index does not hold follow each other, each on a PAD_ROW_ALIGNMENT boundary. */
 const char *resident_find(const resident *resident, int64_t record);
 

@@ -12,25 +12,25 @@
 enum { COLD_BATCHES = 8 };
 
 typedef struct {
-    assembly assembly;
+    slot slot;
     _Atomic int64_t next_row;
     bool open; /* laid out, and may have rows that nobody has claimed */
     bool done;
-    bool has_bad_rows; /* to be replaced; assembly.failure is about one of them */
+    bool has_bad_rows; /* to be replaced; slot.failure is about one of them */
     int workers;
     collate_error error; /* its status is the slot's outcome */
-} slot;
+} entry;
 
 typedef struct {
     ring *ring;
     pthread_t thread;
     char *workspace;
-    atomic_bool is_reading;
+    reader reader;
 } worker;
 
 struct ring {
     ring_config config;
-    slot *slots;
+    entry *entries;
     worker *workers;
     int thread_count;          /* that have yet to be joined */
     pthread_mutex_t plan_lock; /* held around config.plan, and taken inside `lock` */
@@ -45,8 +45,8 @@ struct ring {
     bool resuming; /* the pause ends once no worker is busy */
 };
 
-static slot *slot_at(const ring *ring, int64_t position) {
-    return &ring->slots[position % ring->config.slots];
+static entry *entry_at(const ring *ring, int64_t position) {
+    return &ring->entries[position % ring->config.slots];
 }
 
 static void leave_lock(ring *ring, const char *task) {
@@ -61,44 +61,41 @@ static void enter_lock(ring *ring) {
     ring->busy--;
 }
 
-static void finish(ring *ring, slot *slot) {
-    slot->done = true;
-    if (slot == slot_at(ring, ring->head))
+static void finish(ring *ring, entry *entry) {
+    entry->done = true;
+    if (entry == entry_at(ring, ring->head))
         pthread_cond_signal(&ring->progress);
 }
 
 /* This and fill_rows are entered and left with the lock held. */
-static void lay_out_next(worker *self, reader *reader) {
+static void lay_out_next(worker *self) {
     ring *ring = self->ring;
-    slot *slot = slot_at(ring, ring->laid_out);
+    entry *entry = entry_at(ring, ring->laid_out);
     ring->laying_out = true;
     bool is_cold = ring->cold_batches > 0;
     ring->cold_batches -= is_cold;
     pthread_mutex_lock(&ring->plan_lock);
     leave_lock(ring, "collate: plan");
-    ring->config.plan(ring->config.plan_context, &slot->assembly);
+    ring->config.plan(ring->config.plan_context, &entry->slot);
     pthread_mutex_unlock(&ring->plan_lock);
-    collate_status status = assembly_begin(&slot->assembly, &slot->error);
+    collate_status status = slot_begin(&entry->slot, &entry->error);
     if (status == COLLATE_OK)
-        assembly_lay_out(&slot->assembly);
-    if (status == COLLATE_OK && is_cold) {
-        self->is_reading = true;
-        assembly_read_ahead(&slot->assembly, reader);
-        self->is_reading = false;
-    }
-    slot->error.status = status;
-    slot->next_row = 0;
+        status = slot_lay_out(&entry->slot, &entry->error);
+    if (status == COLLATE_OK && is_cold)
+        slot_read_ahead(&entry->slot, &self->reader);
+    entry->error.status = status;
+    entry->next_row = 0;
     enter_lock(ring);
 
     ring->laying_out = false;
     ring->laid_out++;
-    slot->open = status == COLLATE_OK;
-    slot->has_bad_rows = false;
+    entry->open = status == COLLATE_OK;
+    entry->has_bad_rows = false;
     if (status != COLLATE_OK)
-        finish(ring, slot);
+        finish(ring, entry);
     /* Rows that are resident on a device are no work to share. */
-    int64_t idle_rows = ring->config.spec->on_host ? 0 : slot->assembly.totals.resident_rows;
-    if (slot->assembly.recipe.count - idle_rows > 1)
+    int64_t idle_rows = ring->config.layout->on_host ? 0 : entry->slot.totals.resident_rows;
+    if (entry->slot.recipe.count - idle_rows > 1)
         pthread_cond_broadcast(&ring->work);
     else
         pthread_cond_signal(&ring->work);
@@ -110,92 +107,93 @@ static bool is_the_records_fault(collate_status status) {
 }
 
 /* Gives the last failure. One that the ring will mend does not end the work. */
-static collate_status claim_rows(ring *ring, slot *slot, reader *reader, char *workspace,
+static collate_status claim_rows(ring *ring, entry *entry, reader *reader, char *workspace,
                                  collate_error *error) {
-    assembly *assembly = &slot->assembly;
+    slot *slot = &entry->slot;
     collate_status outcome = COLLATE_OK;
     while (!atomic_load_explicit(&ring->paused, memory_order_relaxed)) {
-        int64_t row = atomic_fetch_add_explicit(&slot->next_row, 1, memory_order_relaxed);
-        if (row >= assembly->recipe.count)
+        int64_t row = atomic_fetch_add_explicit(&entry->next_row, 1, memory_order_relaxed);
+        if (row >= slot->recipe.count)
             break;
-        collate_status status = assembly_fill(assembly, row, reader, workspace, error);
+        collate_status status = slot_fill(slot, row, reader, workspace, error);
         if (status == COLLATE_OK)
             continue;
         if (!ring->config.replace || !is_the_records_fault(status))
             return status;
-        assembly->recipe.rows[row].has_failed = true;
+        slot->recipe.rows[row].has_failed = true;
         outcome = status;
     }
     return outcome;
 }
 
-static void fail_slot(const ring *ring, slot *slot, const collate_error *error) {
-    slot->error = *error;
-    reader_advise(ring->config.dataset, !ring->config.replace, &slot->error);
+static void fail_entry(const ring *ring, entry *entry, const collate_error *error) {
+    entry->error = *error;
+    reader_advise(ring->config.dataset, !ring->config.replace, &entry->error);
 }
 
 /* Other rows can give the batch other shapes, so all of it is laid out and filled again. */
-static void refill(ring *ring, slot *slot) {
+static void refill(ring *ring, entry *entry) {
     leave_lock(ring, "collate: replace");
-    bool replaced = ring->config.replace(ring->config.plan_context, &slot->assembly);
+    bool replaced = ring->config.replace(ring->config.plan_context, &entry->slot);
+    collate_error error = {COLLATE_OK};
     if (replaced)
-        assembly_lay_out(&slot->assembly);
-    slot->next_row = 0;
+        error.status = slot_lay_out(&entry->slot, &error);
+    entry->next_row = 0;
     enter_lock(ring);
 
-    slot->has_bad_rows = false;
-    slot->open = replaced;
-    if (replaced) {
+    entry->has_bad_rows = false;
+    entry->open = replaced && error.status == COLLATE_OK;
+    if (entry->open) {
         pthread_cond_broadcast(&ring->work);
         return;
     }
-    fail_slot(ring, slot, &slot->assembly.failure);
-    error_prefix(&slot->error, "no record was found that can be read in place of a bad one");
-    finish(ring, slot);
+    fail_entry(ring, entry, replaced ? &error : &entry->slot.failure);
+    if (!replaced)
+        error_prefix(&entry->error, "no record was found that can be read in place of a bad one");
+    finish(ring, entry);
 }
 
-static void fill_rows(worker *self, slot *slot, reader *reader) {
+static void fill_rows(worker *self, entry *entry) {
+    reader *reader = &self->reader;
     ring *ring = self->ring;
-    assembly *assembly = &slot->assembly;
+    slot *slot = &entry->slot;
     collate_error error;
-    slot->workers++;
+    entry->workers++;
     leave_lock(ring, "collate: read");
-    self->is_reading = true;
-    collate_status status = claim_rows(ring, slot, reader, self->workspace, &error);
-    self->is_reading = false;
-    assembly_flush(assembly);
+    collate_status status = claim_rows(ring, entry, reader, self->workspace, &error);
+    slot_flush(slot);
     bool missed = reader_went_to_disk(reader);
     enter_lock(ring);
 
     if (missed)
         ring->cold_batches = COLD_BATCHES;
-    slot->open = false;
-    assembly->totals.read_bytes += reader->read_bytes;
+    entry->open = false;
+    slot->totals.read_bytes += reader->read_bytes;
     reader->read_bytes = 0;
     if (ring->config.replace && is_the_records_fault(status)) {
-        slot->has_bad_rows = true;
-        assembly->failure = error;
-    } else if (status != COLLATE_OK && slot->error.status == COLLATE_OK) {
-        fail_slot(ring, slot, &error);
+        entry->has_bad_rows = true;
+        slot->failure = error;
+    } else if (status != COLLATE_OK && entry->error.status == COLLATE_OK) {
+        fail_entry(ring, entry, &error);
     }
-    if (--slot->workers > 0 || ring->paused)
+    if (--entry->workers > 0 || ring->paused)
         return;
-    if (slot->error.status == COLLATE_OK && slot->has_bad_rows) {
-        refill(ring, slot);
+    if (entry->error.status == COLLATE_OK && entry->has_bad_rows) {
+        refill(ring, entry);
         return;
     }
-    if (slot->error.status == COLLATE_OK) {
+    if (entry->error.status == COLLATE_OK) {
         leave_lock(ring, "collate: submit");
-        slot->error.status = assembly_submit(assembly, &slot->error);
+        entry->error.status = slot_submit(slot, &entry->error);
         enter_lock(ring);
     }
-    finish(ring, slot);
+    finish(ring, entry);
 }
 
-static slot *oldest_open(const ring *ring) {
+static entry *oldest_open(const ring *ring) {
     for (int64_t i = ring->head; i < ring->laid_out; i++)
-        if (slot_at(ring, i)->open)
-            return slot_at(ring, i);
+        if (entry_at(ring, i)->open)
+            return entry_at(ring, i);
     return NULL;
 }
 
@@ -205,7 +203,7 @@ static void resume_if_idle(ring *ring) {
     if (!ring->resuming || ring->busy > 0)
         return;
     for (int i = 0; i < ring->config.slots; i++)
-        ring->slots[i].open = ring->slots[i].done = false;
+        ring->entries[i].open = ring->entries[i].done = false;
     ring->laid_out = ring->head;
     ring->paused = ring->resuming = false;
     pthread_cond_signal(&ring->work);
@@ -214,24 +212,22 @@ static void resume_if_idle(ring *ring) {
 static void *work(void *argument) {
     worker *self = argument;
     ring *ring = self->ring;
-    reader reader;
-    reader_start(&reader, ring->config.dataset);
     pthread_mutex_lock(&ring->lock);
     while (!ring->stopping) {
         resume_if_idle(ring);
-        slot *open = ring->paused ? NULL : oldest_open(ring);
+        entry *open = ring->paused ? NULL : oldest_open(ring);
         bool can_lay_out = !ring->paused && !ring->laying_out && ring->laid_out < ring->tail;
         /* Laying out is serial and can wait for the device, so it goes first only while there is
          * another worker to get on with the rows. */
         if (can_lay_out && (!open || ring->config.workers > 1))
-            lay_out_next(self, &reader);
+            lay_out_next(self);
         else if (open)
-            fill_rows(self, open, &reader);
+            fill_rows(self, open);
         else
             pthread_cond_wait(&ring->work, &ring->lock);
     }
     pthread_mutex_unlock(&ring->lock);
-    reader_stop(&reader);
+    reader_stop(&self->reader);
     return NULL;
 }
 
@@ -240,7 +236,7 @@ collate_status ring_create(const ring_config *config, ring **out, collate_error 
     if (!self)
         return FAIL_MEMORY(error);
     *self = (ring){.config = *config,
-                   .slots = calloc((size_t)config->slots, sizeof *self->slots),
+                   .entries = calloc((size_t)config->slots, sizeof *self->entries),
                    .workers = calloc((size_t)config->workers, sizeof *self->workers),
                    .plan_lock = PTHREAD_MUTEX_INITIALIZER,
                    .lock = PTHREAD_MUTEX_INITIALIZER,
@@ -250,13 +246,14 @@ collate_status ring_create(const ring_config *config, ring **out, collate_error 
     pthread_condattr_setclock(&monotonic, CLOCK_MONOTONIC);
     pthread_cond_init(&self->progress, &monotonic);
     pthread_condattr_destroy(&monotonic);
-    if (!self->slots || !self->workers)
+    if (!self->entries || !self->workers)
         return FAIL_MEMORY(error);
     for (int i = 0; i < config->slots; i++)
-        TRY(assembly_reserve(&self->slots[i].assembly, config->backend, config->spec, error));
+        TRY(slot_reserve(&self->entries[i].slot, config->backend, config->layout, error));
     for (int i = 0; i < config->workers; i++) {
         self->workers[i] =
-            (worker){self, .workspace = memory_create(config->spec->workspace_bytes)};
+            (worker){self, .workspace = memory_create(config->layout->workspace_bytes)};
+        reader_start(&self->workers[i].reader, config->dataset, &self->paused);
         if (!self->workers[i].workspace)
             return FAIL_MEMORY(error);
     }
@@ -277,7 +274,7 @@ bool ring_stop(ring *ring) {
         const worker *last = &ring->workers[ring->thread_count - 1];
         if (thread_join_soon(last->thread))
             ring->thread_count--;
-        else if (last->is_reading)
+        else if (last->reader.is_waiting)
             return false;
     }
     return true;
@@ -289,17 +286,17 @@ void ring_destroy(ring *ring) {
     while (!ring_stop(ring))
         continue;
     for (int i = 0; ring->workers && i < ring->config.workers; i++)
-        memory_destroy(ring->workers[i].workspace, ring->config.spec->workspace_bytes);
-    for (int i = 0; ring->slots && i < ring->config.slots; i++) {
-        assembly_free(&ring->slots[i].assembly);
-        collate_batch_release(ring->slots[i].assembly.batch);
+        memory_destroy(ring->workers[i].workspace, ring->config.layout->workspace_bytes);
+    for (int i = 0; ring->entries && i < ring->config.slots; i++) {
+        slot_free(&ring->entries[i].slot);
+        collate_batch_release(ring->entries[i].slot.batch);
     }
     pthread_cond_destroy(&ring->work);
     pthread_cond_destroy(&ring->progress);
     pthread_mutex_destroy(&ring->lock);
     pthread_mutex_destroy(&ring->plan_lock);
     free(ring->workers);
-    free(ring->slots);
+    free(ring->entries);
     free(ring);
 }
 
@@ -309,9 +306,9 @@ int ring_queued(const ring *ring) {
 
 void ring_push(ring *ring, collate_batch *batch) {
     pthread_mutex_lock(&ring->lock);
-    slot *slot = slot_at(ring, ring->tail++);
-    slot->assembly.batch = batch;
-    slot->done = false;
+    entry *entry = entry_at(ring, ring->tail++);
+    entry->slot.batch = batch;
+    entry->done = false;
     pthread_mutex_unlock(&ring->lock);
     pthread_cond_signal(&ring->work);
 }
@@ -324,29 +321,29 @@ static struct timespec deadline_in(double seconds) {
 }
 
 collate_status ring_wait(ring *ring, double seconds, collate_error *error) {
-    const slot *slot = slot_at(ring, ring->head);
+    const entry *entry = entry_at(ring, ring->head);
     struct timespec deadline = deadline_in(fmax(seconds, 0));
     int code = 0;
     pthread_mutex_lock(&ring->lock);
-    while ((ring->paused || !slot->done) && code == 0)
+    while ((ring->paused || !entry->done) && code == 0)
         code = seconds < 0 ? pthread_cond_wait(&ring->progress, &ring->lock)
                            : pthread_cond_timedwait(&ring->progress, &ring->lock, &deadline);
-    bool done = !ring->paused && slot->done;
+    bool done = !ring->paused && entry->done;
     pthread_mutex_unlock(&ring->lock);
     if (!done)
         return COLLATE_TIMEOUT;
-    if (slot->error.status != COLLATE_OK && error)
-        *error = slot->error;
-    return slot->error.status;
+    if (entry->error.status != COLLATE_OK && error)
+        *error = entry->error;
+    return entry->error.status;
 }
 
-const assembly *ring_front(const ring *ring) {
-    return &slot_at(ring, ring->head)->assembly;
+const slot *ring_front(const ring *ring) {
+    return &entry_at(ring, ring->head)->slot;
 }
 
 void ring_pop(ring *ring) {
     pthread_mutex_lock(&ring->lock);
-    slot_at(ring, ring->head++)->assembly.batch = NULL;
+    entry_at(ring, ring->head++)->slot.batch = NULL;
     pthread_mutex_unlock(&ring->lock);
 }
 

@@ -6,19 +6,19 @@
  * to join a slot and to leave it, never for a row. */
 #pragma once
 
-#include "loader/assembly.h"
+#include "loader/slot.h"
 
 typedef struct ring ring;
 
-/* Fills in the recipe, keys and extents of the next batch. Calls never overlap each other, nor the
- * time between ring_pause and ring_resume. */
-typedef void (*ring_plan_fn)(void *context, assembly *assembly);
+/* Fills in the recipe, keys and locations of the next batch. Calls never overlap each other, nor
+ * the time between ring_pause and ring_resume. */
+typedef void (*ring_plan_fn)(void *context, slot *slot);
 /* Replaces the rows that have failed, or returns false. Calls may overlap anything. */
-typedef bool (*ring_replace_fn)(void *context, assembly *assembly);
+typedef bool (*ring_replace_fn)(void *context, slot *slot);
 
 typedef struct {
     const collate_dataset *dataset; /* all of these are borrowed */
-    const batch_spec *spec;
+    const batch_layout *layout;
     const backend *backend;
     ring_plan_fn plan;
     ring_replace_fn replace; /* if NULL, a row that fails is the batch's error */
@@ -40,7 +40,7 @@ void ring_push(ring *ring, collate_batch *batch);
 /* Waits for the oldest slot, for ever if `seconds` is negative, and gives its outcome. */
 collate_status ring_wait(ring *ring, double seconds, collate_error *error);
 /* The oldest slot, once ring_wait has succeeded. */
-const assembly *ring_front(const ring *ring);
+const slot *ring_front(const ring *ring);
 /* Frees that slot. Its batch is now the caller's. */
 void ring_pop(ring *ring);
 

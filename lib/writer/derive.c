@@ -2,17 +2,11 @@
 
 #include <string.h>
 
-#include "features/definition.h"
 #include "loader/collator.h"
+#include "transforms/pipeline.h"
 
-static bool changes_feats(const settings *settings) {
-    return settings->features != UNSET || finishing_option(settings);
-}
-
-static bool is_computed(const settings *settings, const char *name) {
-    return strcmp(name, "feats") == 0 ? changes_feats(settings)
-                                      : strcmp(name, "fft_mag") == 0 && settings->fft_mag;
-}
+/* In the order in which they are stored. */
+static const char *const computed_names[] = {"fft_mag", "feats"};
 
 /* The batch has one row, so there is no padding but Whisper's, which its models need. */
 static collate_status append_row(deriver *self, const char *name, int rate, collate_error *error) {
@@ -30,15 +24,24 @@ static collate_status list_values(deriver *self, const collate_record *given,
     self->values.size = 0;
     for (size_t i = 0; i < given->value_count; i++) {
         const collate_value *value = &given->values[i];
-        if (is_computed(settings, value->name) || !collate_batch_get(self->batch, value->name))
+        if (pipeline_would_compute(settings, value->name) ||
+            !collate_batch_get(self->batch, value->name))
             continue;
         TRY(setting_find(&settings->dtype, value->name)
                 ? append_row(self, value->name, value->sample_rate, error)
                 : buffer_append(&self->values, value, sizeof *value, error));
     }
-    if (settings->fft_mag)
-        TRY(append_row(self, "fft_mag", 0, error));
-    return changes_feats(settings) ? append_row(self, "feats", 0, error) : COLLATE_OK;
+    for (size_t i = 0; i < COUNT_OF(computed_names); i++)
+        if (pipeline_would_compute(settings, computed_names[i]))
+            TRY(append_row(self, computed_names[i], 0, error));
+    return COLLATE_OK;
+}
+
+static bool changes_records(const settings *settings) {
+    bool changes = settings->fields.given || settings->dtype.count > 0;
+    for (size_t i = 0; i < COUNT_OF(computed_names); i++)
+        changes |= pipeline_would_compute(settings, computed_names[i]);
+    return changes;
 }
 
 collate_status deriver_run(deriver *self, const settings *settings, const collate_record *given,
@@ -46,9 +49,8 @@ collate_status deriver_run(deriver *self, const settings *settings, const collat
     *stored = *given;
     if (!self->collator) {
         self->settings = settings_for(settings, COLLATE_FOR_WRITER);
-        if (!changes_feats(&self->settings) && !settings->fft_mag && !settings->fields.given &&
-            settings->dtype.count == 0)
-            return check_unused_feature_options(settings, error);
+        if (!changes_records(&self->settings))
+            return pipeline_check_options(settings, error);
         TRY(collator_open_borrowing(&self->settings, &self->collator, error));
     }
     collate_batch_release(self->batch);

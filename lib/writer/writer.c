@@ -7,18 +7,18 @@
 #include "base/convert.h"
 #include "base/log.h"
 #include "base/settings.h"
-#include "dataset/draft.h"
-#include "dataset/format.h"
 #include "dataset/selection.h"
-#include "dataset/staging.h"
+#include "formats/native/format.h"
 #include "writer/derive.h"
+#include "writer/index_builder.h"
+#include "writer/staging.h"
 
 struct collate_writer {
     collate_options *options;
     const settings *settings;
     staging staging;
     deriver deriver;
-    draft draft;
+    index_builder builder;
     buffer values;       /* the current record's, in the order of the fields */
     buffer narrowed;     /* its audio as int16 */
     int64_t rate_record; /* the first record that stated a sample rate */
@@ -51,7 +51,7 @@ void collate_writer_close(collate_writer *writer) {
         return;
     staging_close(&writer->staging);
     deriver_free(&writer->deriver);
-    draft_free(&writer->draft);
+    builder_free(&writer->builder);
     buffer_free(&writer->values);
     buffer_free(&writer->narrowed);
     collate_options_destroy(writer->options);
@@ -60,7 +60,7 @@ void collate_writer_close(collate_writer *writer) {
 
 static collate_status take_rate(collate_writer *writer, const collate_value *const *values,
                                 collate_error *error) {
-    schema *schema = &writer->draft.schema;
+    schema *schema = &writer->builder.schema;
     int *known = &schema->fields[schema->audio].sample_rate;
     int rate = schema_rate_of(schema, values);
     int64_t option = writer->settings->sample_rate;
@@ -71,7 +71,7 @@ static collate_status take_rate(collate_writer *writer, const collate_value *con
         return FAIL(error, COLLATE_ERROR_RECORD,
                     "its audio is at %d Hz, but that of record \"%s\" is at %d Hz. Resample to one "
                     "rate (--sample-rate)",
-                    rate, string_set_at(&writer->draft.keys, writer->rate_record), *known);
+                    rate, string_set_at(&writer->builder.keys, writer->rate_record), *known);
     if (!*known) {
         *known = option != UNSET ? (int)option : rate;
         writer->rate_record = schema->records;
@@ -105,8 +105,9 @@ static void warn_of_nan(const collate_writer *writer, const collate_record *give
 }
 
 static collate_status write_shard(collate_writer *writer, collate_error *error) {
-    shard_name name = format_shard_name(writer->draft.shard_count);
-    return draft_write_shard(&writer->draft, staging_path(&writer->staging, name.text).text, error);
+    shard_name name = format_shard_name(writer->builder.shard_count);
+    return builder_write_shard(&writer->builder, staging_path(&writer->staging, name.text).text,
+                               error);
 }
 
 /* The option names the source of features too, which need not be stored. */
@@ -117,28 +118,28 @@ static const char *stored_audio_field(const settings *settings) {
 
 static collate_status add(collate_writer *writer, const collate_record *given, const char *key,
                           collate_error *error) {
-    draft *draft = &writer->draft;
-    if (draft->schema.records == INT32_MAX)
+    index_builder *builder = &writer->builder;
+    if (builder->schema.records == INT32_MAX)
         return FAIL(error, COLLATE_ERROR_STATE, "a dataset holds at most %d records", INT32_MAX);
-    if (string_set_find(&draft->keys, key) >= 0)
+    if (string_set_find(&builder->keys, key) >= 0)
         return FAIL(error, COLLATE_ERROR_RECORD, "an earlier record has the same key");
     collate_record record;
     TRY(deriver_run(&writer->deriver, writer->settings, given, &record, error));
-    TRY(schema_check(&draft->schema, &record, stored_audio_field(writer->settings), &writer->values,
-                     error));
+    TRY(schema_check(&builder->schema, &record, stored_audio_field(writer->settings),
+                     &writer->values, error));
 
     const collate_value **values = BUFFER_ITEMS(writer->values, const collate_value *);
     collate_value audio;
-    if (draft->schema.audio >= 0) {
+    if (builder->schema.audio >= 0) {
         TRY(take_rate(writer, values, error));
-        audio = *values[draft->schema.audio];
+        audio = *values[builder->schema.audio];
         TRY(narrow_audio(writer, &audio, error));
-        values[draft->schema.audio] = &audio;
+        values[builder->schema.audio] = &audio;
     }
     warn_of_nan(writer, given, key);
-    if (draft->shard_bytes >= writer->settings->shard_bytes)
+    if (builder->shard_bytes >= writer->settings->shard_bytes)
         TRY(write_shard(writer, error));
-    return draft_add(draft, key, values, error);
+    return builder_add(builder, key, values, error);
 }
 
 static collate_status check_usable(const collate_writer *writer, collate_error *error) {
@@ -155,7 +156,7 @@ collate_status collate_writer_add(collate_writer *writer, const collate_record *
     if (writer->stage == NAMING)
         return FAIL(error, COLLATE_ERROR_STATE, "records must come before the classes");
     char position[24];
-    snprintf(position, sizeof position, "%" PRId64, writer->draft.schema.records);
+    snprintf(position, sizeof position, "%" PRId64, writer->builder.schema.records);
     const char *key = record->key ? record->key : position;
     collate_status status = add(writer, record, key, error);
     if (status == COLLATE_ERROR_RECORD)
@@ -167,7 +168,7 @@ collate_status collate_writer_add(collate_writer *writer, const collate_record *
 
 static collate_status check_records(const collate_writer *writer, collate_error *error) {
     TRY(check_usable(writer, error));
-    if (writer->draft.schema.records == 0)
+    if (writer->builder.schema.records == 0)
         return FAIL(error, COLLATE_ERROR_DATA, "the dataset would be empty: there are no records");
     return COLLATE_OK;
 }
@@ -180,11 +181,11 @@ collate_status collate_writer_set_classes(collate_writer *writer, const char *fi
     TRY(check_records(writer, error));
     if (!selection_wants(writer->settings, field))
         return COLLATE_OK; /* the option fields has left it out */
-    const schema *schema = &writer->draft.schema;
+    const schema *schema = &writer->builder.schema;
     int position;
     TRY(fields_find(schema->fields, schema->count, "classes", field, &position, error));
     writer->stage = NAMING;
-    return draft_set_classes(&writer->draft, position, names, count, error);
+    return builder_set_classes(&writer->builder, position, names, count, error);
 }
 
 collate_status collate_writer_finish(collate_writer *writer, collate_error *error) {
@@ -192,9 +193,9 @@ collate_status collate_writer_finish(collate_writer *writer, collate_error *erro
     TRY(check_records(writer, error));
     writer->stage = ENDED;
     TRY(write_shard(writer, error));
-    TRY(draft_write_index(&writer->draft, staging_path(&writer->staging, FORMAT_INDEX_NAME).text,
-                          error));
-    TRY(staging_commit(&writer->staging, writer->draft.shard_count, error));
+    TRY(builder_write_index(&writer->builder,
+                            staging_path(&writer->staging, FORMAT_INDEX_NAME).text, error));
+    TRY(staging_commit(&writer->staging, writer->builder.shard_count, error));
     staging_close(&writer->staging);
     return COLLATE_OK;
 }

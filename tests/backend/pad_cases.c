@@ -18,7 +18,7 @@ typedef struct {
 } pad_case;
 
 typedef struct {
-    pad_op op;
+    op_call op;
     pad_row rows[MOST_ROWS];
     int64_t sources[MOST_ROWS]; /* in the stage */
     int64_t stage_bytes, out_bytes;
@@ -66,7 +66,7 @@ static void randomise(char *values, collate_dtype dtype, int64_t count) {
 }
 
 static void check_row(const laid_case *laid, int64_t position, const char *stage, const char *out) {
-    const pad_op *op = &laid->op;
+    const op_call *op = &laid->op;
     const pad_row *row = &laid->rows[position];
     collate_dtype from = (collate_dtype)row->dtype;
     for (int64_t i = 0; i < (op->layout == LAYOUT_PACKED ? row->count : op->span); i++) {
@@ -130,15 +130,15 @@ static int64_t run_case(const backend *backend, pad_case test) {
     }
     memcpy(host, laid.rows, sizeof laid.rows);
 
-    pad_op ops[] = {{.out = out,
-                     .total = bytes,
-                     .span = bytes,
-                     .width = 1,
-                     .rows_at = (MOST_ROWS - 1) * sizeof(pad_row),
-                     .row_count = 1,
-                     .pad_bits = POISON * 0x0101010101010101u,
-                     .dtype = COLLATE_UINT8},
-                    laid.op};
+    op_call ops[] = {{.out = out,
+                      .total = bytes,
+                      .span = bytes,
+                      .width = 1,
+                      .rows_at = (MOST_ROWS - 1) * sizeof(pad_row),
+                      .row_count = 1,
+                      .pad_bits = POISON * 0x0101010101010101u,
+                      .dtype = COLLATE_UINT8},
+                     laid.op};
     backend_job job = {laid.stage_bytes, ops, (backend_fence *[]){fence, fence}, 2};
     OK(table->submit(backend->context, stage, &job, &error));
     unsigned char *copy = malloc((size_t)bytes);

@@ -1,5 +1,5 @@
 """Runs the manual's Python, C and collate-* samples. The migration page and the job scripts need
-several processes, and are run by tests/python/test_examples.py and tests/dist."""
+several processes, and are run by tests/python/test_examples.py and tests/group."""
 
 import csv
 import json

@@ -6,7 +6,7 @@ static __global__ void planted_kernel(planted_bug bug, float *values) {
     DYNAMIC_SHARED(float, shared);
     float value = __ldg(values + threadIdx.x);
     if (bug == PLANTED_NOTHING_SHUFFLING) {
-        for (unsigned lanes = 1; lanes < 32; lanes *= 2)
+        for (int lanes = 1; lanes < 32; lanes *= 2)
             value += __shfl_xor_sync(~0u, value, lanes);
         __stwb(values + threadIdx.x, value);
         return;

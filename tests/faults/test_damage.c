@@ -203,7 +203,7 @@ Test(damage, no_failure_during_an_overwrite_loses_both_datasets) {
             kept_aside++;
         }
         OK(digest_epoch(path, reading, &digest));
-        cr_assert(digest == new || (failed && digest == old), "call %d", (int)nth / 2);
+        cr_assert(digest == (failed ? old : new), "call %d", (int)nth / 2);
     }
     cr_assert(moved_back > 0 && kept_aside > 0);
 }

@@ -8,7 +8,7 @@ foreach(name ark pickle tar text)
   target_link_options(fuzz-${name} PRIVATE -fsanitize=fuzzer)
 endforeach()
 
-add_executable(fuzz-heap heap.c ${PROJECT_SOURCE_DIR}/lib/dataset/foreign/heap.c)
+add_executable(fuzz-heap heap.c ${PROJECT_SOURCE_DIR}/lib/formats/hdf5/heap.c)
 target_link_libraries(fuzz-heap PRIVATE collate_convert)
 target_link_options(fuzz-heap PRIVATE -fsanitize=fuzzer)
 

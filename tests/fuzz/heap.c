@@ -1,6 +1,6 @@
 /* The parser of HDF5's global heap. An input is three bytes that choose the geometry, a count of
  * rows, and a file that starts with their references. */
-#include "dataset/foreign/heap.h"
+#include "formats/hdf5/heap.h"
 
 #include <stdlib.h>
 #include <sys/mman.h>

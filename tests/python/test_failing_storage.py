@@ -109,6 +109,7 @@ def test_a_stalled_read_does_not_keep_the_process_from_exiting(data, stalled_dis
         import signal, threading
         signal.signal(signal.SIGINT, signal.default_int_handler)
         signal.signal(signal.SIGTERM, lambda *_: sys.exit(7))
+        idle = libcollate.Dataset(path, framework="numpy")  # closing it must not wait either
         loader = libcollate.Loader(path, resident_bytes="all", **options)
         len(loader)
         threading.Timer(0.2, loader.set_epoch, [5]).start()  # a seek must not wait either

@@ -244,13 +244,20 @@ def test_a_dataset_can_be_written_in_part_and_at_another_rate(labelled, tmp_path
     assert (name, field.sample_rate, field.shape) == ("wave", 8000, (800,))
 
 
-@pytest.mark.parametrize("name", ["sample_rate", "meta.sampling_rate"])
-def test_a_field_that_states_the_rate_follows_the_resampling(tmp_path, name):
+def test_a_field_that_states_a_clips_rate_follows_its_resampling(tmp_path):
     soundfile.write(tmp_path / "a.wav", np.zeros(4410), 44100)
-    record = {"audio": tmp_path / "a.wav", name: 44100}
+    name = "sample_rate"
+    record = {
+        "audio": tmp_path / "a.wav",
+        name: 44100,
+        "noise": {"wav": tmp_path / "a.wav", "sampling_rate": 44100},
+        "original": {name: 44100},
+        "eeg": {"data": np.zeros(9), name: 256},
+    }
     libcollate.write([record], tmp_path / "out", sample_rate=16000)
     stored = libcollate.Dataset(tmp_path / "out")[0]
-    assert (len(stored["audio"]), stored[name]) == (1600, 16000)
+    assert len(stored["audio"]) == len(stored["noise.wav"]) == 1600
+    assert [stored[each] for each in stored if "rate" in each] == [16000, 16000, 44100, 256]
     record = {"audio": np.zeros(4410), "other": tmp_path / "a.wav", name: 44100}
     with pytest.raises(ValueError, match="its audio is at 44100 Hz"):
         libcollate.write([record], tmp_path / "mixed", sample_rate=16000)

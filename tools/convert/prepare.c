@@ -40,13 +40,16 @@ static bool is_rate(const collate_value *value) {
            name_is_in(text_last_part(value->name), RATE_NAMES);
 }
 
+static double number_in(const collate_value *value) {
+    return element_as_double(element_load(value->data, value->dtype, 0), value->dtype);
+}
+
 static collate_status adjust_audio(job *work, collate_value *audio, collate_error *error) {
     collate_value *values = (collate_value *)work->record.values;
     for (size_t i = 0; i < work->record.value_count && audio->sample_rate == 0; i++) {
         if (!is_rate(&values[i]))
             continue;
-        double rate =
-            element_as_double(element_load(values[i].data, values[i].dtype, 0), values[i].dtype);
+        double rate = number_in(&values[i]);
         if (!(rate >= 1 && rate <= INT32_MAX))
             return FAIL(error, COLLATE_ERROR_DATA, "field \"%s\": %g is not a sample rate",
                         values[i].name, rate);
@@ -58,7 +61,7 @@ static collate_status adjust_audio(job *work, collate_value *audio, collate_erro
     work->samples = audio->shape[0];
     for (size_t i = 0; i < work->record.value_count && audio->sample_rate != original_rate; i++) {
         int64_t rate = audio->sample_rate;
-        if (is_rate(&values[i])) {
+        if (is_rate(&values[i]) && rint(number_in(&values[i])) == original_rate) {
             values[i].dtype = COLLATE_INT64;
             values[i].data = arena_copy(&work->arena, &rate, sizeof rate);
         } else if (&values[i] != audio && values[i].ndim > 0 && dtype_is_float(values[i].dtype)) {

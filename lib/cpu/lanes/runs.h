@@ -52,8 +52,8 @@ static void measure_moments(const float *restrict frames, int64_t count, int wid
         }
     }
     for (int i = 0; i < width; i++)
-        finishing_moments(count ? frames[i] : 0, sums[i], sums[width + i], count, &moments[i],
-                          &moments[width + i]);
+        edits_moments(count ? frames[i] : 0, sums[i], sums[width + i], count, &moments[i],
+                      &moments[width + i]);
 }
 
 static void normalize(float *restrict frames, int64_t count, int width,
@@ -64,9 +64,9 @@ static void normalize(float *restrict frames, int64_t count, int width,
 }
 
 /* A lane is a tap. Each output's products are summed across the lanes, LANES outputs at a time. */
-INLINE void resample_taps(const resampler *speed, int64_t taps, const float *weights,
+INLINE void resample_taps(const resampler *ratio, int64_t taps, const float *weights,
                           const float *samples, float *into, int64_t count) {
-    int64_t to = speed->to, whole = speed->from / to, part = speed->from % to;
+    int64_t to = ratio->to, whole = ratio->from / to, part = ratio->from % to;
     for (int64_t j = 0, phase = 0, rest = 0; j < count; j += LANES) {
         vec products[LANES], total = {0};
         UNROLL
@@ -90,10 +90,10 @@ INLINE void resample_taps(const resampler *speed, int64_t taps, const float *wei
     }
 }
 
-static void resample(const resampler *speed, const float *weights, const float *samples,
+static void resample(const resampler *ratio, const float *weights, const float *samples,
                      float *into, int64_t count) {
-    if (speed->taps == 16)
-        resample_taps(speed, 16, weights, samples, into, count);
+    if (ratio->taps == 16)
+        resample_taps(ratio, 16, weights, samples, into, count);
     else
-        resample_taps(speed, speed->taps, weights, samples, into, count);
+        resample_taps(ratio, ratio->taps, weights, samples, into, count);
 }

@@ -74,7 +74,7 @@ class Loader:
         self._latest_pass: weakref.ref[_Pass] | None = None
         self._received = self._coming  # what state_dict tells
         self._restores = 0
-        self._is_alone_for_now = False
+        self._is_alone_for_now = self._awaits_ranks = False
         self._left_early = False
         self._warned = False
 
@@ -116,6 +116,7 @@ class Loader:
             self._handle = handle
             self._start_where_it_is(handle)
             self._is_alone_for_now = _native.loader_stats(handle)["world_size"] == 1
+            self._awaits_ranks = "world_size" in placement and "rank" not in placement
         return self._handle
 
     def _join_group(self) -> None:
@@ -248,6 +249,12 @@ class Loader:
         self.close()
 
     def _count_pass(self, begun: _Pass) -> None:
+        if self._awaits_ranks:
+            logger.warning(
+                "WORLD_SIZE is set and RANK is not, as before Lightning's fit(). Until there is a "
+                "process group, every process gets all of the data. Under another launcher, set "
+                "RANK too."
+            )
         if self._left_early and not self._warned and self.stats()["world_size"] > 1:
             self._warned = True
             logger.warning(

@@ -114,7 +114,7 @@ class Store:
         return bytes(self.keys.get(key)) if self.keys.check([key]) else None
 
     def open_group(self, options: _native._Handle) -> _native._Handle:
-        """The library's roll call: it takes the device, and names the ranks that never came."""
+        """The library's rendezvous: it takes the device, and names the ranks that never came."""
         try:
             group = _native.group_open(options, self.keys.set, self._find)
         except self._dist.DistError as error:

@@ -46,7 +46,7 @@ class _Flattener:
         key = self._given_key(given)
         given.pop("record_key", None)
         fields = {name: self._convert(name, value) for name, value in given.items()}
-        self._resample(fields)
+        self._resample(fields, given)
         for name, value in fields.items():
             if isinstance(value, Clip):
                 fields[name] = to_native(name, value.samples), value.rate
@@ -74,19 +74,20 @@ class _Flattener:
             return self._decoder.decode(name, value)
         return value if isinstance(value, Clip) else to_native(name, value)
 
-    def _resample(self, fields: dict[str, Any]) -> None:
-        """A field that states the rate follows, unless it is about audio that came as an array."""
-        audio = next((fields[name] for name in self._audio_fields if name in fields), None)
-        stated = None
+    def _resample(self, fields: dict[str, Any], given: Mapping[str, Any]) -> None:
+        """A field that stated a clip's old rate follows it, if it stands beside that clip."""
+        audio = next((name for name in self._audio_fields if name in fields), None)
         for name, clip in fields.items():
             rate = self._rate or self._rates.get(name)
-            if isinstance(clip, Clip) and rate and rate != clip.rate:
-                fields[name] = resample(clip, rate)
-                if audio is None or audio is clip:
-                    stated = rate
-        for name, value in fields.items():
-            if stated and name.rpartition(".")[2] in _RATE_FIELDS and not isinstance(value, str):
-                fields[name] = stated
+            if not isinstance(clip, Clip) or not rate or rate == clip.rate:
+                continue
+            fields[name] = resample(clip, rate)
+            places = {name, name.rpartition(".")[0]} - {""}
+            if name == audio or (audio is None and "." not in name):
+                places.add("")
+            for stated in (f"{at}.{last}".lstrip(".") for at in places for last in _RATE_FIELDS):
+                if stated in given and np.array_equal(given[stated], clip.rate):
+                    fields[stated] = rate
 
     def _given_key(self, fields: Mapping[str, Any]) -> str | None:
         if self._key_field and self._key_field not in fields:

@@ -1,0 +1,63 @@
+/* The kernels of the ops that have instances; instance.c strings them together. */
+#pragma once
+
+#include <cuda_runtime_api.h>
+
+#include "backend/op.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+enum { PEAK_SLICES = 8, MOST_SPECTRUM_SLOTS = 64 };
+
+/* What every kernel is told. All its pointers are the device's. */
+typedef struct {
+    op_call op;
+    const char *stage;
+    const pad_row *rows;
+    const clip_row *clips;
+    spectrogram gram;
+    frame_edits steps;
+    float2 *points;      /* the FFTs' values: a chunk of frames, or the slots of a group */
+    const float2 *roots; /* exp(-2 pi i k / n_fft) */
+    /* For edits that need whole records: */
+    float *frames;  /* all that are computed, or NULL if they are stored */
+    float *peaks;   /* [row][PEAK_SLICES] */
+    float *moments; /* [row], each as in `steps` */
+} op_job;
+
+/* Frames are numbered through the batch; a chunk is `count` of them from `first` on. */
+cudaError_t frames_launch(const op_job *job, int64_t first, int count, cudaStream_t stream);
+/* Writes the output, and with `pads` its padding; or only `frames`, if the job has them. */
+cudaError_t bins_launch(const op_job *job, int64_t first, int count, bool pads,
+                        cudaStream_t stream);
+cudaError_t edits_launch(const op_job *job, cudaStream_t stream);
+
+/* Rows whose spectra go through one plan. Slot i has its signal at points[i * size], and its filter
+ * `filters_at` further on. */
+typedef struct {
+    int size, count;
+    int64_t filters_at;
+    int rows[MOST_SPECTRUM_SLOTS];
+} spectrum_group;
+
+typedef enum { SPECTRUM_CHIRP, SPECTRUM_MULTIPLY, SPECTRUM_MAGNITUDE } spectrum_step;
+
+cudaError_t spectrum_launch(const op_job *job, const spectrum_group *group, spectrum_step step,
+                            cudaStream_t stream);
+
+/* `all` is the host's, and `speeds` and `weights` are the device's copies of its own. */
+cudaError_t resample_launch(const op_job *job, const resampling *all, const resampler *ratios,
+                            const float *weights, cudaStream_t stream);
+
+/* See pad_load. */
+cudaError_t frames_load(const spectrogram *gram);
+cudaError_t bins_load(void);
+cudaError_t edits_load(void);
+cudaError_t spectrum_load(void);
+cudaError_t resample_load(void);
+
+#ifdef __cplusplus
+}
+#endif

@@ -1,0 +1,126 @@
+/* A source says where the values of its records are. lib/formats has one type for each format that
+ * is read in place. Nothing in a source changes after open except which of its files are open, so
+ * any thread may read it. */
+#pragma once
+
+#include <sys/stat.h>
+
+#include "base/settings.h"
+#include "codec/codec.h"
+#include "dataset/schema.h"
+#include "io/io.h"
+
+typedef struct source source;
+
+/* One record's value of one field. */
+typedef struct {
+    int64_t length; /* rows of an array, bytes of text without its zero, 1 for a number */
+    collate_dtype dtype;
+    const char *memory; /* the elements, or NULL if they have to be read from: */
+    const source *source;
+    int64_t record; /* these two are in that source's terms */
+    size_t field;
+    int64_t file, offset, stored_bytes;
+    bool is_indirect; /* it is no run of bytes in the file, so its source fetches it whole */
+    const codec *codec;
+    const uint64_t *checksums; /* NULL if the source has none */
+} location;
+
+/* A range of a value's rows, in decoded bytes. */
+typedef struct {
+    location location;
+    int64_t skipped_bytes, bytes;
+    bool is_blank; /* what is not in memory reads as zeros */
+} piece;
+
+typedef struct {
+    size_t size; /* of its own struct, which begins with a `source` */
+    bool (*recognises)(const struct stat *file);
+    /* Fills in the source, which has only its paths. `close` follows even after a failure. */
+    collate_status (*open)(source *source, const settings *settings, collate_error *error);
+    /* Frees what the type's own struct holds. */
+    void (*close)(source *source);
+    /* Completes the location of an array that is not in memory, from `dtype` and `file` on. */
+    void (*locate)(location *value);
+    /* The caller closes the file, unless the source shares it among its readers. */
+    collate_status (*open_file)(const source *source, int64_t file, io_file *opened,
+                                bool *is_shared, collate_error *error);
+    /* Gives a shared file a fresh handle, while its readers go on using it. */
+    collate_status (*reopen_file)(const source *source, int64_t file, collate_error *error);
+    /* Only for a type that has such values. The buffers are the calling thread's. */
+    collate_status (*read_indirect)(const location *value, buffer *into, buffer *spare,
+                                    collate_error *error);
+    /* Puts the file's name before the message, which the three above leave out. */
+    void (*name_file)(const source *source, int64_t file, collate_error *error);
+    /* As collate_dataset_verify. */
+    collate_status (*verify)(const source *source, collate_damage_fn report, void *context,
+                             collate_error *error);
+} source_type;
+
+/* What a source has in memory of a field. */
+typedef struct {
+    const int64_t *offsets; /* [records + 1]: rows of an array, bytes of text; NULL for a number */
+    const char *values;     /* NULL for an array that has to be read */
+    const uint64_t *checksums;
+    const int64_t *checksum_offsets; /* [records + 1], or NULL */
+} field_index;
+
+struct source {
+    const source_type *type;
+    char *path;      /* as it was given */
+    char *real_path; /* absolute, for opening its files again */
+    collate_summary summary;
+    uint64_t checksum; /* tells it from other sources, wherever it lies */
+
+    size_t field_count;
+    collate_field *fields; /* this, each one's `classes` and the next are freed at close */
+    field_index *field_indexes;
+    int audio;               /* the audio field's position, or -1 */
+    collate_field key_field; /* the lengths of the keys */
+    field_index keys;
+};
+
+/* Opens a path as the first of `types`, which end with NULL, that recognises it. Call source_close
+ * afterwards, even after a failure. */
+collate_status source_open(const source_type *const *types, const char *path,
+                           const settings *settings, source **source, collate_error *error);
+void source_close(source *source);
+
+location source_locate(const source *source, size_t field, int64_t record);
+
+/* The location's length alone, which is much less work. */
+static inline int64_t source_length(const source *source, size_t field, int64_t record) {
+    const int64_t *offsets = source->field_indexes[field].offsets;
+    if (!offsets)
+        return 1;
+    return offsets[record + 1] - offsets[record] - (source->fields[field].dtype == COLLATE_TEXT);
+}
+
+static inline const char *source_key(const source *source, int64_t record) {
+    return source->keys.values + source->keys.offsets[record];
+}
+
+/* Which of `count` runs of records, such as shards or sources, has the record. */
+static inline int64_t run_of(const int64_t *offsets, int64_t count, int64_t record) {
+    int64_t low = 0, high = count;
+    while (high - low > 1) {
+        int64_t middle = (low + high) / 2;
+        if (offsets[middle] <= record)
+            low = middle;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+/* Once it is decoded. */
+static inline int64_t location_bytes(const location *array, const collate_field *field) {
+    return array->length * field_width(field) * dtype_size(array->dtype);
+}
+
+static inline void piece_cut(piece *piece, const collate_field *field, int64_t first,
+                             int64_t count) {
+    int64_t row_bytes = field_width(field) * dtype_size(piece->location.dtype);
+    piece->skipped_bytes = first * row_bytes;
+    piece->bytes = count * row_bytes;
+}

@@ -1,0 +1,53 @@
+#include "formats/native/format.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "base/checksum.h"
+
+shard_name format_shard_name(int64_t shard) {
+    shard_name name;
+    snprintf(name.text, sizeof name.text, "shard-%05" PRId64 ".h5", shard);
+    return name;
+}
+
+bool format_is_shard_name(const char *name) {
+    if (strncmp(name, "shard-", 6) != 0)
+        return false;
+    size_t digits = strspn(name + 6, "0123456789");
+    return digits >= 5 && strcmp(name + 6 + digits, ".h5") == 0;
+}
+
+collate_status format_read_header(int fd, const char *magic, format_header *header,
+                                  collate_error *error) {
+    static const format_header blank;
+    struct stat file;
+    if (fstat(fd, &file) != 0)
+        return FAIL_ERRNO(error, "cannot read");
+    TRY(file_read_at(fd, header, sizeof *header, 0, error));
+    if (memcmp(header->magic, magic, sizeof header->magic) != 0)
+        return FAIL(error, COLLATE_ERROR_DATA,
+                    "not written by libcollate, or damaged at its start");
+    if (header->version > FORMAT_VERSION)
+        return FAIL(error, COLLATE_ERROR_DATA,
+                    "it has format version %" PRIu64 ", and libcollate " COLLATE_VERSION
+                    " reads up to %d. Upgrade libcollate",
+                    header->version, FORMAT_VERSION);
+    if (header->version == 0 || header->bytes <= FORMAT_HEADER_BYTES ||
+        memcmp(header->zeros, blank.zeros, sizeof blank.zeros) != 0)
+        return FAIL(error, COLLATE_ERROR_DATA, "its header is damaged");
+    if (header->bytes != file.st_size)
+        return FAIL(error, COLLATE_ERROR_DATA,
+                    "the file %s: it has %" PRId64 " bytes, not %" PRId64,
+                    file.st_size < header->bytes ? "is cut off" : "has grown",
+                    (int64_t)file.st_size, header->bytes);
+    return COLLATE_OK;
+}
+
+uint64_t format_checksum(const file_map *file) {
+    if (file->bytes < FORMAT_HEADER_BYTES)
+        return 0;
+    return checksum(file->data + FORMAT_HEADER_BYTES, (size_t)file->bytes - FORMAT_HEADER_BYTES);
+}

@@ -1,0 +1,103 @@
+#include "loader/deal.h"
+
+#include "base/random.h"
+
+enum {
+    LOOK_AHEAD = 4, /* rows; shuffled records miss the cache in every array of the index */
+    DRAWS = 1024,
+    MOST_REFILLS = 32 /* of a batch that has no good row to copy */
+};
+
+static void count_globally(const dealer *dealer, const plan_step *step, slot *slot) {
+    for (size_t i = 0; i < slot->layout->tensor_count; i++) {
+        const tensor_layout *tensor = &slot->layout->tensors[i];
+        if (tensor->role == ROLE_GLOBAL_RECORDS)
+            slot->global_counts[i] = dealer_global_records(dealer, step);
+        else if (tensor->role == ROLE_GLOBAL_LENGTH)
+            slot->global_counts[i] = dealer_global_length(dealer, step, (int)tensor->field);
+    }
+}
+
+static void locate_rows(const collate_dataset *dataset, slot *slot) {
+    const recipe *recipe = &slot->recipe;
+    for (int64_t i = 0; i < recipe->count; i++) {
+        if (i + LOOK_AHEAD < recipe->count)
+            dataset_prefetch(dataset, recipe->rows[i + LOOK_AHEAD].record);
+        int64_t record = recipe->rows[i].record;
+        slot->keys[i] = dataset_key(dataset, record);
+        __builtin_prefetch(slot->keys[i]);
+        for (size_t field = 0; field < dataset->field_count; field++)
+            if (layout_reads(slot->layout, field))
+                *slot_piece(slot, i, field) = (piece){dataset_locate(dataset, field, record),
+                                                      .is_blank = recipe->rows[i].is_blank};
+    }
+}
+
+static void order_and_locate(const setup *setup, slot *slot) {
+    recipe *recipe = &slot->recipe;
+    int field = setup->layout.sort_field;
+    if (field >= 0) {
+        for (recipe_row *row = recipe->rows; row < recipe->rows + recipe->count; row++)
+            row->length = length_of(&setup->lengths, field, row->record, recipe->epoch);
+        recipe_sort(recipe);
+    }
+    locate_rows(setup->dataset, slot);
+}
+
+void deal_rows(const setup *setup, cursor *cursor, slot *slot) {
+    plan_step step = cursor_deal(cursor, &slot->recipe);
+    slot->recipe.bucket = step.bucket;
+    slot->recipe.refills = 0;
+    slot->pad_to = step.has_full_shape ? setup_longest(setup, step.bucket) : NULL;
+    count_globally(&cursor->dealer, &step, slot);
+    order_and_locate(setup, slot);
+}
+
+static bool fits(const setup *setup, const recipe *recipe, int64_t record) {
+    const int64_t *longest = setup_longest(setup, recipe->bucket);
+    for (size_t field = 0; field < setup->layout.field_count; field++)
+        if (layout_reads_array(&setup->layout, field) &&
+            length_of(&setup->lengths, (int)field, record, recipe->epoch) > longest[field])
+            return false;
+    return true;
+}
+
+/* Damage comes in runs, so it draws at random, and goes through all only if few records fit. */
+static int64_t find_stand_in(const setup *setup, const recipe *recipe) {
+    for (const recipe_row *row = recipe->rows; row < recipe->rows + recipe->count; row++)
+        if (!row->has_failed)
+            return row->record;
+    const roster *roster = &setup->plan.roster;
+    random_stream random = random_start((uint64_t)recipe->refills, recipe->epoch,
+                                        recipe->rows[0].record, RANDOM_STAND_IN);
+    for (int64_t i = -DRAWS; i < roster->kept; i++) {
+        int64_t record = roster_kept(roster, i < 0 ? random_below(&random, roster->kept) : i);
+        if (record != recipe->rows[0].record && fits(setup, recipe, record))
+            return record;
+    }
+    return -1;
+}
+
+/* With buckets, the few records that fit may all be damaged. The row then keeps its lengths and
+ * holds zeros. Without them every record fits, so failing again and again means that all is lost.
+ */
+bool deal_stand_ins(const setup *setup, slot *slot) {
+    recipe *recipe = &slot->recipe;
+    int64_t stand_in = ++recipe->refills > MOST_REFILLS ? -1 : find_stand_in(setup, recipe);
+    if (stand_in < 0 && setup->bounds.count == 1)
+        return false;
+    for (recipe_row *row = recipe->rows; row < recipe->rows + recipe->count; row++) {
+        if (!row->has_failed)
+            continue;
+        if (row->valid)
+            *row = (recipe_row){.was_skipped = true, .skipped = row->record};
+        if (stand_in >= 0)
+            row->record = stand_in;
+        else if (row->was_skipped)
+            row->record = row->skipped;
+        row->is_blank = stand_in < 0;
+        row->has_failed = false;
+    }
+    order_and_locate(setup, slot);
+    return true;
+}

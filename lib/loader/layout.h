@@ -1,0 +1,150 @@
+/* Which tensors a batch has, given the fields and the options, and how large they can get. */
+#pragma once
+
+#include "base/size.h"
+#include "dataset/selection.h"
+#include "transforms/pipeline.h"
+
+typedef enum {
+    ROLE_ARRAY, /* these two have a block of their own, and are built by a op_call */
+    ROLE_MASK,
+    ROLE_NUMBER, /* these are built on the host, and share a block */
+    ROLE_LENGTHS,
+    ROLE_OFFSETS,
+    ROLE_INDEX,
+    ROLE_VALID,
+    ROLE_GLOBAL_RECORDS,
+    ROLE_GLOBAL_LENGTH,
+    ROLE_TEXT, /* these stay on the host */
+    ROLE_KEY
+} tensor_role;
+
+typedef struct {
+    char *name;
+    tensor_role role;
+    collate_dtype dtype;
+    size_t field; /* where the role has one */
+    pad_layout layout;
+    int64_t multiple; /* of the padded length */
+    int64_t least;    /* the padded length is at least this */
+    int64_t width;    /* elements in one time step */
+    uint64_t pad_bits;
+    int64_t bytes; /* the most that it can take */
+    int64_t at;    /* in the block that it shares */
+} tensor_layout;
+
+/* What becomes of a node's rows. One that neither writes a tensor nor is padded into one only feeds
+ * other nodes. */
+typedef struct {
+    int tensor;     /* the ROLE_ARRAY tensor that it ends in, or -1 */
+    bool feeds_ops; /* another needed node reads it */
+    /* Set by layout_size, except for a node that writes its tensor: */
+    bool is_staged;              /* its rows outlast their worker's turn */
+    int64_t longest, most_bytes; /* of one row; of a batch's rows */
+    int64_t scratch_at;          /* of a staged op: where its rows are in the slot's scratch */
+    int64_t held_at;             /* set by layout_prepare: where a worker holds one row */
+} node_use;
+
+/* The largest batches that there can be: one for each bucket. */
+typedef struct {
+    int count;
+    const int64_t *rows;    /* [count] */
+    const int64_t *longest; /* [count][field], or NULL for the longest of each field */
+    bool passes_totals;     /* a batch can hold more than every record and one repeat */
+} batch_bounds;
+
+typedef struct {
+    const pipeline *pipeline; /* borrowed */
+    collate_field *fields;    /* the pipeline's */
+    field_choice *choices;
+    size_t field_count, stored_count;
+    node_use *uses;
+    int audio;        /* the audio field, or -1 */
+    int length_field; /* or -1 */
+    int sort_field;   /* the field that rows are sorted by, or -1 */
+    tensor_layout *tensors;
+    size_t tensor_count;
+
+    /* Set by layout_size: */
+    batch_bounds bounds;
+    int64_t rows; /* the most of them */
+    bool on_host;
+    int64_t name_bytes, number_bytes, text_bytes, stage_bytes;
+    int64_t scratch_bytes; /* on the device, for the rows of staged ops */
+
+    /* Set by layout_prepare. A worker's workspace holds rows, and then what an op needs. */
+    int64_t held_bytes, workspace_bytes;
+} batch_layout;
+
+/* Marks what it needs of the pipeline, and borrows the fields' names. Call layout_free afterwards,
+ * even after a failure. */
+collate_status layout_make(batch_layout *layout, pipeline *pipeline, const transform_inputs *inputs,
+                           collate_error *error);
+collate_status layout_add_global_counts(batch_layout *layout, collate_error *error);
+/* Borrows the arrays of `bounds`. Overflow gives SIZE_HUGE. */
+collate_status layout_size(batch_layout *layout, const batch_bounds *bounds, int64_t longest_key,
+                           bool on_host, collate_error *error);
+/* The longest that a field can be in any batch of a sized layout. */
+int64_t layout_longest(const batch_layout *layout, size_t field);
+/* The most bytes in one step of the rows at a node that writes no tensor. */
+int64_t layout_row_bytes(const batch_layout *layout, const pipeline_node *node);
+/* Has the back end make the instances of ops that a sized layout needs. */
+collate_status layout_prepare(batch_layout *layout, pipeline *pipeline, const backend *backend,
+                              collate_error *error);
+void layout_free(batch_layout *layout);
+
+/* An array's position among the fields, or an error that names `option`. */
+collate_status layout_find_array(const batch_layout *layout, const char *option, const char *name,
+                                 int *position, collate_error *error);
+/* The shape of an array or a mask whose rows have that largest and total length. */
+void layout_set_shape(const batch_layout *layout, const tensor_layout *tensor, int64_t rows,
+                      int64_t longest, int64_t sum, collate_tensor *out);
+
+static inline int64_t tensor_padded_length(const tensor_layout *tensor, int64_t longest) {
+    return size_round_up(size_max(longest, tensor->least), tensor->multiple);
+}
+
+/* A field's array, or NULL if it is not delivered. */
+static inline const tensor_layout *layout_array(const batch_layout *layout, size_t field) {
+    int tensor = layout->uses[layout->pipeline->fields[field].node].tensor;
+    return tensor < 0 ? NULL : &layout->tensors[tensor];
+}
+
+/* The node whose op writes the tensor, or NULL if it is padded. */
+static inline const pipeline_node *layout_writer(const batch_layout *layout,
+                                                 const tensor_layout *tensor) {
+    if (tensor->role != ROLE_ARRAY)
+        return NULL;
+    const pipeline_node *node = pipeline_node_of(layout->pipeline, tensor->field);
+    return node_writes_tensor(node) ? node : NULL;
+}
+
+/* Whether a field's stored values are needed. */
+static inline bool layout_reads(const batch_layout *layout, size_t field) {
+    return field < layout->stored_count && layout->pipeline->nodes[field].is_needed;
+}
+
+static inline bool layout_reads_array(const batch_layout *layout, size_t field) {
+    return layout_reads(layout, field) && layout->fields[field].ndim > 0;
+}
+
+/* Whether a node is needed, and holds an array. */
+static inline bool layout_handles(const batch_layout *layout, int position) {
+    const pipeline_node *node = &layout->pipeline->nodes[position];
+    return node->is_needed && layout->fields[node->source].ndim > 0;
+}
+
+static inline bool role_has_op(tensor_role role) {
+    return role <= ROLE_MASK;
+}
+
+static inline bool role_is_text(tensor_role role) {
+    return role >= ROLE_TEXT;
+}
+
+/* On the host, workers write an array's rows in place, unless they would all write to the same
+ * cache lines and have nothing to compute. Everything else is built from the stage. */
+static inline bool layout_is_direct(const batch_layout *layout, const tensor_layout *tensor) {
+    return layout->on_host && tensor->role == ROLE_ARRAY &&
+           (tensor->layout != LAYOUT_TIME_MAJOR || layout_writer(layout, tensor));
+}

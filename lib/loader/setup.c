@@ -1,0 +1,241 @@
+#include "loader/setup.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/checksum.h"
+#include "base/json_file.h"
+
+/* ---- The largest batch that each bucket can have in any epoch -------------------------------- */
+
+static void add_record(setup *self, int64_t record) {
+    const plan *plan = &self->plan;
+    size_t fields = self->layout.field_count;
+    int last = plan_bucket_of(plan, &plan->edges, record, LENGTH_MOST);
+    int first =
+        self->lengths.vary ? plan_bucket_of(plan, &plan->edges, record, LENGTH_LEAST) : last;
+    for (size_t field = 0; field < fields; field++) {
+        if (!layout_reads_array(&self->layout, field))
+            continue;
+        int64_t length = length_of(&self->lengths, (int)field, record, LENGTH_MOST);
+        for (int bucket = first; bucket <= last; bucket++) {
+            int64_t *longest = &self->longest[(size_t)bucket * fields + field];
+            *longest = size_max(*longest, length);
+        }
+    }
+}
+
+/* A computed field follows its source, and a record is in a bucket only while it is that short. */
+static void complete(const setup *self, int bucket, bool was_measured, int64_t *longest) {
+    const batch_layout *layout = &self->layout;
+    for (size_t field = 0; field < layout->field_count; field++)
+        if (!was_measured || !layout_reads_array(layout, field))
+            longest[field] = layout->fields[field].shape[0];
+    int by = self->plan.config.length.field;
+    if (by >= 0)
+        longest[by] = size_min(longest[by], self->plan.edges.lengths[bucket]);
+    for (size_t field = 0; field < layout->field_count; field++)
+        longest[field] = pipeline_derive(&self->pipeline, field,
+                                         longest[pipeline_source(&self->pipeline, field)]);
+}
+
+static collate_status list_shapes(setup *self, collate_error *error) {
+    const batch_layout *layout = &self->layout;
+    for (size_t i = 0; i < layout->tensor_count; i++)
+        self->array_count += role_has_op(layout->tensors[i].role);
+    collate_tensor *shape = self->shapes =
+        calloc((size_t)self->bounds.count * self->array_count + 1, sizeof *shape);
+    if (!shape)
+        return FAIL_MEMORY(error);
+    for (int bucket = 0; bucket < self->bounds.count; bucket++) {
+        for (const tensor_layout *tensor = layout->tensors;
+             tensor < layout->tensors + layout->tensor_count; tensor++) {
+            if (!role_has_op(tensor->role))
+                continue;
+            int64_t rows = self->bounds.rows[bucket];
+            int64_t longest = setup_longest(self, bucket)[tensor->field];
+            *shape = (collate_tensor){.name = tensor->name, .dtype = tensor->dtype};
+            layout_set_shape(layout, tensor, rows, longest, size_mul(rows, longest), shape++);
+        }
+    }
+    return COLLATE_OK;
+}
+
+/* Slots are sized by this, and static_shapes pads to it. */
+static collate_status find_bounds(setup *self, const settings *settings, collate_error *error) {
+    const plan *plan = &self->plan;
+    const roster *roster = &plan->roster;
+    size_t fields = self->layout.field_count;
+    self->longest = calloc((size_t)plan->edges.count * fields + 1, sizeof *self->longest);
+    if (!self->longest)
+        return FAIL_MEMORY(error);
+    bool must_measure =
+        plan->edges.count > 1 || roster->kept < roster->stored || self->lengths.vary;
+    for (int64_t i = 0; must_measure && i < roster->kept; i++)
+        add_record(self, roster_kept(roster, i));
+    for (int i = 0; i < plan->edges.count; i++)
+        complete(self, i, must_measure, self->longest + (size_t)i * fields);
+    self->bounds = (batch_bounds){
+        .count = plan->edges.count,
+        .rows = plan->rows,
+        .longest = self->longest,
+        .passes_totals = roster->repeats || settings->on_bad_record == BAD_RECORD_SKIP ||
+                         self->lengths.vary || plan->config.static_shapes ||
+                         plan->config.largest_first};
+    return list_shapes(self, error);
+}
+
+/* ---- What tells one run's epochs from another's ---------------------------------------------- */
+
+/* The setters give 0, or -1 if memory runs out. They leave out an option that is not set. */
+static int set_real(json_t *identity, const char *name, double value) {
+    return isnan(value) ? 0 : json_object_set_new(identity, name, json_real(value));
+}
+
+static int set_count(json_t *identity, const char *name, int64_t value) {
+    return value == UNSET ? 0 : json_object_set_new(identity, name, json_integer(value));
+}
+
+static int set_numbers(json_t *identity, const char *name, const setting_list *list) {
+    if (!list->given)
+        return 0;
+    json_t *numbers = json_array();
+    int failed = 0;
+    for (size_t i = 0; i < list->count; i++)
+        failed |= json_array_append_new(numbers, json_real(list->items[i].real));
+    return json_object_set_new(identity, name, numbers) | failed;
+}
+
+static int set_filter(json_t *identity, const setup *self, const settings *settings) {
+    const roster *roster = &self->plan.roster;
+    int failed = set_real(identity, "min_seconds", settings->min_seconds) |
+                 set_real(identity, "max_seconds", settings->max_seconds) |
+                 set_count(identity, "min_length", settings->min_length) |
+                 set_count(identity, "max_length", settings->max_length);
+    if (roster->too_short + roster->too_long == 0)
+        return failed;
+    /* The same limits keep other records under another length_field, rate or hop_length. */
+    size_t bytes = (size_t)roster->kept * sizeof *roster->records;
+    return failed | json_object_set_new(identity, "filtered_records",
+                                        state_checksum(checksum(roster->records, bytes)));
+}
+
+static const char *name_of(const setup *self, const size_budget *budget) {
+    return budget->field < 0 ? NULL : self->layout.fields[budget->field].name;
+}
+
+static collate_status identify(setup *self, const settings *settings, collate_error *error) {
+    const collate_dataset *dataset = self->dataset;
+    json_t *identity = json_pack("{so sI sI sb}", "dataset", state_checksum(dataset->checksum),
+                                 "records", (json_int_t)dataset->summary.records, "seed",
+                                 (json_int_t)settings->seed, "shuffle", settings->shuffle);
+    self->terms = (state_terms){identity, name_of(self, &self->plan.config.length),
+                                name_of(self, &self->plan.config.label)};
+    if (!identity || set_filter(identity, self, settings) ||
+        set_numbers(identity, "weights", &settings->weights) ||
+        pipeline_identify(&self->pipeline, identity))
+        return FAIL_MEMORY(error);
+    return COLLATE_OK;
+}
+
+static uint64_t mix(uint64_t sum, const void *data, size_t bytes) {
+    uint64_t parts[] = {sum, checksum(data, bytes)};
+    return checksum(parts, sizeof parts);
+}
+
+/* Dumping it as text could run out of memory. */
+static uint64_t mix_json(uint64_t sum, json_t *value) {
+    double real = json_real_value(value);
+    json_int_t whole = json_integer_value(value) + json_is_true(value);
+    sum = mix(mix(sum, &real, sizeof real), &whole, sizeof whole);
+    if (json_is_string(value))
+        sum = mix(sum, json_string_value(value), json_string_length(value));
+    for (size_t i = 0; i < json_array_size(value); i++)
+        sum = mix_json(sum, json_array_get(value, i));
+    for (void *at = json_object_iter(value); at; at = json_object_iter_next(value, at)) {
+        const char *name = json_object_iter_key(at);
+        sum = mix_json(mix(sum, name, strlen(name)), json_object_iter_value(at));
+    }
+    return sum;
+}
+
+uint64_t setup_fingerprint(const setup *self) {
+    uint64_t sum = mix_json(plan_layout(&self->plan), self->terms.identity);
+    const char *field = self->plan.edges.count > 1 ? self->terms.length_field : "";
+    return mix(sum, field, strlen(field));
+}
+
+/* Takes `root` over. */
+static collate_status resume(const setup *setup, cursor *cursor, json_t *root,
+                             collate_error *error) {
+    saved_state saved;
+    collate_status status = state_read(&setup->terms, &setup->plan, root, &saved, error);
+    if (status == COLLATE_OK)
+        status = cursor_restore(cursor, &saved, error);
+    progress_free(&saved.earlier);
+    json_decref(root);
+    return status;
+}
+
+collate_status setup_resume(const setup *setup, cursor *cursor, const char *text,
+                            collate_error *error) {
+    json_error_t problem;
+    json_t *root = json_loads(text, JSON_REJECT_DUPLICATES, &problem);
+    if (!root)
+        return FAIL(error, COLLATE_ERROR_ARGUMENT, "the state is not JSON: %s", problem.text);
+    return resume(setup, cursor, root, error);
+}
+
+collate_status setup_resume_by_option(const setup *setup, cursor *cursor, const settings *settings,
+                                      collate_error *error) {
+    const char *state = settings->resume;
+    if (!state || !*state)
+        return COLLATE_OK;
+    if (state[strspn(state, " \t\r\n")] == '{')
+        return setup_resume(setup, cursor, state, error);
+    json_t *root;
+    collate_status status = json_file_read(state, &root, error);
+    if (status == COLLATE_OK)
+        status = resume(setup, cursor, root, error);
+    if (status != COLLATE_OK)
+        error_prefix(error, "state file %s", state);
+    return status;
+}
+
+/* ---- The whole ------------------------------------------------------------------------------- */
+
+static int64_t record_length(const void *context, int field, int64_t record, int64_t epoch) {
+    const setup *self = context;
+    size_t source = pipeline_source(&self->pipeline, (size_t)field);
+    return pipeline_length(&self->pipeline, (size_t)field, epoch, record,
+                           dataset_length(self->dataset, source, record));
+}
+
+collate_status setup_make(setup *self, const char *path, const collate_options *options,
+                          int world_size, collate_error *error) {
+    const settings *settings = settings_of(options);
+    TRY(collate_dataset_open(path, options, &self->dataset, error));
+    const collate_dataset *dataset = self->dataset;
+    transform_inputs inputs = {settings, dataset->fields, dataset->field_count, dataset->audio,
+                               dataset};
+    TRY(pipeline_make(&self->pipeline, &inputs, error));
+    TRY(layout_make(&self->layout, &self->pipeline, &inputs, error));
+    if (settings->global_counts)
+        TRY(layout_add_global_counts(&self->layout, error));
+    self->lengths = (length_source){record_length, self, self->pipeline.lengths_vary};
+    TRY(setup_plan(self, settings, world_size, error));
+    TRY(identify(self, settings, error));
+    return find_bounds(self, settings, error);
+}
+
+void setup_free(setup *self) {
+    free(self->shapes);
+    free(self->longest);
+    json_decref(self->terms.identity);
+    plan_free(&self->plan);
+    layout_free(&self->layout);
+    pipeline_free(&self->pipeline);
+    collate_dataset_close(self->dataset);
+    *self = (setup){0};
+}

@@ -1,0 +1,79 @@
+/* A slot turns a recipe into a batch. The steps, in order:
+ *
+ *   slot_begin    waits until the stage is free
+ *   (the caller fills in `recipe`, `keys` and each piece's location)
+ *   slot_lay_out  walks the pipeline, sets the shapes, and builds the numbers and the text
+ *   slot_fill     fetches one row's arrays; different rows may be filled at the same time
+ *   slot_submit   hands the stage to the back end
+ */
+#pragma once
+
+#include "dataset/reader.h"
+#include "loader/batch.h"
+#include "plan/recipe.h"
+
+typedef struct {
+    int64_t stored_bytes, output_bytes, padding_bytes, audio_samples, resident_rows;
+    int64_t read_bytes; /* for whoever fills the rows to count */
+} slot_totals;
+
+/* Where one row's values are at one node. */
+typedef struct {
+    const char *address; /* for the back end; NULL if only its worker sees them */
+    const char *held;    /* for that worker, once it has them in memory */
+    int64_t staged_at;   /* where a worker is to put the stored bytes, or -1 */
+    collate_dtype dtype;
+    int holder;    /* the node that has them: this one, unless the row bypasses it */
+    bool feeds_op; /* so a worker needs all of the row at once */
+} row_place;
+
+typedef struct {
+    const backend *backend;
+    const batch_layout *layout;
+    const struct resident *resident; /* or NULL */
+    collate_batch *batch;            /* the caller's */
+
+    recipe recipe;
+    const char **keys;      /* for each row */
+    piece *pieces;          /* [row][stored field]; the caller locates those that are read */
+    row_shape *shapes;      /* [row][node] */
+    row_place *places;      /* [row][node] */
+    const int64_t *pad_to;  /* for each field, the least length to pad it to; or NULL */
+    int64_t *global_counts; /* for each tensor; the caller gives those that have such a role */
+
+    backend_stage *stage;
+    char *stage_memory;
+    const char *stage_address; /* for the back end */
+    int64_t stage_capacity, stage_used;
+    void *scratch; /* of the layout's scratch_bytes, or NULL */
+    backend_fence *scratch_fence;
+    op_call *tensor_calls; /* for each tensor; only those of arrays and masks are set */
+    op_call *node_calls;   /* for each node; only those of ops that write no tensor are set */
+    op_call *job_calls;    /* those that go through the stage, in order */
+    backend_fence **job_fences;
+    size_t job_count;
+    buffer lists; /* holds all of the arrays above but pad_to */
+    slot_totals totals;
+    collate_error failure; /* why a row was replaced */
+} slot;
+
+/* Makes room for batches of `layout`, which it borrows. All zeros is a slot with no room. */
+collate_status slot_reserve(slot *slot, const backend *backend, const batch_layout *layout,
+                            collate_error *error);
+void slot_free(slot *slot);
+
+collate_status slot_begin(slot *slot, collate_error *error);
+/* Fails, with nothing written, if the rows are longer than the layout was sized for. */
+collate_status slot_lay_out(slot *slot, collate_error *error);
+/* Asks the disk for all that slot_fill will read. */
+void slot_read_ahead(const slot *slot, reader *reader);
+/* `workspace` is the thread's own, of the layout's workspace_bytes. */
+collate_status slot_fill(const slot *slot, int64_t row, reader *reader, char *workspace,
+                         collate_error *error);
+/* A thread calls this after the last row that it fills. */
+void slot_flush(const slot *slot);
+collate_status slot_submit(slot *slot, collate_error *error);
+
+static inline piece *slot_piece(const slot *slot, int64_t row, size_t field) {
+    return &slot->pieces[(size_t)row * slot->layout->stored_count + field];
+}
