@@ -5,17 +5,19 @@ find_path(RANDOM123_INCLUDE_DIR Random123/philox.h REQUIRED)
 # Helpers with no state of the library's. The tools link a copy of their own.
 add_library(collate_support STATIC
   base/buffer.c base/cgroup.c base/checksum.c base/convert.c base/dtype.c base/error.c base/file.c
-  base/machine.c base/string_set.c base/suggest.c base/text.c)
+  base/input_rules.c base/machine.c base/plugin.c base/string_set.c base/suggest.c base/text.c
+  base/thread.c)
 target_include_directories(collate_support PUBLIC . include)
 target_include_directories(collate_support SYSTEM PRIVATE ${XXHASH_INCLUDE_DIR})
 target_include_directories(collate_support SYSTEM PUBLIC ${RANDOM123_INCLUDE_DIR})
-target_link_libraries(collate_support PUBLIC Threads::Threads m)
+target_link_libraries(collate_support PUBLIC Threads::Threads m ${CMAKE_DL_LIBS})
 
 add_library(collate_objects OBJECT
   backend/backend.c
   base/json_build.c base/json_file.c base/log.c base/memory.c base/names.c base/option_parse.c
-  base/options.c base/thread.c
+  base/options.c
   codec/raw.c
+  convert/call.c
   cpu/cpu.c cpu/fft_plan.c cpu/instance.c cpu/kernels.c cpu/lanes/plain.c
   cpu/ops/features.c cpu/ops/frame_edits.c cpu/ops/pad.c cpu/ops/resample.c cpu/ops/spectrum.c
   dataset/dataset.c dataset/path_list.c dataset/reader.c dataset/record.c dataset/schema.c
@@ -38,8 +40,7 @@ add_library(collate_objects OBJECT
   writer/classes.c writer/column.c writer/container.c writer/derive.c writer/index_builder.c
   writer/index_file.c writer/staging.c writer/writer.c)
 target_include_directories(collate_objects SYSTEM PRIVATE ${XXHASH_INCLUDE_DIR})
-target_link_libraries(collate_objects PUBLIC collate_support HDF5::HDF5 PkgConfig::JANSSON
-                                             ${CMAKE_DL_LIBS})
+target_link_libraries(collate_objects PUBLIC collate_support HDF5::HDF5 PkgConfig::JANSSON)
 # With errno to set, a square root is not vectorised.
 set_source_files_properties(cpu/lanes/plain.c PROPERTIES COMPILE_OPTIONS -fno-math-errno)
 

@@ -25,7 +25,7 @@ function(add_test_program name)
   target_compile_options(${name} PRIVATE -Wno-conversion -Wno-format-nonliteral -Wno-format-security)
 endfunction()
 
-add_test_program(collate-tests base/test_cgroup.c base/test_options.c dataset/test_writer.c
+add_test_program(collate-tests base/test_cgroup.c base/test_options.c writer/test_writer.c
                  loader/test_collator.c loader/test_slot.c
                  plan/job.c plan/test_epochs.c plan/test_loader_plan.c plan/test_resume.c
                  faults/file_calls.c faults/test_damage.c faults/test_nth.c)
@@ -87,11 +87,11 @@ if(NOT COLLATE_SANITIZE)
   return()
 endif()
 # A sanitizer's exit status must not be one that a test expects. Open MPI and Python both leak.
-register_pytest(commands tests/convert tests/dataset tests/loader tests/group/test_bench.py
+register_pytest(commands tests/convert tests/formats tests/loader tests/group/test_bench.py
                 tests/group/test_detection.py tests/group/test_failures.py -k "not mpi")
 set_property(TEST commands APPEND PROPERTY ENVIRONMENT
              ASAN_OPTIONS=exitcode=99 UBSAN_OPTIONS=exitcode=99)
-set(modules collator emulated_gpu epochs loader messages values write)
+set(modules collator convert emulated_gpu epochs every_way_in loader messages values write)
 list(TRANSFORM modules REPLACE "(.+)" "tests/python/test_\\1.py")
 register_pytest(extension ${modules})
 # The interpreter has neither runtime, and ASan has to find C++'s throw as it starts.

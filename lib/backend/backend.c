@@ -1,8 +1,6 @@
 #include "backend/backend.h"
 
-#include <dlfcn.h>
 #include <glob.h>
-#include <limits.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -10,46 +8,28 @@
 #include <unistd.h>
 
 #include "base/log.h"
+#include "base/plugin.h"
 #include "base/text.h"
-
-#define PLUGIN_NAME "libcollate-cuda.so"
 
 /* The process that first used CUDA. Its children inherit this, and cannot use CUDA. */
 static atomic_int cuda_process;
-static char own_folder[PATH_MAX];
 
-/* At load, because the library may have been named by a path relative to the current folder. */
-__attribute__((constructor)) static void find_own_folder(void) {
-    Dl_info self;
-    char *slash = NULL;
-    if (dladdr(own_folder, &self) && self.dli_fname && realpath(self.dli_fname, own_folder))
-        slash = strrchr(own_folder, '/');
-    *(slash ? slash : own_folder) = '\0';
-}
-
-const char *backend_plugin_folder(void) {
-    return own_folder;
-}
-
-/* The plug-in is never unloaded: its CUDA runtime has exit handlers. */
 static collate_status load_plugin(const backend_table **table, collate_error *error) {
-    char beside[PATH_MAX + sizeof PLUGIN_NAME];
-    snprintf(beside, sizeof beside, "%s/" PLUGIN_NAME, own_folder);
-    const char *path = secure_getenv("COLLATE_CUDA_PLUGIN");
-    if (!path && access(beside, F_OK) != 0)
+    void *entry;
+    collate_error why;
+    collate_status status =
+        plugin_load("libcollate-cuda.so", "COLLATE_CUDA_PLUGIN", BACKEND_ENTRY, &entry, &why);
+    if (status == COLLATE_ERROR_NOT_FOUND)
         return FAIL(error, COLLATE_ERROR_DEVICE,
-                    "this libcollate was built without CUDA (there is no %s); build it again with "
-                    "nvcc on the PATH",
-                    beside);
-    void *library = dlopen(path ? path : beside, RTLD_NOW | RTLD_LOCAL);
-    backend_entry_fn entry = library ? (backend_entry_fn)dlsym(library, BACKEND_ENTRY) : NULL;
-    if (!entry)
-        return FAIL(error, COLLATE_ERROR_DEVICE, "cannot load the CUDA plug-in: %s", dlerror());
-    *table = entry();
+                    "this libcollate was built without CUDA (%s); build it again with nvcc on the "
+                    "PATH",
+                    why.message);
+    if (status != COLLATE_OK)
+        return FAIL(error, COLLATE_ERROR_DEVICE, "cannot load the CUDA plug-in: %s", why.message);
+    *table = ((backend_entry_fn)entry)();
     if ((*table)->interface != BACKEND_INTERFACE)
         return FAIL(error, COLLATE_ERROR_DEVICE,
-                    "the CUDA plug-in %s belongs to another version of libcollate",
-                    path ? path : beside);
+                    "the CUDA plug-in belongs to another version of libcollate");
     return COLLATE_OK;
 }
 

@@ -17,8 +17,6 @@ void backend_close(backend *backend);
 /* The same choice, with nothing opened. */
 collate_status backend_choose(const char *device, int rank, int local_rank, backend *backend,
                               collate_error *error);
-/* Where the library is, and so its plug-ins. */
-const char *backend_plugin_folder(void);
 
 static inline bool backend_is_host(const backend *backend) {
     return backend->table->write != NULL;

@@ -13,7 +13,8 @@
 #define LOADER COLLATE_FOR_LOADER
 #define COLLATOR COLLATE_FOR_COLLATOR
 #define DATASET COLLATE_FOR_DATASET
-#define WRITER COLLATE_FOR_WRITER
+#define CONVERTER COLLATE_FOR_CONVERTER
+#define WRITER (COLLATE_FOR_WRITER | CONVERTER)
 #define GROUP COLLATE_FOR_GROUP
 #define NONE .lowest = 0
 #define RANGE(low, high) .lowest = (low), .highest = (high)
@@ -25,6 +26,7 @@
 #define TYPE_BYTES .info.type = "bytes",
 #define TYPE_CHOICE
 #define TYPE_TEXT .info.type = "text",
+#define TYPE_TEXTS .info.type = "texts",
 #define TYPE_LIST .info.type = "list",
 #define TYPE_NUMBERS .info.type = "list",
 #define TYPE_FIELD_CHOICE
@@ -232,6 +234,23 @@ static collate_status parse_list(const char *text, setting_list *value, collate_
     return status;
 }
 
+/* The first that is set directly takes the place of those from a config file. */
+static collate_status add_text(const char *text, bool from_config, setting_list *list,
+                               collate_error *error) {
+    setting_item *items = reallocarray(list->items, list->count + 1, sizeof *items);
+    if (!items)
+        return FAIL_MEMORY(error);
+    list->items = items;
+    setting_item added = {.field = strdup(text), .from_config = from_config};
+    if (!added.field)
+        return FAIL_MEMORY(error);
+    while (!from_config && list->count > 0 && items[list->count - 1].from_config)
+        free(items[--list->count].field);
+    items[list->count++] = added;
+    list->given = true;
+    return COLLATE_OK;
+}
+
 static collate_status parse_numbers(const option *option, const char *text, setting_list *value,
                                     collate_error *error) {
     setting_list list = {.items = calloc(strlen(text) + 1, sizeof *list.items), .given = true};
@@ -280,6 +299,7 @@ collate_status option_parse(const option *option, const char *text, bool from_co
     case KIND_CHOICE: return parse_choice(option, text, value, error);
     case KIND_TEXT: return parse_text(text, value, error);
     case KIND_LIST: return parse_list(text, value, error);
+    case KIND_TEXTS: return add_text(text, from_config, value, error);
     case KIND_NUMBERS: return parse_numbers(option, text, value, error);
     default: return parse_per_field(option, text, from_config, value, error);
     }

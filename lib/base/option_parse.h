@@ -12,6 +12,7 @@ typedef enum {
     KIND_CHOICE,
     KIND_TEXT,
     KIND_LIST,
+    KIND_TEXTS,
     KIND_NUMBERS,
     KIND_FIELD_CHOICE,
     KIND_FIELD_INTEGER,

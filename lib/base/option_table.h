@@ -66,12 +66,11 @@ OPTION(label_field, "Shape", TEXT, NONE, NULL, LOADER,
        "The field that batch_label_length goes by. Default: label.")
 OPTION(audio_field, "Shape", TEXT, NONE, NULL, LOADER | COLLATOR | DATASET | WRITER,
        "The field that holds samples. Default: one called audio, audio.array or array.")
-OPTION(hdf5_group, "Shape", TEXT, NONE, NULL, LOADER | DATASET,
-       "For an HDF5 file that is read in place: the group that holds the records, such as train. "
-       "Default: the whole file.")
+OPTION(hdf5_group, "Shape", TEXT, NONE, NULL, LOADER | DATASET | CONVERTER,
+       "The group of an HDF5 file that holds the records, such as train. Default: the whole file.")
 OPTION(sample_rate, "Shape", INTEGER, RANGE(1, INT32_MAX), NULL,
        LOADER | COLLATOR | DATASET | WRITER,
-       "The audio's rate in Hz, for data that does not state it. collate-convert resamples to it.")
+       "The audio's rate in Hz, for data that does not state it. The converter resamples to it.")
 OPTION(dtype, "Shape", FIELD_CHOICE,
        CHOICES("bool|int8|int16|int32|int64|uint8|uint16|uint32|uint64|float16|bfloat16|float32|"
                "float64"),
@@ -192,6 +191,30 @@ OPTION(overwrite, "Writing", BOOL, NONE, "false", WRITER,
        "complete, and its other files stay.")
 OPTION(shard_bytes, "Writing", BYTES, RANGE(1, INT64_MAX), "256M", WRITER,
        "The size of a shard, which is held in memory while it fills.")
+
+OPTION(skip_bad, "Converting", BOOL, NONE, "false", CONVERTER,
+       "List bad records and go on without them, and do not stop at the first.")
+OPTION(channel, "Converting", TEXT, NONE, NULL, CONVERTER,
+       "The channel to take, from 0, or `keep` for all. Default: their average.")
+OPTION(time_axis, "Converting", TEXTS, NONE, NULL, CONVERTER,
+       "N or FIELD:N, the axis of an array that is time, from 0; it is stored first. Default: the "
+       "one that varies.")
+OPTION(replace_path, "Converting", TEXTS, NONE, NULL, CONVERTER,
+       "OLD=NEW, to mend listed paths that start with OLD.")
+OPTION(labels, "Converting", TEXT, NONE, NULL, CONVERTER,
+       "A file with lines of a key and its label: integers, a class name or a transcript.")
+OPTION(weights_file, "Converting", TEXT, NONE, NULL, CONVERTER,
+       "A file with lines of a key and a number, for the field weight.")
+OPTION(classes, "Converting", TEXT, NONE, NULL, CONVERTER,
+       "Give class names the ids that they have in this dataset, or in this file with a name on "
+       "each line.")
+OPTION(tokens, "Converting", TEXT, NONE, NULL, CONVERTER,
+       "A file of characters or words. Transcripts become their ids, as label.")
+OPTION(ctc_filter, "Converting", BOOL, NONE, "false", CONVERTER,
+       "Leave out and list records with too few frames for CTC.")
+OPTION(subsampling, "Converting", INTEGER, RANGE(1, INT32_MAX), "1", CONVERTER,
+       "For ctc_filter: the frames of feats, or else the samples, that give one of the model's "
+       "output frames.")
 
 OPTION(config, "General", TEXT, NONE, NULL, LOADER | COLLATOR | DATASET | WRITER | GROUP,
        "A JSON file with an object of options. Options set directly win over it.")

@@ -150,7 +150,7 @@ static collate_status apply_member(collate_options *options, const char *name, j
         for (void *at = json_object_iter(value); at; at = json_object_iter_next(value, at))
             TRY(apply_json(options, option, json_object_iter_key(at), json_object_iter_value(at),
                            error));
-    } else if (option->info.per_field && json_is_array(value)) {
+    } else if ((option->info.per_field || option->kind == KIND_TEXTS) && json_is_array(value)) {
         for (size_t i = 0; (item = json_array_get(value, i)); i++)
             TRY(apply_json(options, option, NULL, item, error));
     } else {

@@ -139,6 +139,8 @@ static void add_source(collate_dataset *dataset, int64_t position) {
     collate_summary *summary = &dataset->summary;
     summary->records += each->summary.records;
     summary->shards += each->summary.shards;
+    summary->skipped += each->summary.skipped;
+    summary->uses_libhdf5 |= each->summary.uses_libhdf5;
     summary->bytes = size_add(summary->bytes, each->summary.bytes);
     summary->format_version = (int)size_max(summary->format_version, each->summary.format_version);
     dataset->source_offsets[position + 1] = summary->records;
@@ -222,8 +224,10 @@ static collate_status open_sources(collate_dataset *dataset, const source_type *
     if (!dataset->path || !dataset->sources)
         return FAIL_MEMORY(error);
     dataset->source_count = count;
-    for (int64_t i = 0; i < count; i++)
+    int64_t i = 0;
+    do /* a list names at least one */
         TRY(source_open(types, paths[i], settings, &dataset->sources[i], error));
+    while (++i < count);
     TRY(join_sources(dataset, settings, error));
     return choose_fields(dataset, settings, error);
 }

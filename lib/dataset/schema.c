@@ -9,8 +9,6 @@
 #include "base/suggest.h"
 #include "base/text.h"
 
-static const char *const audio_names[] = {"audio", "audio.array", "array"};
-
 #define BAD_RECORD(error, ...) FAIL(error, COLLATE_ERROR_RECORD, __VA_ARGS__)
 
 int fields_position(const collate_field *fields, size_t count, const char *name) {
@@ -57,22 +55,6 @@ collate_status fields_find(const collate_field *fields, size_t count, const char
     return COLLATE_ERROR_ARGUMENT;
 }
 
-bool field_is_named_audio(const char *name) {
-    for (size_t i = 0; i < COUNT_OF(audio_names); i++)
-        if (strcmp(name, audio_names[i]) == 0)
-            return true;
-    return false;
-}
-
-bool field_is_named_rate(const char *name) {
-    const char *last = text_last_part(name);
-    return strcmp(last, "sample_rate") == 0 || strcmp(last, "sampling_rate") == 0;
-}
-
-int rate_from_number(double number) {
-    return number >= 1 && number <= INT32_MAX ? (int)lround(number) : 0;
-}
-
 static bool holds_samples(const collate_field *field, int64_t most_channels) {
     return dtype_holds_samples(field->dtype) &&
            (field->ndim == 1 || (field->ndim == 2 && field->shape[1] <= most_channels));
@@ -89,29 +71,31 @@ collate_status fields_mark_audio(collate_field *fields, size_t count, const char
                         "[N] or [N, channels]",
                         audio_field);
     }
-    for (size_t name = 0; name < COUNT_OF(audio_names) && *audio < 0; name++)
-        for (size_t i = 0; i < count; i++)
-            if (strcmp(fields[i].name, audio_names[name]) == 0 &&
-                holds_samples(&fields[i], MOST_CHANNELS))
-                *audio = (int)i;
+    int best = 0;
+    for (size_t i = 0; i < count && !audio_field; i++) {
+        if (audio_preference(fields[i].name) > best && holds_samples(&fields[i], MOST_CHANNELS)) {
+            best = audio_preference(fields[i].name);
+            *audio = (int)i;
+        }
+    }
     if (*audio >= 0)
         fields[*audio].is_audio = true;
     return COLLATE_OK;
 }
 
 const collate_value *record_find_audio(const collate_record *record, const char *audio_field) {
-    for (size_t name = 0; name < COUNT_OF(audio_names); name++) {
-        for (size_t i = 0; i < record->value_count; i++) {
-            const collate_value *value = &record->values[i];
-            collate_field field = {.dtype = value->dtype, .ndim = value->ndim};
-            field.shape[1] = value->shape[1];
-            if (audio_field ? strcmp(value->name, audio_field) == 0
-                            : strcmp(value->name, audio_names[name]) == 0 &&
-                                  holds_samples(&field, MOST_CHANNELS))
-                return value;
-        }
+    const collate_value *found = NULL;
+    for (size_t i = 0; i < record->value_count; i++) {
+        const collate_value *value = &record->values[i];
+        collate_field field = {.dtype = value->dtype, .ndim = value->ndim};
+        field.shape[1] = value->shape[1];
+        if (audio_field && strcmp(value->name, audio_field) == 0)
+            return value;
+        if (!audio_field && holds_samples(&field, MOST_CHANNELS) &&
+            audio_preference(value->name) > (found ? audio_preference(found->name) : 0))
+            found = value;
     }
-    return NULL;
+    return found;
 }
 
 collate_status field_check_name(const char *name, collate_error *error) {
@@ -270,12 +254,17 @@ void schema_free(schema *self) {
 }
 
 int schema_rate_of(const schema *schema, const collate_value *const *values) {
-    int rate = values[schema->audio]->sample_rate;
-    for (size_t i = 0; i < schema->count && rate == 0; i++) {
+    const collate_value *audio = values[schema->audio];
+    int rate = audio->sample_rate, nearest = NO_RATE;
+    for (size_t i = 0; i < schema->count && audio->sample_rate == 0; i++) {
         const collate_value *value = values[i];
-        if (value->ndim == 0 && value->dtype != COLLATE_TEXT && field_is_named_rate(value->name))
-            rate = rate_from_number(
-                element_as_double(element_load(value->data, value->dtype, 0), value->dtype));
+        int nearness = rate_nearness(value->name, audio->name);
+        if (value->ndim > 0 || value->dtype == COLLATE_TEXT || nearness <= nearest)
+            continue;
+        int stated = rate_from_number(
+            element_as_double(element_load(value->data, value->dtype, 0), value->dtype));
+        nearest = stated ? nearness : nearest;
+        rate = stated ? stated : rate;
     }
     return rate;
 }

@@ -2,10 +2,9 @@
 #pragma once
 
 #include "base/dtype.h"
+#include "base/input_rules.h"
 #include "base/size.h"
 #include "base/string_set.h"
-
-enum { MOST_CHANNELS = 8 }; /* anything wider is taken for features */
 
 typedef struct {
     collate_field *fields;
@@ -28,12 +27,6 @@ void schema_free(schema *schema);
 
 /* Refuses, with COLLATE_ERROR_RECORD, a name that no field can have. */
 collate_status field_check_name(const char *name, collate_error *error);
-/* Whether a field of this name is the audio field, if it holds samples. */
-bool field_is_named_audio(const char *name);
-/* Whether the last part of a name says that it holds a sample rate. */
-bool field_is_named_rate(const char *name);
-/* A stated sample rate in Hz, or 0 if the number cannot be one. */
-int rate_from_number(double number);
 
 /* Marks the audio field, by the option or else by its name, and gives its position or -1. */
 collate_status fields_mark_audio(collate_field *fields, size_t count, const char *audio_field,

@@ -18,7 +18,7 @@ bool selection_wants(const settings *settings, const char *field) {
 
 bool selection_includes(const settings *settings, const char *field) {
     bool is_audio = settings->audio_field ? strcmp(field, settings->audio_field) == 0
-                                          : field_is_named_audio(field);
+                                          : audio_preference(field) > 0;
     return (is_audio && settings_add_any_field(settings)) || selection_wants(settings, field);
 }
 

@@ -1,6 +1,7 @@
 target_sources(collate_objects PRIVATE
-  check_loader.c collectives.c group.c hosts.c launcher.c master.c mpi_start.c processes.c
-  rendezvous.c run_once.c slurm.c start.c store.c tcp.c tcp_host.c)
+  collectives.c group.c launcher.c master.c mpi_start.c processes.c rendezvous.c reports.c
+  run_once.c slurm.c start.c store.c tcp.c tcp_host.c)
+target_sources(collate_support PRIVATE roll.c)
 
 if(COLLATE_MPI)
   find_package(MPI 3.0 QUIET COMPONENTS C)

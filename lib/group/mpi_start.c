@@ -1,35 +1,30 @@
 #include "group/mpi_start.h"
 
-#include <dlfcn.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
-#include "backend/backend.h"
+#include "base/plugin.h"
 #include "group/group.h"
 
-#define PLUGIN_NAME "libcollate-mpi.so"
 #define PATIENCE_SECONDS 10.0 /* before asking who is missing */
 
-/* It is never unloaded: it has an exit handler. */
 static const mpi_table *load_plugin(collate_error *reason) {
-    char beside[PATH_MAX + sizeof PLUGIN_NAME];
-    snprintf(beside, sizeof beside, "%s/" PLUGIN_NAME, backend_plugin_folder());
-    const char *path = secure_getenv("COLLATE_MPI_PLUGIN");
-    if (!path && access(beside, F_OK) != 0) {
-        error_set(reason, COLLATE_ERROR_STATE,
-                  "this libcollate was built without MPI (there is no %s)", beside);
-        return NULL;
-    }
-    void *library = dlopen(path ? path : beside, RTLD_NOW | RTLD_LOCAL);
-    const mpi_table *(*entry)(void) =
-        library ? (const mpi_table *(*)(void))dlsym(library, MPI_ENTRY) : NULL;
-    if (entry && entry()->interface == ENGINE_INTERFACE)
-        return entry();
-    error_set(reason, COLLATE_ERROR_STATE, "the MPI plug-in cannot be loaded: %s",
-              entry ? "it belongs to another version of libcollate" : dlerror());
+    void *entry;
+    collate_error why;
+    collate_status status =
+        plugin_load("libcollate-mpi.so", "COLLATE_MPI_PLUGIN", MPI_ENTRY, &entry, &why);
+    const mpi_table *table = status == COLLATE_OK ? ((const mpi_table *(*)(void))entry)() : NULL;
+    if (table && table->interface == ENGINE_INTERFACE)
+        return table;
+    if (status == COLLATE_ERROR_NOT_FOUND)
+        error_set(reason, COLLATE_ERROR_STATE, "this libcollate was built without MPI (%s)",
+                  why.message);
+    else
+        error_set(reason, COLLATE_ERROR_STATE, "the MPI plug-in cannot be loaded: %s",
+                  table ? "it belongs to another version of libcollate" : why.message);
     return NULL;
 }
 

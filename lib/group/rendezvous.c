@@ -8,26 +8,6 @@ const char *engine_name(engine_kind engine) {
     return engine == ENGINE_NCCL ? "nccl" : engine == ENGINE_MPI ? "mpi" : "none";
 }
 
-void rank_list_add(rank_list *list, int rank) {
-    enum { LONGEST_RUN = 32 };
-    if (list->count == 0 || rank != list->last + 1) {
-        list->used = (int)strlen(list->text);
-        list->first = rank;
-    }
-    list->count++;
-    list->last = rank;
-    char *end = list->text + list->used;
-    const char *comma = list->used ? ", " : "";
-    if (list->used + 2 * LONGEST_RUN > (int)sizeof list->text) {
-        if (end[-1] != '.')
-            snprintf(end, LONGEST_RUN, ", ...");
-    } else if (list->first == rank) {
-        snprintf(end, LONGEST_RUN, "%s%d", comma, rank);
-    } else {
-        snprintf(end, LONGEST_RUN, "%s%d-%d", comma, list->first, rank);
-    }
-}
-
 void rank_entry_terminate(rank_entry *entry) {
     entry->host[sizeof entry->host - 1] = '\0';
     entry->gpu.name[sizeof entry->gpu.name - 1] = '\0';

@@ -2,19 +2,12 @@
  * A store, MPI or TCP carries the two messages, as they lie in memory. */
 #pragma once
 
-#include "backend/engine.h"
 #include "group/master.h"
+#include "group/roll.h"
 
 typedef enum { ENGINE_AUTO, ENGINE_NCCL, ENGINE_MPI, ENGINE_NONE } engine_kind; /* as the option */
 
-/* Neither message has padding, which would go out unwritten. */
-typedef struct {
-    int32_t rank, world_size;
-    int32_t device, engine;
-    char host[72];
-    gpu_identity gpu;
-} rank_entry;
-
+/* Like a rank_entry, it has no padding. */
 typedef struct {
     collate_error error;
     char id[NCCL_ID_BYTES];
@@ -44,16 +37,3 @@ collate_status rendezvous_accept(group_verdict *verdict, collate_error *error);
 void rank_entry_terminate(rank_entry *entry);
 
 const char *engine_name(engine_kind engine);
-
-/* "rank 2" or "ranks 2, 5-7": add them in order to a list of all zeros. */
-typedef struct {
-    char text[400];
-    int count, first, last;
-    int used; /* of `text`, before the run from `first` to `last` */
-} rank_list;
-
-void rank_list_add(rank_list *list, int rank);
-
-static inline const char *rank_list_noun(const rank_list *list) {
-    return list->count == 1 ? "rank" : "ranks";
-}

@@ -41,7 +41,8 @@ typedef enum collate_status {
     COLLATE_ERROR_MEMORY = -7,
     COLLATE_ERROR_DEVICE = -8, /* no usable GPU, or a CUDA failure */
     COLLATE_ERROR_STATE = -9,  /* a call that the handle cannot take now, as after fork */
-    COLLATE_ERROR_GROUP = -10  /* a rank is missing, has failed or disagrees */
+    COLLATE_ERROR_GROUP = -10, /* a rank is missing, has failed or disagrees */
+    COLLATE_ERROR_CANCELLED = -11 /* for a callback to stop the call that runs it */
 } collate_status;
 
 typedef struct collate_error {
@@ -104,13 +105,16 @@ enum {
     COLLATE_FOR_COLLATOR = 2,
     COLLATE_FOR_DATASET = 4,
     COLLATE_FOR_WRITER = 8,
-    COLLATE_FOR_GROUP = 16
+    COLLATE_FOR_GROUP = 16,
+    COLLATE_FOR_CONVERTER = 32
 };
 
 typedef struct collate_option {
     const char *name;
     const char *topic;
-    const char *type; /* "bool", "integer", "number", "bytes", "text", "list", or "a|b|c" */
+    /* "bool", "integer", "number", "bytes", "text", "list", "a|b|c", or "texts", of which each
+     * collate_options_set adds one */
+    const char *type;
     const char *default_value; /* NULL where `help` says what happens without it */
     const char *help;
     bool per_field;
@@ -288,6 +292,8 @@ typedef struct collate_field {
 typedef struct collate_summary {
     int64_t records, shards, bytes;
     int format_version;
+    int64_t skipped; /* records that on_bad_record=skip left out at open */
+    bool uses_libhdf5; /* to read records, and not only at open */
 } collate_summary;
 
 /* Calls on a dataset may overlap, and it keeps working after fork. */
@@ -338,6 +344,43 @@ COLLATE_CHECKED collate_status collate_writer_set_classes(collate_writer *writer
 COLLATE_CHECKED collate_status collate_writer_finish(collate_writer *writer, collate_error *error);
 /* Removes whatever an unfinished writer has written. */
 COLLATE_API void collate_writer_close(collate_writer *writer);
+
+/* ---- The converter (see docs/converting.md) ----------------------------------------------- */
+
+/* Later versions may add events. */
+typedef enum collate_event {
+    COLLATE_EVENT_READING,  /* the records of the input `text` are being listed */
+    COLLATE_EVENT_HDF5,     /* the file `text` goes to libhdf5 next, which a damaged one can crash */
+    COLLATE_EVENT_WRITING,  /* records are being decoded and written */
+    COLLATE_EVENT_NOTE,     /* `text` says how the input was understood or changed */
+    COLLATE_EVENT_FILTERED, /* `text` names a record that an option leaves out */
+    COLLATE_EVENT_SKIPPED,  /* `text` names a bad record, and the cause */
+    COLLATE_EVENT_FINISHING,
+    COLLATE_EVENT_DONE /* the dataset is in place, whatever the callback returns */
+} collate_event;
+
+typedef struct collate_progress {
+    collate_event event;
+    const char *text; /* else the output folder. Control characters are not escaped */
+    int64_t records;  /* that were found so far; all of them once writing has begun */
+    int64_t written, filtered, skipped;
+    int64_t bytes;        /* read and decoded so far */
+    double audio_seconds; /* of the written records */
+    const collate_options *options; /* at COLLATE_EVENT_HDF5, to try the file with; else NULL */
+} collate_progress;
+
+/* It runs on the caller's thread: at each event, and several times a second while records go by.
+ * To cancel, return COLLATE_ERROR_CANCELLED. That, or any other failure, ends the conversion with
+ * its status and any message that it put in `error`. */
+typedef collate_status (*collate_progress_fn)(void *context, const collate_progress *progress,
+                                              collate_error *error);
+
+/* Makes a dataset as collate-convert does, on all cores. A failure leaves nothing behind. Without
+ * `report`, the notes and the records that are left out go to the log. Calls may overlap. */
+COLLATE_CHECKED collate_status collate_convert(const char *const *inputs, size_t count,
+                                               const char *folder, const collate_options *options,
+                                               collate_progress_fn report, void *context,
+                                               collate_error *error);
 
 /* ---- The group: ranks and collectives (see docs/distributed.md) --------------------------- */
 

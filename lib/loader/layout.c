@@ -176,9 +176,12 @@ collate_status layout_add_global_counts(batch_layout *layout, collate_error *err
         const char *name = layout->fields[i].name;
         if (layout->choices[i].wanted && strcmp(name, "global_records") == 0)
             return REFUSE(error, "option global_counts: there is a field called %s already", name);
-        tensor_layout total = {.role = ROLE_GLOBAL_LENGTH, .dtype = COLLATE_INT64, .field = i};
-        if (layout_array(layout, i))
-            TRY(add(layout, total, name, "_global_length", error));
+    }
+    for (size_t i = 0, count = layout->tensor_count; i < count; i++) {
+        size_t field = layout->tensors[i].field;
+        tensor_layout total = {.role = ROLE_GLOBAL_LENGTH, .dtype = COLLATE_INT64, .field = field};
+        if (layout->tensors[i].role == ROLE_ARRAY)
+            TRY(add(layout, total, layout->fields[field].name, "_global_length", error));
     }
     return add(layout, (tensor_layout){.role = ROLE_GLOBAL_RECORDS, .dtype = COLLATE_INT64},
                "global_records", "", error);

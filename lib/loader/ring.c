@@ -135,7 +135,7 @@ static void fail_entry(const ring *ring, entry *entry, const collate_error *erro
 static void refill(ring *ring, entry *entry) {
     leave_lock(ring, "collate: replace");
     bool replaced = ring->config.replace(ring->config.plan_context, &entry->slot);
-    collate_error error = {COLLATE_OK};
+    collate_error error = {0};
     if (replaced)
         error.status = slot_lay_out(&entry->slot, &error);
     entry->next_row = 0;

@@ -12,10 +12,10 @@ endif()
 
 set(package ${PROJECT_BINARY_DIR}/python/libcollate)
 add_library(collate_python MODULE
-  native/dataset.c native/dlpack.c native/errors.c native/handle.c native/loader.c native/module.c
-  native/group.c native/options.c native/records.c native/tensor.c)
+  native/convert.c native/dataset.c native/dlpack.c native/errors.c native/group.c native/handle.c
+  native/loader.c native/module.c native/options.c native/records.c native/tensor.c)
 target_compile_definitions(collate_python PRIVATE Py_LIMITED_API=0x030A0000)
-target_link_libraries(collate_python PRIVATE collate Python::Module)
+target_link_libraries(collate_python PRIVATE collate collate_support Python::Module)
 set_target_properties(collate_python PROPERTIES
   PREFIX "" OUTPUT_NAME _native SUFFIX .abi3.so LIBRARY_OUTPUT_DIRECTORY ${package}
   INSTALL_RPATH "$ORIGIN/${CMAKE_INSTALL_LIBDIR}")

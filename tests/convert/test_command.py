@@ -112,7 +112,7 @@ def test_the_summary_counts_bad_records_of_hdf5_files(convert, tmp_path):
         file["b"].attrs["label"] = file["c"].attrs["label"] = 1
     dataset = convert(tmp_path / "in.h5", "--skip-bad")
     assert "3 input records: 2 written, 0 filtered, 1 skipped" in dataset.summary
-    assert dataset.notes.count(": skipped: ") == 1
+    assert dataset.notes.count('record "a" is skipped: ') == 1
 
 
 @pytest.mark.parametrize("kind", samples.SEEDS)

@@ -44,8 +44,7 @@ static void confine_paths(request *asked) {
 
 void fuzz_reader(reader_fn read, const uint8_t *data, size_t size) {
     conversion run;
-    conversion_init(&run);
-    run.quiet = true;
+    conversion_init(&run, NULL);
     confine_paths(&run.request);
     collate_error error;
     span bytes = {(const char *)data, (int64_t)size};

@@ -1,12 +1,7 @@
 """Datasets for the planner's tests, which reach it through the Python package."""
 
-import sys
-
 import numpy as np
 import pytest
-from support import BUILD
-
-sys.path.insert(0, str(BUILD / "python"))
 
 
 def write_speech(folder, count, seed, rate=8000):

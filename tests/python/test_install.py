@@ -23,8 +23,12 @@ import libcollate
 libcollate.write([{"audio": [0.5, -0.5], "label": 3}], "data", sample_rate=8000)
 [batch] = libcollate.Loader("data")
 assert type(batch["audio"]).__module__ == "numpy" and batch["audio"].tolist() == [[0.5, -0.5]]
-import soundfile
-soundfile.write("clip.wav", batch["audio"][0], 8000)
+import wave
+with wave.open("clip.wav", "wb") as clip:
+    clip.setparams((1, 2, 8000, 2, "NONE", ""))
+    clip.writeframes(bytes(4))
+assert libcollate.convert("clip.wav", "called").written == 1
+libcollate.write([{"audio": "clip.wav"}], "decoded")
 print(json.dumps([str(pathlib.Path(libcollate.__file__).parent), libcollate.__version__]))
 """
 

@@ -11,20 +11,19 @@
 #define ERASE_LINE "\r\033[K"
 #define SECONDS_BETWEEN_UPDATES 0.2
 
-progress progress_start(int64_t total) {
-    return (progress){.total = isatty(STDERR_FILENO) ? total : 0, .started = machine_seconds()};
-}
-
-void progress_update(progress *self, int64_t done, int64_t bytes) {
-    if (self->total == 0 || done == 0)
+void progress_update(progress *self, const collate_progress *counts) {
+    if (self->started == 0)
+        self->started = machine_seconds();
+    int64_t done = counts->written + counts->filtered + counts->skipped;
+    if (done == 0 || !isatty(STDERR_FILENO))
         return;
     double now = machine_seconds(), elapsed = now - self->started;
     if (now - self->shown < SECONDS_BETWEEN_UPDATES)
         return;
     self->shown = now;
     fprintf(stderr, ERASE_LINE "%" PRId64 "%%  %" PRId64 " of %" PRId64 " records, %s/s, %s left",
-            done * 100 / self->total, done, self->total, spell_bytes((double)bytes / elapsed).text,
-            spell_seconds(elapsed * (double)(self->total - done) / (double)done).text);
+            done * 100 / counts->records, done, counts->records, spell_bytes((double)counts->bytes / elapsed).text,
+            spell_seconds(elapsed * (double)(counts->records - done) / (double)done).text);
 }
 
 void progress_announce(const char *activity, const char *object) {

@@ -137,6 +137,7 @@ static collate_status settle(screening *self, collate_error *error) {
                                         .cells = BUFFER_ITEMS(*table_cells(table, i), cell)};
         TRY(screen_field(self, &self->fields[i], error));
     }
+    head->summary.skipped = self->bad_count;
     if (self->bad_count > 0)
         TRY(table_remove(table, self->is_bad, error));
     for (int64_t i = 0; i < table->names.count; i++) {

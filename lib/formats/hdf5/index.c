@@ -83,8 +83,9 @@ static uint64_t index_checksum(const source *head) {
 
 collate_status fields_index(source *head, collate_error *error) {
     const hdf5_source *own = hdf5_of(head);
-    head->summary =
-        (collate_summary){.records = own->table.keys.count, .shards = 1, .bytes = own->h5.bytes};
+    head->summary.records = own->table.keys.count;
+    head->summary.shards = 1;
+    head->summary.bytes = own->h5.bytes;
     index_keys(head, &own->table.keys);
 
     scratch scratch = {0};
@@ -105,10 +106,9 @@ static int rate_field(const source *head) {
     int found = -1;
     for (size_t i = 0; i < head->field_count; i++) {
         const collate_field *info = &head->fields[i];
-        const char *dot = strrchr(info->name, '.');
-        size_t prefix = dot ? (size_t)(dot - info->name) : 0;
-        if (info->ndim == 0 && info->dtype != COLLATE_TEXT && field_is_named_rate(info->name) &&
-            strncmp(info->name, audio, prefix) == 0 && (found < 0 || dot))
+        int nearest = found < 0 ? RATE_ELSEWHERE : rate_nearness(head->fields[found].name, audio);
+        if (info->ndim == 0 && info->dtype != COLLATE_TEXT &&
+            rate_nearness(info->name, audio) > nearest)
             found = (int)i;
     }
     return found;

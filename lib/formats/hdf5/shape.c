@@ -6,8 +6,6 @@
 #include "base/text.h"
 #include "dataset/schema.h"
 
-enum { WIDEST_FRAME = 2048 }; /* so [1, N] with a larger N is a clip, even if N never varies */
-
 typedef enum { MISSING, NUMBER, TEXT, ARRAY } kind;
 
 #define FOR_EACH_CELL(at, field)                                                                   \
@@ -70,9 +68,8 @@ static const cell *elect(const field_cells *field, bool (*votes)(const field_cel
     return leader;
 }
 
-/* CAT stores each weight as an array of one. Other arrays stay arrays, however short they are. */
 static bool holds_boxed_numbers(const field_cells *field) {
-    if (strcmp(field->name, "weight") != 0 && !field_is_named_rate(field->name))
+    if (!name_is_boxed_number(field->name))
         return false;
     FOR_EACH_CELL(at, field) {
         if (at->node && (at->length != OPEN_LENGTH || stored_elements(field, at) != 1))
@@ -84,7 +81,7 @@ static bool holds_boxed_numbers(const field_cells *field) {
 /* Whether the arrays are [N] or [1, N], and the second kind means N samples. */
 static bool holds_clips(const field_cells *field, const cell *example) {
     int64_t samples = stored_elements(field, example);
-    bool is_clear = field_is_named_audio(field->name) || samples > WIDEST_FRAME;
+    bool is_clear = row_is_clip(field->name, samples);
     FOR_EACH_CELL(at, field) {
         if (!has_elements(field, at))
             continue;
@@ -106,14 +103,10 @@ static int varying_axis(const field_cells *field, const cell *example) {
             changes[i] += stored_shape(field, at)[i] != stored_shape(field, previous)[i];
         previous = at;
     }
-    int found = 0;
-    for (int i = 1; i < COLLATE_MAX_DIMS; i++)
-        found = changes[i] > changes[found] ? i : found;
-    if (changes[found] > 0)
-        return found;
-    const int64_t *shape = stored_shape(field, example);
-    return field_is_named_audio(field->name) && cell_ndim(example) == 2 &&
-           shape[0] <= MOST_CHANNELS && shape[1] > MOST_CHANNELS;
+    int found = axis_that_varies(changes, COLLATE_MAX_DIMS);
+    if (found == NO_AXIS && audio_preference(field->name) > 0 && cell_ndim(example) == 2)
+        return audio_time_axis(stored_shape(field, example), 0);
+    return found < 0 ? 0 : found;
 }
 
 static void set_length(const field_cells *field, cell *cell, int axis) {

@@ -14,7 +14,7 @@ enum { MOST_NAMED = 5 }; /* in one message */
 
 static bool is_left_out(const source *head, const node *node) {
     const tree *tree = &hdf5_of(head)->h5.tree;
-    bool is_rate = field_is_named_rate(node_name(tree, node)) && node_parent(node)->sample_rate;
+    bool is_rate = name_is_rate(node_name(tree, node)) && node_parent(node)->sample_rate;
     return !node->is_used && node_parent(node)->is_used && !(is_rate && head->audio >= 0);
 }
 
@@ -98,6 +98,7 @@ static void finish_fields(source *head, const settings *settings) {
                     "HDF5 reads it, one record at a time. A dataset made by collate-convert is "
                     "faster.",
                     head->path, slow);
+    head->summary.uses_libhdf5 = all.hdf5;
     if (!all.hdf5)
         hdf5_file_leave_hdf5(&own->h5);
     if (!all.memory)

@@ -98,7 +98,7 @@ static collate_status add_node(const visit *outer, const char *name, visit *inne
 
 static void note_rate(const tree *tree, node *node) {
     if (node->place != IN_MEMORY || node_elements(tree, node) != 1 ||
-        !field_is_named_rate(node_name(tree, node)))
+        !name_is_rate(node_name(tree, node)))
         return;
     double rate = 0;
     if (node->kind == NODE_NUMBERS)

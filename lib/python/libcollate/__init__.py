@@ -10,14 +10,26 @@ Messages go to the logger "libcollate".
 from . import _native, distributed
 from ._batch import Batch
 from ._collator import Collator
+from ._convert import Progress, convert
 from ._dataset import Dataset, Field
 from ._loader import Loader
 from ._native import DataError
 from ._writer import write
 
-__all__ = ["Batch", "Collator", "DataError", "Dataset", "Field", "Loader", "distributed", "write"]
+__all__ = [
+    "Batch",
+    "Collator",
+    "DataError",
+    "Dataset",
+    "Field",
+    "Loader",
+    "Progress",
+    "convert",
+    "distributed",
+    "write",
+]
 __version__ = _native.VERSION
 
 # Pickles name a class by its module, and must outlive the layout of the private ones.
-for _public in (Batch, Collator, Dataset, Field, Loader, write):
+for _public in (Batch, Collator, Dataset, Field, Loader, Progress, convert, write):
     _public.__module__ = __name__

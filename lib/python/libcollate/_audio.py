@@ -1,20 +1,17 @@
-"""Decoding audio files and encoded bytes for write(), with libsndfile, and resampling."""
+"""Audio for write(), decoded and resampled by the converter's own code."""
 
 from __future__ import annotations
 
-import io
 import os
-from typing import IO, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-import numpy.typing as npt
 
+from . import _native
 from ._messages import logger, printable
+from ._values import to_native
 
-Samples = npt.NDArray[np.float32]
 Source = str | os.PathLike[str] | bytes | bytearray | memoryview
-
-_BLOCK_FRAMES = 1 << 20
 
 
 class Clip(NamedTuple):
@@ -24,34 +21,18 @@ class Clip(NamedTuple):
     rate: int
 
 
-def _read(file: IO[bytes]) -> tuple[Samples, int]:
-    import soundfile
+def _load(value: object, rate: int) -> tuple[Clip, int]:
+    """Samples with full scale 1, and the number of channels that were averaged for them."""
+    (_, dtype, shape, data), rate, channels = _native.load_clip(value, rate)
+    samples = np.frombuffer(data, dtype).reshape(shape)
+    return Clip(samples / np.float32(32768) if dtype == "int16" else samples, rate), channels
 
-    class Stream(soundfile.SoundFile):  # type: ignore[misc]
-        """Read until it ends, without seeks: a streamed file's header has no true length."""
 
-        def seekable(self) -> bool:
-            return False
-
+def resample(name: str, clip: Clip, rate: int) -> Clip:
     try:
-        with Stream(file) as sound:
-            blocks = [np.empty((0, sound.channels), np.float32)]
-            while len(block := sound.read(_BLOCK_FRAMES, "float32", always_2d=True)):
-                blocks.append(block)
-            return np.concatenate(blocks), sound.samplerate
-    except soundfile.LibsndfileError as error:
-        raise ValueError(f"libsndfile cannot decode it: {error.error_string}") from None
-
-
-def resample(clip: Clip, rate: int) -> Clip:
-    try:
-        import soxr
-    except ImportError:
-        raise ImportError(
-            f"resampling audio from {clip.rate} to {rate} Hz needs the soxr package: "
-            "pip install soxr"
-        ) from None
-    return Clip(soxr.resample(np.asarray(clip.samples), clip.rate, rate), rate)
+        return _load((to_native(name, clip.samples), clip.rate), rate)[0]
+    except _native.DataError as error:
+        raise ValueError(f'field "{name}": {error}') from None
 
 
 class Decoder:
@@ -61,22 +42,16 @@ class Decoder:
         self._noted_channels = False
 
     def decode(self, name: str, source: Source) -> Clip:
+        what = "its bytes"
+        if isinstance(source, str | os.PathLike):
+            what = os.fspath(source)
+            with open(source, "rb") as file:
+                source = file.read()
         try:
-            if isinstance(source, str | os.PathLike):
-                with open(source, "rb") as file:
-                    frames, rate = _read(file)
-            else:
-                frames, rate = _read(io.BytesIO(source))
-        except ValueError as error:
-            what = os.fspath(source) if isinstance(source, str | os.PathLike) else "its bytes"
+            clip, channels = _load(np.frombuffer(source, np.uint8), 0)
+        except _native.DataError as error:
             raise ValueError(f'field "{name}" is taken for audio, but {what}: {error}') from None
-
-        return Clip(frames[:, 0] if frames.shape[1] == 1 else self._average(name, frames), rate)
-
-    def _average(self, name: str, frames: Samples) -> Any:
-        if not self._noted_channels:
+        if channels > 1 and not self._noted_channels:
             self._noted_channels = True
-            logger.warning(
-                'field "%s": averaging %d channels into one', printable(name), frames.shape[1]
-            )
-        return frames.mean(axis=1)
+            logger.warning('field "%s": averaging %d channels into one', printable(name), channels)
+        return clip

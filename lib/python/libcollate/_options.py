@@ -34,6 +34,7 @@ _OWN_KEYWORDS = {
     _native.FOR_COLLATOR: ["framework", "keep"],
     _native.FOR_DATASET: ["framework"],
     _native.FOR_WRITER: ["key", "classes"],
+    _native.FOR_CONVERTER: ["progress"],
     _native.FOR_GROUP: ["deterministic"],
 }
 
@@ -79,6 +80,8 @@ def _spell(option: Option, value: Any) -> list[str]:
                 f"not {value!r}"
             )
         return items
+    if option.type == "texts" and many:
+        return [_spell_one(option, item) for item in value]
     if option.type == "list" and many:
         return [",".join(_spell_one(option, item) for item in value)]
     return [_spell_one(option, value)]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import PurePath
@@ -16,9 +17,9 @@ from ._options import Options, with_options
 from ._sources import as_table
 from ._values import as_mapping, put, to_native
 
-_KEY_FIELDS = ("record_key", "key", "id")
-_AUDIO_FIELDS = ("audio", "audio.array", "array")
-_RATE_FIELDS = ("sample_rate", "sampling_rate")
+_SURE_KEY_FIELDS = ("record_key", "key", "id")  # the other names of keys may repeat
+_name_rules = functools.lru_cache(1024)(_native.name_rules)
+_rate_nearness = functools.lru_cache(1024)(_native.rate_nearness)
 
 
 def _is_encoded_audio(value: Mapping[Any, Any]) -> bool:
@@ -30,27 +31,31 @@ class _Flattener:
     """Flattens records, decodes their audio and finds their keys."""
 
     def __init__(self, options: Options, key: str | None, rates: Mapping[str, int]) -> None:
-        chosen = options.get("audio_field")
-        self._audio_fields = (chosen,) if chosen else _AUDIO_FIELDS
+        self._audio_field = options.get("audio_field")
         self._rate = int(options.get("sample_rate") or 0)
         self._rates = rates
         self._key_field = key
         self._decoder = Decoder()
-        self._file_keys: set[str] = set()
+        self._may_turn: dict[str, bool] = {}
+        self._made_keys: set[str] = set()
         self._file: str | None = None  # the current record's first audio file
 
     def flatten(self, record: Any, position: int) -> tuple[str | None, dict[str, object]]:
         self._file = None
         given: dict[str, object] = {}
         self._gather(as_mapping(record), "", given)
-        key = self._given_key(given)
+        key = self._key(given)
         given.pop("record_key", None)
         fields = {name: self._convert(name, value) for name, value in given.items()}
-        self._resample(fields, given)
+        if self._rate or self._rates:
+            self._resample(fields, given)
         for name, value in fields.items():
             if isinstance(value, Clip):
                 fields[name] = to_native(name, value.samples), value.rate
-        return self._file_key(position) if key is None else key, fields
+        return self._made_key(given, position) if key is None else key, fields
+
+    def _audio_preference(self, name: str) -> int:
+        return name == self._audio_field if self._audio_field else _name_rules(name)[1]
 
     def _gather(self, tree: Mapping[Any, Any], prefix: str, fields: dict[str, object]) -> None:
         for part, value in tree.items():
@@ -66,46 +71,77 @@ class _Flattener:
                 raise ValueError(f'field "{name}" has neither bytes nor a path')
             source = value["path"] if value["bytes"] is None else value["bytes"]
             return self._decoder.decode(name, source)
-        is_path = isinstance(value, str) and name == self._audio_fields[0]
+        is_path = isinstance(value, str) and name == (self._audio_field or "audio")
         if is_path or isinstance(value, os.PathLike):
             self._file = self._file or os.fspath(value)
             return self._decoder.decode(name, value)
         if isinstance(value, bytes | bytearray | memoryview):
             return self._decoder.decode(name, value)
-        return value if isinstance(value, Clip) else to_native(name, value)
+        return value if isinstance(value, Clip) else to_native(name, self._time_first(name, value))
+
+    def _time_first(self, name: str, value: Any) -> Any:
+        """torchaudio gives [channels, samples]. The first record says whether a field does."""
+        is_audio = self._audio_preference(name) > 0
+        may_turn = self._may_turn.get(name, is_audio or _name_rules(name)[2])
+        if not may_turn or _axes(name, value) != 2:
+            return value
+        array = value if hasattr(value, "shape") else np.asarray(value)
+        rows, columns = array.shape
+        is_wide = _native.audio_time_axis(rows, columns) == 1
+        turns = is_wide and (rows == 1 or (is_audio and rows > 1))
+        self._may_turn.setdefault(name, turns)
+        return value if not turns else array[0] if rows == 1 else array.T
 
     def _resample(self, fields: dict[str, Any], given: Mapping[str, Any]) -> None:
         """A field that stated a clip's old rate follows it, if it stands beside that clip."""
-        audio = next((name for name in self._audio_fields if name in fields), None)
+        audio = max(fields, key=self._audio_preference, default="")
+        has_audio = self._audio_preference(audio) > 0
         for name, clip in fields.items():
+            is_main = name == audio if has_audio else "." not in name
             rate = self._rate or self._rates.get(name)
+            beside = [
+                each
+                for each in given
+                if _rate_nearness(each, name) > (0 if is_main else 1) and np.ndim(given[each]) == 0
+            ]
+            if has_audio and is_main and beside and not isinstance(clip, Clip):
+                stated = given[max(beside, key=lambda each: _rate_nearness(each, name))]
+                if not isinstance(stated, str) and 1 <= stated < 2**31 and np.ndim(given[name]):
+                    clip = Clip(self._time_first(name, given[name]), round(float(stated)))
             if not isinstance(clip, Clip) or not rate or rate == clip.rate:
                 continue
-            fields[name] = resample(clip, rate)
-            places = {name, name.rpartition(".")[0]} - {""}
-            if name == audio or (audio is None and "." not in name):
-                places.add("")
-            for stated in (f"{at}.{last}".lstrip(".") for at in places for last in _RATE_FIELDS):
-                if stated in given and np.array_equal(given[stated], clip.rate):
-                    fields[stated] = rate
+            fields[name] = resample(name, clip, rate)
+            fields.update({each: rate for each in beside if np.array_equal(given[each], clip.rate)})
 
-    def _given_key(self, fields: Mapping[str, Any]) -> str | None:
+    def _key(self, fields: Mapping[str, Any]) -> str | None:
         if self._key_field and self._key_field not in fields:
             raise ValueError(f'key: there is no field "{self._key_field}"')
-        for name in [self._key_field] if self._key_field else _KEY_FIELDS:
-            if name in fields and np.ndim(fields[name]) == 0:
-                value = fields[name]
-                return str(value.item() if hasattr(value, "item") else value)
-        return None
+        return _first_text(fields, [self._key_field] if self._key_field else _SURE_KEY_FIELDS)
 
-    def _file_key(self, position: int) -> str | None:
-        """The file's stem. Where that is taken its path, and then its position as well."""
-        if not self._file:
+    def _made_key(self, fields: Mapping[str, Any], position: int) -> str | None:
+        """Another name of a key, else the file's stem. Where that is taken, a longer one."""
+        names = sorted((name for name in fields if _name_rules(name)[0] >= 0), key=_name_rules)
+        keys = [_first_text(fields, names) or ""]
+        if not keys[0] and self._file:
+            keys = [PurePath(self._file).stem, self._file]
+        if not keys[0]:
             return None
-        keys = (PurePath(self._file).stem, self._file, f"{self._file}#{position}")
-        key = next((key for key in keys if key not in self._file_keys), keys[-1])
-        self._file_keys.add(key)
+        keys.append(f"{keys[-1]}#{position}")
+        key = next((key for key in keys if key not in self._made_keys), keys[-1])
+        self._made_keys.add(key)
         return key
+
+
+def _axes(name: str, value: Any) -> int:
+    return int(getattr(value if hasattr(value, "ndim") else to_native(name, value), "ndim", 0))
+
+
+def _first_text(fields: Mapping[str, Any], names: Iterable[str]) -> str | None:
+    for name in names:
+        if name in fields and np.ndim(fields[name]) == 0:
+            value = fields[name]
+            return str(value.item() if hasattr(value, "item") else value)
+    return None
 
 
 def _add_records(writer: _native._Handle, rows: Iterable[Any], flattener: _Flattener) -> None:
@@ -144,8 +180,8 @@ def write(
         records: Dicts with the same fields; or a Dataset, DataFrame, Arrow table or Hugging Face
             dataset.
         folder: Where the dataset goes.
-        key: The field with each record's unique name. Default: "record_key", "key" or "id",
-            else the audio file's stem, else the position.
+        key: The field with each record's unique name. Default: "record_key", "key", "id",
+            "utt_id" or the like, else the audio file's stem, else the position.
         classes: For a field of class ids, their names. A field of text becomes ids: positions
             in the given names or, with None, in its sorted values.
     """

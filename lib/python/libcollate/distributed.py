@@ -17,7 +17,7 @@ import pickle
 import random
 import socket
 import traceback
-from collections.abc import Callable, Iterable, MutableMapping
+from collections.abc import Callable, MutableMapping
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any, Literal, ParamSpec, TypeVar
 
@@ -94,21 +94,6 @@ def detect(
     return Member(**_describe(_native.group_detect(options.to_native(**rank_in_group(options)))))
 
 
-def _spell_ranks(ranks: Iterable[int]) -> str:
-    """As in: ranks 2, 5-7."""
-    groups = itertools.groupby(enumerate(ranks), lambda pair: pair[1] - pair[0])
-    runs = [[rank for _, rank in run] for _, run in groups]
-    text = ", ".join(f"{run[0]}-{run[-1]}" if len(run) > 1 else str(run[0]) for run in runs)
-    return f"rank {text}" if text.isdecimal() else f"ranks {text}"
-
-
-def _spell_devices(devices: Iterable[tuple[str, str]]) -> str:
-    return ", ".join(
-        f"{', '.join(device for device, _ in run)} ({name})" if name else "the CPU"
-        for name, run in itertools.groupby(devices, lambda pair: pair[1])
-    )
-
-
 class Group(Member):
     """The ranks of a job, on top of torch.distributed's default process group. See init()."""
 
@@ -162,17 +147,12 @@ class Group(Member):
 
     def _meet_neighbours(self) -> None:
         """Gathers the hosts and the GPUs, and fills in what the launcher did not say."""
-        host = socket.gethostname()
-        gpu = self._torch.cuda.get_device_name(self.device) if self.device.type == "cuda" else ""
-        self._hosts: dict[str, dict[int, tuple[str, str]]] = {}
-        for rank, (its_host, device) in enumerate(self.all_gather((host, (str(self.device), gpu)))):
-            self._hosts.setdefault(its_host, {})[rank] = device
-        counted = {
-            "local_rank": list(self._hosts[host]).index(self.rank),
-            "local_size": len(self._hosts[host]),
-            "node": list(self._hosts).index(host),
-            "node_count": len(self._hosts),
-        }
+        on_gpu = self.device.type == "cuda"
+        gpu = self._torch.cuda.get_device_name(self.device) if on_gpu else ""
+        own = _native.rank_entry(socket.gethostname(), self.device.index if on_gpu else -1, gpu)
+        self._summary, counted = _native.describe_ranks(
+            self.all_gather(own), self.rank, self.launcher, self.backend
+        )
         vars(self).update({name: n for name, n in counted.items() if getattr(self, name) is None})
 
     def _check_open(self) -> None:
@@ -259,29 +239,14 @@ class Group(Member):
 
     def summary(self) -> str:
         """A heading, and a line for each host with its ranks and their GPUs."""
-        heading = f"world size {self.world_size}, launcher {self.launcher}, engine {self.backend}"
-        return heading + "".join(
-            f"\n{host}: {_spell_ranks(ranks)} on {_spell_devices(ranks.values())}"
-            for host, ranks in self._hosts.items()
-        )
+        return self._summary
 
     def check_loader(self, loader: Loader) -> None:
         """Collective. Raises on every rank unless all have the same dataset, plan and position."""
         len(loader)  # moves it to the coming epoch
         with loader._exclusive():
-            fingerprint, stats = _native.loader_fingerprint(loader._opened()), loader.stats()
-        readings = self.all_gather((fingerprint, stats["epoch"], stats["step"]))
-        first = readings[0]
-        if ranks := [rank for rank, other in enumerate(readings) if other[0] != first[0]]:
-            raise RuntimeError(
-                f"the dataset or the plan of {_spell_ranks(ranks)} differs from rank 0's. "
-                "Give every rank the same files, seed and batch options."
-            )
-        if ranks := [rank for rank, other in enumerate(readings) if other != first]:
-            raise RuntimeError(
-                f"the position of {_spell_ranks(ranks)} differs from rank 0's, which is "
-                f"epoch {first[1]}, step {first[2]}"
-            )
+            own = _native.loader_reading(loader._opened())
+        _native.compare_readings(self.all_gather(own))
 
     def nccl_comm(self) -> int:
         """The address of an ncclComm_t beside PyTorch's, for an extension's own calls to NCCL.

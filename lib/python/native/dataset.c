@@ -33,7 +33,7 @@ static PyObject *dataset_fields(PyObject *Py_UNUSED(module), PyObject *handle) {
 }
 
 /* Copies the values, since the library's may lie at any alignment. */
-static PyObject *value_to_python(const collate_value *value) {
+PyObject *value_to_python(const collate_value *value) {
     int64_t bytes =
         shape_elements(value->shape, value->ndim) * (int64_t)collate_dtype_size(value->dtype);
     PyObject *data = value->dtype == COLLATE_TEXT

@@ -1,7 +1,10 @@
 /* Groups, as far as libcollate.distributed needs them: PyTorch runs its collectives. */
 #include "native.h"
 
+#include <stdio.h>
 #include <string.h>
+
+#include "group/roll.h"
 
 HANDLE_KIND(group, collate_group_close)
 HANDLE_KIND(loader, collate_loader_close)
@@ -122,11 +125,70 @@ static PyObject *group_finish(PyObject *Py_UNUSED(module), PyObject *handle) {
     Py_RETURN_NONE;
 }
 
-static PyObject *loader_fingerprint(PyObject *Py_UNUSED(module), PyObject *handle) {
+static PyObject *loader_reading_of(PyObject *Py_UNUSED(module), PyObject *handle) {
     collate_loader *loader;
     if (!as_loader(handle, &loader))
         return NULL;
-    return PyLong_FromUnsignedLongLong(collate_loader_fingerprint(loader));
+    const collate_stats *stats = collate_loader_stats(loader);
+    loader_reading own = {collate_loader_fingerprint(loader), stats->epoch, stats->step};
+    return PyBytes_FromStringAndSize((const char *)&own, sizeof own);
+}
+
+static PyObject *rank_entry_of(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    rank_entry own = {0};
+    const char *host, *gpu;
+    if (!PyArg_ParseTuple(arguments, "sis", &host, &own.device, &gpu))
+        return NULL;
+    snprintf(own.host, sizeof own.host, "%s", host);
+    snprintf(own.gpu.name, sizeof own.gpu.name, "%s", gpu);
+    return PyBytes_FromStringAndSize((const char *)&own, sizeof own);
+}
+
+/* Borrows a list of what the two above gave on each rank. The caller frees the result. */
+static collate_bytes *borrow_parts(PyObject *list, size_t size, int *count) {
+    *count = (int)PyList_Size(list);
+    collate_bytes *parts = *count > 0 ? PyMem_Calloc((size_t)*count, sizeof *parts) : NULL;
+    for (int i = 0; parts && i < *count; i++) {
+        PyObject *part = PyList_GetItem(list, i);
+        if (!PyBytes_Check(part) || (size_t)PyBytes_Size(part) != size) {
+            PyErr_Format(PyExc_RuntimeError, "rank %d has another version of libcollate", i);
+            PyMem_Free(parts);
+            return NULL;
+        }
+        parts[i] = (collate_bytes){PyBytes_AsString(part), size};
+    }
+    if (!parts && !PyErr_Occurred())
+        PyErr_NoMemory();
+    return parts;
+}
+
+static PyObject *compare_readings(PyObject *Py_UNUSED(module), PyObject *list) {
+    int count;
+    collate_error error;
+    collate_bytes *parts = borrow_parts(list, sizeof(loader_reading), &count);
+    bool ok = parts && succeeded(roll_compare(parts, count, &error), &error);
+    PyMem_Free(parts);
+    return ok ? Py_NewRef(Py_None) : NULL;
+}
+
+static PyObject *describe_ranks(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    PyObject *list, *result = NULL;
+    collate_member me = {.local_rank = -1, .local_size = -1, .node = -1, .node_count = -1};
+    if (!PyArg_ParseTuple(arguments, "Oiss", &list, &me.rank, &me.launcher, &me.engine))
+        return NULL;
+    collate_error error;
+    buffer text = {0};
+    collate_bytes *ranks = borrow_parts(list, sizeof(rank_entry), &me.world_size);
+    if (ranks && succeeded(roll_describe(ranks, &me, &text, &error), &error)) {
+        roll_count(ranks, &me);
+#define MEMBER(name) #name, me.name
+        result = Py_BuildValue("(N{sisisisi})", text_to_python(text.data), MEMBER(local_rank),
+                               MEMBER(local_size), MEMBER(node), MEMBER(node_count));
+#undef MEMBER
+    }
+    buffer_free(&text);
+    PyMem_Free(ranks);
+    return result;
 }
 
 PyMethodDef group_functions[] = {{"group_open", group_open, METH_VARARGS, NULL},
@@ -135,5 +197,8 @@ PyMethodDef group_functions[] = {{"group_open", group_open, METH_VARARGS, NULL},
                                  {"group_seed", group_seed, METH_VARARGS, NULL},
                                  {"group_nccl_comm", group_nccl_comm, METH_O, NULL},
                                  {"group_finish", group_finish, METH_O, NULL},
-                                 {"loader_fingerprint", loader_fingerprint, METH_O, NULL},
+                                 {"loader_reading", loader_reading_of, METH_O, NULL},
+{"rank_entry", rank_entry_of, METH_VARARGS, NULL},
+{"compare_readings", compare_readings, METH_O, NULL},
+{"describe_ranks", describe_ranks, METH_VARARGS, NULL},
                                  {0}};

@@ -12,6 +12,7 @@ static bool add_constants(PyObject *module) {
            PyModule_AddIntConstant(module, "FOR_COLLATOR", COLLATE_FOR_COLLATOR) == 0 &&
            PyModule_AddIntConstant(module, "FOR_DATASET", COLLATE_FOR_DATASET) == 0 &&
            PyModule_AddIntConstant(module, "FOR_GROUP", COLLATE_FOR_GROUP) == 0 &&
+           PyModule_AddIntConstant(module, "FOR_CONVERTER", COLLATE_FOR_CONVERTER) == 0 &&
            PyModule_AddIntConstant(module, "FOR_WRITER", COLLATE_FOR_WRITER) == 0;
 }
 
@@ -21,6 +22,7 @@ PyMODINIT_FUNC PyInit__native(void) {
     PyObject *module = PyModule_Create(&definition);
     if (module && !(errors_init(module) && tensor_init(module) && add_constants(module) &&
                     PyModule_AddFunctions(module, options_functions) == 0 &&
+                    PyModule_AddFunctions(module, convert_functions) == 0 &&
                     PyModule_AddFunctions(module, group_functions) == 0 &&
                     PyModule_AddFunctions(module, loader_functions) == 0 &&
                     PyModule_AddFunctions(module, dataset_functions) == 0))

@@ -101,6 +101,11 @@ typedef struct record_list {
 bool records_from_python(PyObject *source, record_list *list);
 void records_free(record_list *list);
 
-/* ---- loader.c, dataset.c, group.c */
+/* One such value, whose name is set. `number` is the storage for a Python number. */
+bool value_from_python(PyObject *source, collate_value *value, int64_t *number);
 
-extern PyMethodDef loader_functions[], dataset_functions[], group_functions[];
+/* ---- loader.c, dataset.c, convert.c, group.c */
+
+/* A copy: its name, dtype, shape and data. */
+PyObject *value_to_python(const collate_value *value);
+extern PyMethodDef loader_functions[], dataset_functions[], convert_functions[], group_functions[];

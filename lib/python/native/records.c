@@ -78,7 +78,7 @@ static bool store_integer(PyObject *source, collate_value *value, int64_t *numbe
     return !overflow;
 }
 
-static bool borrow_value(PyObject *source, collate_value *value, int64_t *number) {
+bool value_from_python(PyObject *source, collate_value *value, int64_t *number) {
     if (PyTuple_Check(source) && !PyArg_ParseTuple(source, "Oi", &source, &value->sample_rate))
         return false;
     value->data = number;
@@ -107,7 +107,7 @@ static bool borrow_record(PyObject *key, PyObject *fields, collate_record *recor
     for (Py_ssize_t at = 0; PyDict_Next(fields, &at, &name, &source); record->value_count++) {
         collate_value *value = &values[record->value_count];
         value->name = borrow_text(name, "the field name");
-        if (!value->name || !borrow_value(source, value, &numbers[record->value_count]))
+        if (!value->name || !value_from_python(source, value, &numbers[record->value_count]))
             return false;
     }
     return true;

@@ -1,0 +1,29 @@
+/* Audio files, decoded by libsndfile. */
+#pragma once
+
+#include "convert/item.h"
+#include "convert/files.h"
+
+typedef enum {
+    UNTIL_END,
+    UNTIL_TIME,
+    UNTIL_DURATION,
+    UNTIL_ROUGH_DURATION /* which, if it is about the file's own, only describes the file */
+} audio_extent;
+
+typedef struct {
+    listed_path path;
+    span bytes;          /* used in place of the path, if there are any */
+    double start, until; /* in seconds */
+    audio_extent extent;
+    const int *channels; /* those to take, from 0; NULL for all */
+    int channel_count;
+} audio_source;
+
+bool audio_has_signature(span bytes);
+/* A field_load_fn for an audio_source. It gives [N, channels]. */
+collate_status audio_load(const void *source, job *job, collate_value *value, collate_error *error);
+void item_add_audio(conversion *conversion, item *item, audio_source source);
+/* Names the item after the audio file, unless it has a key. `relative` is its path in the input. */
+void item_name_after_file(conversion *conversion, item *item, const char *relative,
+                          const audio_source *source);

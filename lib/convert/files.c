@@ -1,0 +1,179 @@
+#include "convert/files.h"
+
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+#include <zlib.h>
+
+#include "base/file.h"
+#include "base/size.h"
+
+enum { UNPACK_BYTES = 1 << 20, MOST_MAPS = 30000 /* half of what Linux gives a process */ };
+
+bool span_has(span bytes, int64_t position, const char *expected, int64_t size) {
+    return position <= bytes.size - size &&
+           memcmp(bytes.data + position, expected, (size_t)size) == 0;
+}
+
+int64_t files_expansion_limit(int64_t bytes) {
+#ifdef FUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION
+    return size_add(size_mul(bytes, 100), 1 << 20); /* so that reaching it is quick */
+#else
+    return size_add(size_mul(bytes, 100), 1 << 30);
+#endif
+}
+
+collate_status files_open(const char *path, int *fd, collate_error *error) {
+    *fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK); /* a pipe must not make it wait */
+    if (*fd < 0)
+        return FAIL_ERRNO(error, "cannot open");
+    struct stat about;
+    if (fstat(*fd, &about) == 0 && S_ISREG(about.st_mode))
+        return COLLATE_OK;
+    close(*fd);
+    *fd = -1;
+    return FAIL(error, COLLATE_ERROR_DATA, "not a regular file");
+}
+
+/* Near the output, where there is room for a dataset: /tmp is often small, or in memory. */
+static collate_status open_scratch(conversion *run, int *fd, collate_error *error) {
+    const char *output = run->request.output ? run->request.output : ".";
+    char *folder = arena_format(&run->arena, "%s%s", *output == '/' ? "" : "./", output), *slash;
+    while (!path_exists(folder) && (slash = strrchr(folder, '/')))
+        *slash = '\0';
+    char *path = arena_format(&run->arena, "%s/.collate-unpacked-XXXXXX", folder);
+    *fd = mkstemp(path);
+    if (*fd < 0)
+        return FAIL_ERRNO(error, "cannot make a scratch file in %s", folder);
+    unlink(path);
+    return COLLATE_OK;
+}
+
+static collate_status unpack_stream(conversion *run, gzFile packed, int64_t limit, int into, char *block,
+                                    collate_error *error) {
+    int got, code;
+    for (int64_t done = 0; (got = gzread(packed, block, UNPACK_BYTES)) > 0; done += got) {
+        if (done > limit)
+            return FAIL(error, COLLATE_ERROR_DATA,
+                        "it unpacks to more than " EXPANSION_LIMIT_TEXT ". Unpack it yourself");
+        TRY(file_write_at(into, block, got, done, error));
+        TRY(conversion_poll(run, error));
+    }
+    gzerror(packed, &code);
+    if (got < 0 || code != Z_OK)
+        return FAIL(error, COLLATE_ERROR_DATA, "the gzip data is %s",
+                    code == Z_BUF_ERROR ? "cut off" : "damaged");
+    return COLLATE_OK;
+}
+
+/* Replaces `map`, which shows a gzip file, with one of its contents. */
+static collate_status unpack(conversion *run, const char *path, file_map *map,
+                             collate_error *error) {
+    int64_t limit = files_expansion_limit(map->bytes);
+    file_map_close(map);
+    int scratch;
+    TRY(open_scratch(run, &scratch, error));
+    gzFile packed = gzopen(path, "rbe");
+    char *block = malloc(UNPACK_BYTES);
+    collate_status status = packed && block ? unpack_stream(run, packed, limit, scratch, block, error)
+                                            : FAIL_ERRNO(error, "cannot unpack");
+    if (status == COLLATE_OK)
+        status = file_map_open(scratch, map, error);
+    free(block);
+    if (packed)
+        gzclose(packed);
+    close(scratch);
+    return status;
+}
+
+collate_status files_map(conversion *run, const char *path, span *bytes, collate_error *error) {
+    int fd;
+    file_map map;
+    TRY(files_open(path, &fd, error));
+    collate_status status = file_map_open(fd, &map, error);
+    close(fd);
+    TRY(status);
+    if (SPAN_STARTS_WITH(((span){map.data, map.bytes}), "\x1f\x8b"))
+        TRY(unpack(run, path, &map, error));
+    *bytes = (span){map.data ? map.data : "", map.bytes};
+    if (BUFFER_COUNT(run->maps, file_map) < MOST_MAPS) {
+        BUFFER_PUSH(&run->maps, file_map, map);
+        return COLLATE_OK;
+    }
+    void *copy;
+    status = arena_reserve(&run->arena, bytes->size, &copy, error);
+    if (status == COLLATE_OK)
+        bytes->data = memcpy(copy, bytes->data, (size_t)bytes->size);
+    file_map_close(&map);
+    return status;
+}
+
+void files_release_pages(const conversion *run, int64_t position, int64_t *released_at) {
+    if (position - *released_at <= BYTES_BETWEEN_RELEASES)
+        return;
+    *released_at = position;
+    const file_map *maps = BUFFER_ITEMS(run->maps, file_map);
+    for (int64_t i = 0; i < BUFFER_COUNT(run->maps, file_map); i++)
+        if (maps[i].bytes >= 1 << 20) /* a failure only leaves the pages where they are */
+            madvise((void *)maps[i].data, (size_t)maps[i].bytes, MADV_DONTNEED);
+}
+
+bool path_exists(const char *path) {
+    return access(path, F_OK) == 0;
+}
+
+const char *path_beside(arena *memory, const char *path, const char *name) {
+    const char *slash = strrchr(path, '/');
+    return arena_format(memory, "%.*s%s", slash ? (int)(slash + 1 - path) : 0, path, name);
+}
+
+const char *path_inside(arena *memory, const char *folder, const char *name) {
+    size_t length = strlen(folder);
+    return arena_format(memory, "%s%s%s", folder, length && folder[length - 1] == '/' ? "" : "/",
+                        name);
+}
+
+static char *apply_rules(const request *asked, arena *memory, const char *text) {
+    const path_rule *rules = BUFFER_ITEMS(asked->path_rules, path_rule);
+    for (int64_t i = 0; i < BUFFER_COUNT(asked->path_rules, path_rule); i++) {
+        size_t length = strlen(rules[i].old);
+        if (strncmp(text, rules[i].old, length) == 0)
+            return arena_format(memory, "%s%s", rules[i].replacement, text + length);
+    }
+    return arena_text(memory, text, strlen(text));
+}
+
+static const char *first_that_exists(arena *memory, listed_path listed, const char *text) {
+    if (*text == '/')
+        return path_exists(text) ? text : NULL;
+    if (listed.current_goes_first && path_exists(text))
+        return text;
+    const char *path = path_beside(memory, listed.list, text);
+    if (path_exists(path))
+        return path;
+    /* Common Voice names its clips without their folder. */
+    path = path_beside(memory, listed.list, path_inside(memory, "clips", text));
+    return path_exists(path) ? path : path_exists(text) ? text : NULL;
+}
+
+collate_status path_find(const conversion *run, arena *memory, listed_path listed,
+                           const char **path, collate_error *error) {
+    *path = listed.text;
+    if (!listed.list)
+        return COLLATE_OK;
+    char *text = apply_rules(&run->request, memory, listed.text);
+    *path = first_that_exists(memory, listed, text);
+    if (!*path && strchr(text, '\\')) {
+        for (char *slash = text; (slash = strchr(slash, '\\'));)
+            *slash = '/';
+        *path = first_that_exists(memory, listed, text);
+    }
+    if (*path)
+        return COLLATE_OK;
+    return FAIL(error, COLLATE_ERROR_NOT_FOUND,
+                "%s: no such file%s. If it has moved, give --replace-path OLD=NEW", text,
+                *text == '/' ? "" : " in the current folder or beside the list");
+}

@@ -1,0 +1,41 @@
+/* Finding input files, and getting at their bytes. */
+#pragma once
+
+#include "convert/conversion.h"
+
+typedef struct {
+    const char *data;
+    int64_t size;
+} span;
+
+#define SPAN_STARTS_WITH(bytes, literal) span_has(bytes, 0, literal, sizeof(literal) - 1)
+bool span_has(span bytes, int64_t position, const char *expected, int64_t size);
+
+/* The most that `bytes` of input may grow to, by decompression or by repeated references. */
+int64_t files_expansion_limit(int64_t bytes);
+#define EXPANSION_LIMIT_TEXT "100 times its size plus 1 GiB, which is the limit"
+
+/* Opens a regular file for reading. Messages leave the file's name to the caller. */
+collate_status files_open(const char *path, int *fd, collate_error *error);
+/* The file's bytes, unpacked if it is gzip. They last as long as the conversion. */
+collate_status files_map(conversion *conversion, const char *path, span *bytes,
+                          collate_error *error);
+/* Gives back the touched pages of mapped files, so that they do not pile up, once `position` has
+ * moved far enough from `*released_at`. */
+void files_release_pages(const conversion *conversion, int64_t position, int64_t *released_at);
+#define BYTES_BETWEEN_RELEASES (32 << 20)
+
+/* A path as a list of files gives it. */
+typedef struct {
+    const char *text;
+    const char *list;        /* the file that names it; NULL if `text` is to be taken as it is */
+    bool current_goes_first; /* before the list's folder */
+} listed_path;
+
+/* Applies --replace-path, and tries the folders that a relative path may start from. */
+collate_status path_find(const conversion *conversion, arena *arena, listed_path listed,
+                           const char **path, collate_error *error);
+/* The path of `name` in the folder that holds `path`. */
+const char *path_beside(arena *arena, const char *path, const char *name);
+const char *path_inside(arena *arena, const char *folder, const char *name);
+bool path_exists(const char *path);

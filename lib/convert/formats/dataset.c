@@ -1,0 +1,165 @@
+/* What the library opens by itself: its own datasets, and other people's HDF5 files. */
+#include <inttypes.h>
+#include <string.h>
+
+#include "base/convert.h"
+#include "base/size.h"
+#include "convert/input.h"
+
+typedef struct {
+    collate_dataset *dataset;
+    const char *path;
+    int64_t index;
+} stored_record;
+
+typedef struct {
+    const stored_record *record;
+    const collate_field *field;
+} stored_value;
+
+bool hdf5_recognise(span bytes) {
+    for (int64_t at = 0; at < bytes.size; at = size_max(512, 2 * at)) /* past a user block */
+        if (span_has(bytes, at, "\x89HDF\r\n\x1a\n", 8))
+            return true;
+    return false;
+}
+
+/* Inputs may number their classes differently, so ids travel as names. */
+static collate_status name_class(const collate_field *from, collate_value *value,
+                                 collate_error *error) {
+    int64_t id = element_as_integer(element_load(value->data, value->dtype, 0), value->dtype);
+    if (id < 0 || (size_t)id >= from->class_count)
+        return FAIL(error, COLLATE_ERROR_DATA, "field \"%s\": class %" PRId64 " has no name",
+                    from->name, id);
+    value->dtype = COLLATE_TEXT;
+    value->data = from->classes[id];
+    return COLLATE_OK;
+}
+
+static bool holds_one_class(const collate_field *from) {
+    return from->class_count > 0 && from->ndim == 0;
+}
+
+static collate_status load(const void *data, job *work, collate_value *value,
+                           collate_error *error) {
+    const stored_value *source = data;
+    if (!work->stored) {
+        TRY(collate_dataset_read(source->record->dataset, source->record->index, &work->stored, error));
+        work->record.key = work->stored->key;
+    }
+    for (size_t i = 0; i < work->stored->value_count; i++) {
+        const char *name = value->name;
+        if (strcmp(work->stored->values[i].name, source->field->name) != 0)
+            continue;
+        *value = work->stored->values[i];
+        value->name = name;
+        if (source->field->is_audio)
+            value->sample_rate = source->field->sample_rate;
+        /* The pool bounds its memory by the arenas' sizes. */
+        work->arena.bytes += size_product(value->shape, value->ndim) * dtype_size(value->dtype);
+        return holds_one_class(source->field) ? name_class(source->field, value, error)
+                                              : COLLATE_OK;
+    }
+    return FAIL(error, COLLATE_ERROR_DATA, "field \"%s\" is missing", source->field->name);
+}
+
+static collate_status choose_options(const request *asked, collate_options *options,
+                                     collate_error *error) {
+    const char *const chosen[][2] = {{"audio_field", asked->audio_field},
+                                     {"hdf5_group", asked->hdf5_group},
+                                     {"on_bad_record", asked->skip_bad ? "skip" : NULL}};
+    for (size_t i = 0; i < COUNT_OF(chosen); i++)
+        if (chosen[i][1])
+            TRY(collate_options_set(options, chosen[i][0], chosen[i][1], error));
+    return COLLATE_OK;
+}
+
+/* Audio comes as float32 by default. The writer takes that back to int16 without loss, but
+ * other types must be asked for. */
+static collate_status open_as_stored(conversion *run, const char *path, collate_options *options,
+                                     collate_dataset **dataset, collate_error *error) {
+    TRY(collate_dataset_open(path, options, dataset, error));
+    const collate_field *each;
+    for (size_t i = 0; (each = collate_dataset_field(*dataset, i)); i++) {
+        if (!each->is_audio || each->dtype == COLLATE_FLOAT32 || each->dtype == COLLATE_INT16)
+            continue;
+        const char *stored =
+            arena_format(&run->arena, "%s:%s", each->name, collate_dtype_name(each->dtype));
+        collate_dataset_close(*dataset);
+        TRY(collate_options_set(options, "dtype", stored, error));
+        return collate_dataset_open(path, options, dataset, error);
+    }
+    return COLLATE_OK;
+}
+
+static collate_status open_input(conversion *run, const char *path, bool is_foreign,
+                                 collate_dataset **dataset, collate_error *error) {
+    collate_options *options;
+    TRY(collate_options_create(&options, error));
+    collate_status status = choose_options(&run->request, options, error);
+    if (status == COLLATE_OK && is_foreign) {
+        run->progress.options = options;
+        status = conversion_tell(run, COLLATE_EVENT_HDF5, path, error);
+        run->progress.options = NULL;
+    }
+    if (status == COLLATE_OK)
+        status = open_as_stored(run, path, options, dataset, error);
+    collate_options_destroy(options);
+    return status;
+}
+
+static void learn_key(conversion *run, item *into, const stored_record *from) {
+    collate_record *record;
+    collate_error error;
+    if (collate_dataset_read(from->dataset, from->index, &record, &error) != COLLATE_OK) {
+        item_reject(run, into, "%s", error.message);
+        return;
+    }
+    into->key = arena_format(&run->arena, "%s", record->key);
+    collate_record_free(record);
+}
+
+/* The library puts an axis that varies first, wherever an HDF5 file has it. */
+static bool varies(const collate_dataset *dataset, const collate_field *from) {
+    return size_mul(from->shape[0], collate_dataset_summary(dataset)->records) !=
+           from->total_length;
+}
+
+static void add_record(conversion *run, stored_record record) {
+    const stored_record *kept = arena_copy(&run->arena, &record, sizeof record);
+    item *added = item_add(run, record.path, 0);
+    added->number = record.index + 1;
+    if (run->request.labels || run->request.weights)
+        learn_key(run, added, kept);
+    const collate_field *each;
+    for (size_t i = 0; (each = collate_dataset_field(record.dataset, i)); i++) {
+        stored_value source = {kept, each};
+        item_add_field(run, added, each->name,
+                       (field){.dtype = holds_one_class(each) ? COLLATE_TEXT : each->dtype,
+                               .ndim = (uint8_t)each->ndim,
+                               .is_audio = each->is_audio,
+                               .is_time_first = varies(record.dataset, each),
+                               .load = load,
+                               .data = arena_copy(&run->arena, &source, sizeof source)});
+    }
+}
+
+collate_status dataset_read(conversion *run, const char *path, bool is_foreign, collate_error *error) {
+    collate_dataset *dataset;
+    TRY(open_input(run, path, is_foreign, &dataset, error));
+    BUFFER_PUSH(&run->datasets, void *, dataset);
+    run->skipped_at_open += collate_dataset_summary(dataset)->skipped;
+    const collate_field *each;
+    for (size_t i = 0; (each = collate_dataset_field(dataset, i)); i++) {
+        if (run->request.tokens || (run->request.labels && strcmp(each->name, "label") == 0))
+            continue; /* the label is about to be replaced */
+        for (size_t c = 0; c < each->class_count; c++)
+            TRY(string_set_add(&conversion_add_classes(run, each->name)->names, each->classes[c],
+                               NULL, error));
+    }
+    for (int64_t i = 0; i < collate_dataset_summary(dataset)->records; i++) {
+        add_record(run, (stored_record){dataset, path, i});
+        TRY(conversion_poll(run, error));
+    }
+    return COLLATE_OK;
+}

@@ -1,0 +1,73 @@
+/* Kaldi's arks: a key, a space and a matrix, again and again. */
+#include <ctype.h>
+#include <inttypes.h>
+
+#include "convert/formats/kaldi_matrix.h"
+#include "convert/input.h"
+
+enum { LONGEST_KEY = 4096 };
+
+static int64_t skip_space(span bytes, int64_t at) {
+    while (at < bytes.size && isspace((unsigned char)bytes.data[at]))
+        at++;
+    return at;
+}
+
+static int64_t skip_key(span bytes, int64_t start) {
+    int64_t at = start;
+    while (at < bytes.size && at - start < LONGEST_KEY && (unsigned char)bytes.data[at] > ' ')
+        at++;
+    return at;
+}
+
+static int64_t first_key(span bytes) {
+    return skip_space(bytes, SPAN_STARTS_WITH(bytes, "\xef\xbb\xbf") ? 3 : 0);
+}
+
+bool ark_recognise(span bytes) {
+    int64_t start = first_key(bytes), end = skip_key(bytes, start), next = skip_space(bytes, end);
+    if (end == start || next == end)
+        return false;
+    if (span_has(bytes, end, " \0B", 3))
+        return true;
+    /* Not a title such as "Recordings [draft]". */
+    int64_t value = skip_space(bytes, next + 1);
+    return span_has(bytes, next, "[", 1) && value < bytes.size &&
+           (isdigit((unsigned char)bytes.data[value]) || bytes.data[value] == '-' ||
+            bytes.data[value] == ']');
+}
+
+static collate_status load(const void *matrix, job *work, collate_value *value,
+                           collate_error *error) {
+    return kaldi_matrix_decode(matrix, work, value, error);
+}
+
+collate_status ark_read(conversion *run, const char *path, span bytes, collate_error *error) {
+    int64_t released_at = 0;
+    for (int64_t at = first_key(bytes); at < bytes.size; at = skip_space(bytes, at)) {
+        int64_t end = skip_key(bytes, at);
+        if (end == at || end == bytes.size || !isspace((unsigned char)bytes.data[end]))
+            return FAIL(error, COLLATE_ERROR_DATA,
+                        "byte %" PRId64 ": the ark is damaged or cut off", at);
+        const char *key = arena_text(&run->arena, bytes.data + at, (size_t)(end - at));
+        kaldi_matrix *matrix = ARENA_NEW(&run->arena, kaldi_matrix);
+        collate_status status =
+            kaldi_matrix_parse((span){bytes.data + end + 1, bytes.size - end - 1}, matrix, error);
+        if (status != COLLATE_OK) {
+            error_prefix(error, "record \"%.200s\"", key);
+            return status;
+        }
+        item *added = item_add(run, path, 0);
+        added->key = key;
+        item_add_field(run, added, matrix->coding == KALDI_INTEGERS ? "label" : "feats",
+                       (field){.dtype = matrix->dtype,
+                               .ndim = (uint8_t)matrix->ndim,
+                               .shape = matrix->shape,
+                               .is_time_first = true,
+                               .load = load,
+                               .data = matrix});
+        at = matrix->payload.data + matrix->payload.size - bytes.data;
+        files_release_pages(run, at, &released_at);
+    }
+    return COLLATE_OK;
+}

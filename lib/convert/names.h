@@ -1,0 +1,19 @@
+/* What people call their files, and the fields that only the converter knows of. */
+#pragma once
+
+#include "base/input_rules.h"
+
+#define PATH_NAMES                                                                                 \
+    "audio_filepath audio_path audio_file wav_filename wav_path wav_file file_name filename "      \
+    "file_path filepath path file audio wav"
+#define LABEL_NAMES "label labels class category target"
+#define TRANSCRIPT_NAMES "text transcript transcription sentence txt"
+#define AUDIO_EXTENSIONS "wav wave flac mp3 ogg oga opus sph aif aiff aifc au snd caf w64 rf64"
+/* Audio that libsndfile cannot decode. It counts as audio, so that it is not passed over. */
+#define FOREIGN_AUDIO_EXTENSIONS "m4a aac wma webm amr"
+
+/* The part of a path after its last slash or backslash. */
+const char *name_of_file(const char *path);
+/* The part of a file's name after its last dot, or "". */
+const char *name_extension(const char *path);
+bool name_is_audio_file(const char *path);

@@ -1,0 +1,143 @@
+#include "convert/output.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "convert/classes.h"
+#include "convert/files.h"
+#include "convert/pool.h"
+
+typedef struct {
+    conversion *conversion;
+    collate_progress *counts;
+    collate_writer *writer;
+    pool *loaders;
+    int64_t unknown_tokens;
+    int sample_rate;
+    collate_error rate_origin; /* says which record set the rate */
+    label_tally labels;
+} output;
+
+collate_status output_check(const conversion *run, collate_error *error) {
+    collate_writer *writer;
+    TRY(collate_writer_open(run->request.output, run->call->options, &writer, error));
+    collate_writer_close(writer);
+    return COLLATE_OK;
+}
+
+static collate_status stop_at_bad_record(collate_error *error) {
+    error->status = COLLATE_ERROR_DATA;
+    size_t length = strlen(error->message);
+    error_append(error, "%s No dataset was written. --skip-bad goes on without bad records.",
+                 length > 0 && strchr(".?", error->message[length - 1]) ? "" : ".");
+    return COLLATE_ERROR_DATA;
+}
+
+/* What is known to be bad should not wait behind hours of decoding. */
+static collate_status check_known_problems(const conversion *run, collate_error *error) {
+    FOR_EACH_ITEM (each, run) {
+        if (!each->problem || run->request.skip_bad)
+            continue;
+        error_set(error, COLLATE_ERROR_DATA, "%s", each->problem);
+        item_locate(each, each->key, error);
+        return stop_at_bad_record(error);
+    }
+    return COLLATE_OK;
+}
+
+static collate_status check_rate(output *self, const item *from, const job *work,
+                                 collate_error *error) {
+    if (work->sample_rate == 0 || work->sample_rate == self->sample_rate)
+        return COLLATE_OK;
+    error_set(error, COLLATE_ERROR_DATA, "%d Hz", work->sample_rate);
+    item_locate(from, work->record.key, error);
+    if (self->sample_rate == 0) {
+        self->sample_rate = work->sample_rate;
+        self->rate_origin = *error;
+        return COLLATE_OK;
+    }
+    collate_error other = *error;
+    return FAIL(error, COLLATE_ERROR_DATA,
+                "the sample rates differ (%.450s; %.450s). Give --sample-rate to resample.",
+                self->rate_origin.message, other.message);
+}
+
+static void count_written(output *self, const job *work) {
+    int rate = work->sample_rate ? work->sample_rate : self->conversion->request.sample_rate;
+    self->counts->written++;
+    self->unknown_tokens += work->unknown_tokens;
+    self->counts->audio_seconds += rate ? (double)work->samples / rate : 0;
+    classes_tally(self->conversion, &self->labels, &work->record);
+}
+
+static collate_status leave_out(output *self, collate_event event, collate_error *error) {
+    collate_error why = *error;
+    ++*(event == COLLATE_EVENT_SKIPPED ? &self->counts->skipped : &self->counts->filtered);
+    return conversion_tell(self->conversion, event, why.message, error);
+}
+
+static collate_status take_job(output *self, job *work, collate_error *error) {
+    if (work->status == COLLATE_OK && work->filtered) {
+        error_set(error, COLLATE_OK, "%s", work->filtered);
+        item_locate(work->item, work->record.key, error);
+        return leave_out(self, COLLATE_EVENT_FILTERED, error);
+    }
+    collate_status status = work->status;
+    if (status == COLLATE_OK) {
+        TRY(check_rate(self, work->item, work, error));
+        status = collate_writer_add(self->writer, &work->record, error);
+        if (status == COLLATE_OK)
+            count_written(self, work);
+        if (status != COLLATE_ERROR_RECORD)
+            return status;
+    } else {
+        *error = work->error;
+    }
+    /* The writer's messages name the record already. */
+    bool is_named = work->status == COLLATE_OK;
+    item_locate(work->item, is_named ? NULL : work->record.key, error);
+    if (status == COLLATE_ERROR_MEMORY || status == COLLATE_ERROR_ARGUMENT)
+        return status;
+    if (!self->conversion->request.skip_bad)
+        return stop_at_bad_record(error);
+    return leave_out(self, COLLATE_EVENT_SKIPPED, error);
+}
+
+static collate_status write_dataset(void *context, collate_error *error) {
+    output *self = context;
+    conversion *run = self->conversion;
+    TRY(conversion_tell(run, COLLATE_EVENT_WRITING, run->request.output, error));
+    TRY(collate_writer_open(run->request.output, run->call->options, &self->writer, error));
+    TRY(pool_start(run, &self->loaders, error));
+    int64_t released_at = 0;
+    run->told_at = 0; /* so that the first record is told of */
+    for (int64_t i = 0; i < BUFFER_COUNT(run->items, void *); i++) {
+        job *work = pool_next(self->loaders);
+        TRY(take_job(self, work, error));
+        self->counts->bytes += work->bytes;
+        files_release_pages(run, self->counts->bytes, &released_at);
+        TRY(conversion_poll(run, error));
+    }
+    pool_stop(self->loaders);
+    self->loaders = NULL;
+    if (self->counts->written == 0)
+        return FAIL(error, COLLATE_ERROR_DATA,
+                    "no record is left to write: %" PRId64 " filtered, %" PRId64 " skipped",
+                    self->counts->filtered, self->counts->skipped + run->skipped_at_open);
+    TRY(classes_store(run, &self->labels, self->writer, error));
+    if (self->unknown_tokens > 0)
+        note(run, "%" PRId64 " tokens are not in %s, and became <unk>", self->unknown_tokens,
+             run->request.tokens);
+    TRY(conversion_tell(run, COLLATE_EVENT_FINISHING, run->request.output, error));
+    return collate_writer_finish(self->writer, error);
+}
+
+collate_status output_write(conversion *run, collate_error *error) {
+    TRY(check_known_problems(run, error));
+    output self = {.conversion = run, .counts = &run->progress};
+    collate_status status = memory_guard(write_dataset, &self, error);
+    pool_stop(self.loaders);
+    collate_writer_close(self.writer);
+    string_set_free(&self.labels.distinct);
+    return status;
+}

@@ -1,0 +1,61 @@
+#include "convert/plugin.h"
+
+#include "convert/audio.h"
+#include "convert/input.h"
+#include "convert/output.h"
+#include "convert/samples.h"
+#include "convert/survey.h"
+
+static collate_status run_stages(void *context, collate_error *error) {
+    conversion *run = context;
+    TRY(request_read(&run->request, run->call, &run->arena, error));
+    TRY(output_check(run, error));
+    for (size_t i = 0; i < run->call->input_count; i++)
+        TRY(input_read(run, run->call->inputs[i], error));
+    TRY(survey_items(run, error));
+    return output_write(run, error);
+}
+
+static collate_status convert(const convert_call *call, collate_error *error) {
+    conversion run;
+    conversion_init(&run, call);
+    collate_status status = memory_guard(run_stages, &run, error);
+    status = conversion_end(&run, status, error);
+    conversion_free(&run);
+    return status;
+}
+
+typedef struct {
+    job work;
+    collate_value clip;
+    int channels;
+} clip_job;
+
+static collate_status prepare_clip(void *context, collate_error *error) {
+    clip_job *self = context;
+    collate_value *clip = &self->clip;
+    if (clip->dtype == COLLATE_UINT8 && clip->sample_rate == 0) {
+        audio_source source = {.bytes = {clip->shape[0] > 0 ? clip->data : "", clip->shape[0]}};
+        TRY(audio_load(&source, &self->work, clip, error));
+        self->channels = (int)clip->shape[1];
+    } else {
+        self->work.conversion->request.channel = CHANNELS_KEEP;
+    }
+    return samples_adjust(&self->work, clip, error);
+}
+
+static collate_status load_clip(const collate_value *given, int rate, clip_fn take, void *context,
+                                collate_error *error) {
+    conversion run;
+    conversion_init(&run, NULL);
+    run.request.sample_rate = rate;
+    clip_job self = {.work = {.conversion = &run}, .clip = *given, .channels = 1};
+    collate_status status = memory_guard(prepare_clip, &self, error);
+    if (status == COLLATE_OK)
+        status = take(context, &self.clip, self.channels, error);
+    arena_free(&self.work.arena);
+    conversion_free(&run);
+    return status;
+}
+
+const converter_table collate_converter = {COLLATE_VERSION, sizeof(settings), convert, load_clip};

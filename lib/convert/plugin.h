@@ -1,0 +1,48 @@
+/* libcollate-convert.so, which keeps decoders and archive readers out of libcollate.so. */
+#pragma once
+
+#include <string.h>
+
+#include "base/plugin.h"
+#include "base/settings.h"
+
+typedef struct {
+    const char *const *inputs;
+    size_t input_count;
+    const char *folder;
+    const collate_options *options;
+    const settings *settings; /* of those options */
+    collate_progress_fn report;
+    void *context;
+} convert_call;
+
+/* Gets the samples, which last until it returns, and the channels that were averaged for them. */
+typedef collate_status (*clip_fn)(void *context, const collate_value *clip, int channels,
+                                  collate_error *error);
+
+typedef struct {
+    const char *version;
+    size_t settings_bytes;
+    collate_status (*convert)(const convert_call *call, collate_error *error);
+    /* Treats one clip as a conversion would, for Python's write(). `given` is a file's bytes, as
+     * uint8, or samples with their rate, which keep their channels. A `rate` of 0 keeps it. */
+    collate_status (*load_clip)(const collate_value *given, int rate, clip_fn take, void *context,
+                                collate_error *error);
+} converter_table;
+
+extern COLLATE_API const converter_table collate_converter;
+
+static inline collate_status converter_load(const converter_table **table, collate_error *error) {
+    void *found;
+    collate_error why;
+    if (plugin_load("libcollate-convert.so", NULL, "collate_converter", &found, &why) != COLLATE_OK)
+        return FAIL(error, COLLATE_ERROR_STATE,
+                    "cannot load the converter, which is built with COLLATE_TOOLS: %s",
+                    why.message);
+    *table = found;
+    if (strcmp((*table)->version, COLLATE_VERSION) != 0 ||
+        (*table)->settings_bytes != sizeof(settings))
+        return FAIL(error, COLLATE_ERROR_STATE,
+                    "libcollate-convert.so belongs to another version of libcollate");
+    return COLLATE_OK;
+}

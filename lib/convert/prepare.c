@@ -1,0 +1,171 @@
+#include "convert/prepare.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "base/convert.h"
+#include "base/size.h"
+#include "convert/samples.h"
+#include "convert/strided.h"
+#include "convert/tokens.h"
+
+static collate_value *find_value(const job *work, const char *name) {
+    for (size_t i = 0; name && i < work->record.value_count; i++)
+        if (strcmp(work->record.values[i].name, name) == 0)
+            return (collate_value *)&work->record.values[i];
+    return NULL;
+}
+
+static collate_status load_field(const field *from, job *work, collate_value *value,
+                                 collate_error *error) {
+    *value = (collate_value){
+        .name = from->name, .dtype = from->dtype, .ndim = from->ndim, .data = from->data};
+    if (from->shape)
+        memcpy(value->shape, from->shape, from->ndim * sizeof *from->shape);
+    if (from->load)
+        TRY(from->load(from->data, work, value, error));
+    if (from->time_axis > 0 && from->time_axis < value->ndim)
+        TRY(strided_move_axis_first(work, value, from->time_axis, error));
+    if (from->drops_other_axis)
+        value->ndim = 1;
+    if (from->is_one_number)
+        value->ndim = 0;
+    return COLLATE_OK;
+}
+
+static int nearness_of(const collate_value *value, const collate_value *audio) {
+    return value->ndim == 0 && value->dtype != COLLATE_TEXT
+               ? rate_nearness(value->name, audio->name)
+               : NO_RATE;
+}
+
+static double number_in(const collate_value *value) {
+    return element_as_double(element_load(value->data, value->dtype, 0), value->dtype);
+}
+
+static collate_status adjust_audio(job *work, collate_value *audio, collate_error *error) {
+    collate_value *values = (collate_value *)work->record.values, *stated = NULL;
+    for (size_t i = 0; i < work->record.value_count; i++)
+        if (nearness_of(&values[i], audio) > (stated ? nearness_of(stated, audio) : NO_RATE))
+            stated = &values[i];
+    if (stated && audio->sample_rate == 0) {
+        audio->sample_rate = rate_from_number(number_in(stated));
+        if (audio->sample_rate == 0)
+            return FAIL(error, COLLATE_ERROR_DATA, "field \"%s\": %g is not a sample rate",
+                        stated->name, number_in(stated));
+    }
+    int original_rate = audio->sample_rate;
+    TRY(samples_adjust(work, audio, error));
+    work->sample_rate = audio->sample_rate;
+    work->samples = audio->shape[0];
+    for (size_t i = 0; i < work->record.value_count && audio->sample_rate != original_rate; i++) {
+        int64_t rate = audio->sample_rate;
+        bool is_its_rate = &values[i] == stated || nearness_of(&values[i], audio) > RATE_ELSEWHERE;
+        if (is_its_rate && rint(number_in(&values[i])) == original_rate) {
+            values[i].dtype = COLLATE_INT64;
+            values[i].data = arena_copy(&work->arena, &rate, sizeof rate);
+        } else if (&values[i] != audio && values[i].ndim > 0 && dtype_is_float(values[i].dtype)) {
+            note(work->conversion, "the audio is resampled, but \"%s\" stays as it is",
+                 values[i].name);
+        }
+    }
+    return COLLATE_OK;
+}
+
+/* `spare` is room for one more value. */
+static collate_status add_token_ids(job *work, collate_value *spare, collate_error *error) {
+    const conversion *run = work->conversion;
+    const collate_value *transcript = find_value(work, run->transcript_field);
+    if (!transcript || transcript->dtype != COLLATE_TEXT)
+        return FAIL(error, COLLATE_ERROR_DATA, "it has no transcript for --tokens");
+    *spare = (collate_value){.name = "label"};
+    work->record.value_count++;
+    return tokens_encode(run->tokens, transcript->data, work, spare, error);
+}
+
+static collate_status check_class(const job *work, collate_error *error) {
+    const conversion *run = work->conversion;
+    const collate_value *label = find_value(work, run->label_field);
+    const class_list *classes = label ? conversion_find_classes(run, label->name) : NULL;
+    if (!classes || label->dtype != COLLATE_TEXT ||
+        string_set_find(&classes->names, label->data) >= 0)
+        return COLLATE_OK;
+    return FAIL(error, COLLATE_ERROR_DATA, "class \"%s\" is not among those of %s",
+                (const char *)label->data,
+                run->request.classes ? run->request.classes : "the other inputs");
+}
+
+/* No model has that many frames, so the number was meant for features, whose hop nothing gives. */
+static collate_status check_subsampling(const collate_value *audio, int subsampling,
+                                        collate_error *error) {
+    enum { MOST_FRAMES_A_SECOND = 400, LOWEST_RATE = 8000, USUAL_RATE = 16000 };
+    int64_t rate = audio->sample_rate;
+    if ((rate ? rate : LOWEST_RATE) / subsampling <= MOST_FRAMES_A_SECOND)
+        return COLLATE_OK;
+    rate = rate ? rate : USUAL_RATE;
+    return FAIL(error, COLLATE_ERROR_ARGUMENT,
+                "--ctc-filter has audio and no feats, so --subsampling must give the samples for "
+                "each of the model's output frames. For a hop of 10 ms at %" PRId64
+                " Hz and a model that then shortens by %d, that is --subsampling=%" PRId64,
+                rate, subsampling, size_ceil_div(rate * subsampling, 100));
+}
+
+/* CTC needs a frame for each label, and one more for a blank between equal neighbours. */
+static collate_status apply_ctc_filter(job *work, const collate_value *audio,
+                                       collate_error *error) {
+    const collate_value *label = find_value(work, work->conversion->label_field);
+    const collate_value *input = find_value(work, "feats");
+    input = input ? input : audio;
+    if (!input || input->ndim == 0 || !label || label->ndim != 1)
+        return FAIL(error, COLLATE_ERROR_ARGUMENT,
+                    "--ctc-filter needs feats or audio, and a label that is a sequence of ids. "
+                    "Give --labels or --tokens");
+    int subsampling = work->conversion->request.subsampling;
+    if (input == audio)
+        TRY(check_subsampling(audio, subsampling, error));
+    int64_t needed = label->shape[0];
+    for (int64_t i = 1; i < label->shape[0]; i++)
+        needed += element_load(label->data, label->dtype, i) ==
+                  element_load(label->data, label->dtype, i - 1);
+    int64_t frames = input->shape[0] / subsampling;
+    if (frames < needed)
+        work->filtered = arena_format(
+            &work->arena, "it has %" PRId64 " frames, and CTC needs %" PRId64, frames, needed);
+    return COLLATE_OK;
+}
+
+static collate_status prepare(void *context, collate_error *error) {
+    job *work = context;
+    const item *from = work->item;
+    if (from->problem)
+        return FAIL(error, COLLATE_ERROR_DATA, "%s", from->problem);
+    collate_value *values =
+        arena_zeros(&work->arena, (size_t)(from->field_count + 1) * sizeof *values);
+    collate_value *next = values, *audio = NULL;
+    for (const field *each = from->fields; each; each = each->next, next++) {
+        TRY(load_field(each, work, next, error));
+        const char *chosen = work->conversion->request.audio_field;
+        if (each->is_audio && (!audio || (chosen && strcmp(each->name, chosen) == 0)))
+            audio = next;
+        work->bytes += size_product(next->shape, next->ndim) * dtype_size(next->dtype);
+    }
+    work->record.values = values;
+    work->record.value_count = (size_t)(next - values);
+    if (audio)
+        TRY(adjust_audio(work, audio, error));
+    if (work->conversion->tokens)
+        TRY(add_token_ids(work, next, error));
+    TRY(check_class(work, error));
+    return work->conversion->request.ctc_filter ? apply_ctc_filter(work, audio, error) : COLLATE_OK;
+}
+
+void job_run(job *work, conversion *run, const item *from) {
+    *work = (job){.conversion = run, .item = from, .record = {.key = from->key}};
+    work->status = memory_guard(prepare, work, &work->error);
+}
+
+void job_clear(job *work) {
+    collate_record_free(work->stored);
+    work->stored = NULL;
+    arena_free(&work->arena);
+}

@@ -1,0 +1,29 @@
+/* The converter's options, checked and taken apart. */
+#pragma once
+
+#include "convert/arena.h"
+#include "convert/plugin.h"
+
+enum { CHANNELS_AVERAGE = -1, CHANNELS_KEEP = -2, MOST_VALUE_DIMS = COLLATE_MAX_DIMS - 1 };
+
+typedef struct {
+    const char *old, *replacement;
+} path_rule;
+
+typedef struct {
+    const char *field; /* NULL for every field */
+    int axis;          /* from the end, if negative */
+} axis_rule;
+
+typedef struct {
+    const char *output, *labels, *weights, *classes, *tokens, *audio_field, *hdf5_group;
+    int sample_rate; /* 0 to keep it */
+    int channel;     /* from 0, or CHANNELS_* */
+    int subsampling;
+    bool skip_bad, ctc_filter;
+    buffer path_rules, axis_rules;
+} request;
+
+/* The request borrows from the call and the arena. */
+collate_status request_read(request *request, const convert_call *call, arena *arena,
+                            collate_error *error);

@@ -1,0 +1,70 @@
+"""convert(): the converter as a call."""
+
+from __future__ import annotations
+
+import dataclasses
+import os
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from . import _native
+from ._messages import logger, printable
+from ._options import Options, with_options
+from ._paths import Path
+
+# In the order of collate_event.
+_EVENTS = ("reading", "hdf5", "writing", "note", "filtered", "skipped", "finishing", "done")
+_SEPARATORS = {"time_axis": ":", "replace_path": "="}
+
+
+@dataclasses.dataclass(frozen=True)
+class Progress:
+    """How far a conversion is. docs/converting.md lists the events."""
+
+    event: str
+    text: str  # the input, the message or the output folder
+    records: int  # that were found so far
+    written: int
+    filtered: int
+    skipped: int
+    bytes: int
+    audio_seconds: float
+
+
+@with_options(_native.FOR_CONVERTER)
+def convert(
+    inputs: Path | Sequence[Path],
+    folder: Path,
+    *,
+    progress: Callable[[Progress], object] | None = None,
+    **options: Any,
+) -> Progress:
+    """Makes a dataset as collate-convert does, and returns its counts.
+
+    A failure leaves nothing behind. Notes, and each record that is left out, are logged as
+    warnings. `time_axis` and `replace_path` also take a dict.
+
+    Args:
+        inputs: Files and folders, in the order of their records.
+        folder: Where the dataset goes.
+        progress: Called at each event, and several times a second. To cancel, raise an exception
+            in it, or press Ctrl-C.
+    """
+    if isinstance(inputs, set | frozenset):
+        raise TypeError("give the inputs as a list: a set has another order in each process")
+    paths = [inputs] if isinstance(inputs, str | bytes | os.PathLike) else inputs
+    for name, separator in _SEPARATORS.items():
+        if isinstance(options.get(name), Mapping):
+            options[name] = [f"{key}{separator}{value}" for key, value in options[name].items()]
+    native = Options(_native.FOR_CONVERTER, options).to_native()
+    last: list[Progress] = []
+
+    def report(event: int, text: bytes, *counts: Any) -> None:
+        last[:] = [now := Progress(_EVENTS[event], os.fsdecode(text), *counts)]
+        if now.event in ("note", "filtered", "skipped"):
+            logger.warning("%s: %s", now.event, printable(now.text))
+        if progress:
+            progress(now)
+
+    _native.convert(tuple(map(os.fsencode, paths)), os.fsencode(folder), native, report)
+    return last[0]

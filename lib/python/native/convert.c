@@ -1,0 +1,115 @@
+/* The converter, and what write() shares with it: its decoder and the rules for input. Those two
+ * are not in collate.h, so the extension links a copy of the rules and loads the plug-in itself. */
+#include "native.h"
+
+#include "base/input_rules.h"
+#include "convert/plugin.h"
+
+/* The callback runs on the thread that called, so an exception stays pending in its state. */
+typedef struct {
+    PyObject *report;
+    PyThreadState *thread;
+} reporter;
+
+static collate_status on_event(void *context, const collate_progress *now,
+                               collate_error *Py_UNUSED(error)) {
+    reporter *self = context;
+    PyEval_RestoreThread(self->thread);
+    PyObject *result = NULL;
+    if (succeeded(COLLATE_OK, NULL) && PyErr_CheckSignals() == 0)
+        result = PyObject_CallFunction(self->report, "iyLLLLLd", (int)now->event, now->text,
+                                       (long long)now->records, (long long)now->written,
+                                       (long long)now->filtered, (long long)now->skipped,
+                                       (long long)now->bytes, now->audio_seconds);
+    collate_status status = result ? COLLATE_OK : COLLATE_ERROR_CANCELLED;
+    Py_XDECREF(result);
+    self->thread = PyEval_SaveThread();
+    return status;
+}
+
+static PyObject *convert(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    PyObject *paths;
+    const char *folder;
+    collate_options *options;
+    reporter self;
+    if (!PyArg_ParseTuple(arguments, "O!yO&O", &PyTuple_Type, &paths, &folder, as_options, &options,
+                          &self.report))
+        return NULL;
+    Py_ssize_t count = PyTuple_Size(paths);
+    const char **inputs = PyMem_Calloc((size_t)count + 1, sizeof *inputs);
+    if (!inputs)
+        return PyErr_NoMemory();
+    bool ok = true;
+    for (Py_ssize_t i = 0; ok && i < count; i++)
+        ok = PyArg_Parse(PyTuple_GetItem(paths, i), "y", &inputs[i]);
+    if (ok) {
+        collate_error error;
+        self.thread = PyEval_SaveThread();
+        collate_status status =
+            collate_convert(inputs, (size_t)count, folder, options, on_event, &self, &error);
+        PyEval_RestoreThread(self.thread);
+        ok = !PyErr_Occurred() && succeeded(status, &error);
+    }
+    PyMem_Free(inputs);
+    return ok ? Py_NewRef(Py_None) : NULL;
+}
+
+typedef struct {
+    PyObject *result;
+    PyThreadState *thread;
+} clip_taker;
+
+static collate_status take_clip(void *context, const collate_value *clip, int channels,
+                                collate_error *Py_UNUSED(error)) {
+    clip_taker *self = context;
+    PyEval_RestoreThread(self->thread);
+    self->result = Py_BuildValue("(Nii)", value_to_python(clip), clip->sample_rate, channels);
+    self->thread = PyEval_SaveThread();
+    return COLLATE_OK;
+}
+
+static PyObject *load_clip(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    static const converter_table *converter;
+    PyObject *source;
+    int rate;
+    int64_t number;
+    collate_value given = {.name = ""};
+    collate_error error;
+    if (!PyArg_ParseTuple(arguments, "Oi", &source, &rate) ||
+        !value_from_python(source, &given, &number) ||
+        (!converter && !succeeded(converter_load(&converter, &error), &error)))
+        return NULL;
+    clip_taker self = {NULL, PyEval_SaveThread()};
+    collate_status status = converter->load_clip(&given, rate, take_clip, &self, &error);
+    PyEval_RestoreThread(self.thread);
+    return status == COLLATE_OK || succeeded(status, &error) ? self.result : NULL;
+}
+
+static PyObject *name_rules(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    const char *name;
+    if (!PyArg_ParseTuple(arguments, "s", &name))
+        return NULL;
+    return Py_BuildValue("(iiN)", name_rank(name, KEY_NAMES), audio_preference(name),
+                         PyBool_FromLong(row_is_clip(name, 0)));
+}
+
+static PyObject *nearness(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    const char *name, *audio;
+    if (!PyArg_ParseTuple(arguments, "ss", &name, &audio))
+        return NULL;
+    return PyLong_FromLong(rate_nearness(name, audio) - RATE_ELSEWHERE);
+}
+
+static PyObject *time_axis(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    long long rows, columns;
+    if (!PyArg_ParseTuple(arguments, "LL", &rows, &columns))
+        return NULL;
+    return PyLong_FromLong(audio_time_axis((int64_t[]){rows, columns}, NO_AXIS));
+}
+
+PyMethodDef convert_functions[] = {{"convert", convert, METH_VARARGS, NULL},
+                                   {"load_clip", load_clip, METH_VARARGS, NULL},
+                                   {"name_rules", name_rules, METH_VARARGS, NULL},
+                                   {"rate_nearness", nearness, METH_VARARGS, NULL},
+                                   {"audio_time_axis", time_axis, METH_VARARGS, NULL},
+                                   {0}};
