@@ -18,7 +18,7 @@ import pytest
 import torch
 from support import BUILD, ROOT, run
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [*sorted(ROOT.glob("*.md")), *sorted((ROOT / "docs").glob("*.md"))]
 ELSEWHERE = {"migrating.md"}
 COMMAND = re.compile(r"^collate-(?!.*(?:FOLDER|DATASET)).*", re.M)  # with no placeholder
 
