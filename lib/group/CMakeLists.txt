@@ -1,5 +1,5 @@
 target_sources(collate_objects PRIVATE
-  collectives.c group.c launcher.c master.c mpi_start.c processes.c rendezvous.c reports.c
+  collectives.c group.c hosts.c launcher.c master.c mpi_start.c processes.c rendezvous.c
   run_once.c slurm.c start.c store.c tcp.c tcp_host.c)
 target_sources(collate_support PRIVATE roll.c)
 

@@ -6,7 +6,7 @@
 #include "base/log.h"
 #include "base/machine.h"
 #include "base/thread.h"
-#include "group/launcher.h"
+#include "group/group.h"
 #include "loader/deal.h"
 #include "loader/resident.h"
 #include "loader/ring.h"
@@ -411,4 +411,18 @@ const collate_stats *collate_loader_stats(const collate_loader *loader) {
 
 uint64_t collate_loader_fingerprint(const collate_loader *loader) {
     return loader ? setup_fingerprint(&loader->setup) : 0;
+}
+
+/* It is here so that the group need not know the loader. */
+collate_status collate_group_check_loader(collate_group *group, const collate_loader *loader,
+                                          collate_error *error) {
+    REQUIRE(error, group);
+    REQUIRE(error, loader);
+    const collate_stats *stats = collate_loader_stats(loader);
+    loader_reading own = {collate_loader_fingerprint(loader), stats->epoch, stats->step};
+    collate_bytes *parts;
+    TRY(group_gather(group, &own, sizeof own, &parts, error));
+    collate_status status = roll_compare(parts, group->member.world_size, error);
+    free(parts);
+    return status;
 }

@@ -1,6 +1,4 @@
-/* Gathering what roll.h speaks of: the ranks' hosts, and their loaders. */
-#include <stdlib.h>
-
+/* Gathering the ranks' hosts and GPUs. */
 #include "group/group.h"
 
 collate_status hosts_gather(collate_group *group, const rank_entry *own, collate_error *error) {
@@ -28,18 +26,5 @@ collate_status collate_group_summary(collate_group *group, const char **text,
     if (status != COLLATE_OK)
         buffer_free(&group->summary);
     *text = group->summary.data;
-    return status;
-}
-
-collate_status collate_group_check_loader(collate_group *group, const collate_loader *loader,
-                                          collate_error *error) {
-    REQUIRE(error, group);
-    REQUIRE(error, loader);
-    const collate_stats *stats = collate_loader_stats(loader);
-    loader_reading own = {collate_loader_fingerprint(loader), stats->epoch, stats->step};
-    collate_bytes *parts;
-    TRY(group_gather(group, &own, sizeof own, &parts, error));
-    collate_status status = roll_compare(parts, group->member.world_size, error);
-    free(parts);
     return status;
 }
