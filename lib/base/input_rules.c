@@ -7,9 +7,7 @@
 #include "base/size.h"
 #include "base/text.h"
 
-#define CLIP_NAMES AUDIO_NAMES " waveform wave wav samples signal speech"
-
-enum { WIDEST_FRAME = 2048, MOST_NAMES = 16 };
+enum { MOST_NAMES = 16 };
 
 int name_rank(const char *name, const char *list) {
     size_t length = strlen(name);
@@ -50,13 +48,14 @@ bool name_is_boxed_number(const char *name) {
     return name_is_in(text_last_part(name), "weight " RATE_NAMES);
 }
 
-int axis_that_varies(const int64_t *changes, int ndim) {
+int axis_that_varies(const int64_t *changes, int ndim, bool *is_tied) {
     int found = NO_AXIS;
-    int64_t most = 0;
+    *is_tied = false;
     for (int axis = 0; axis < ndim; axis++) {
+        int64_t most = found == NO_AXIS ? 0 : changes[found];
         if (changes[axis] >= most && changes[axis] > 0)
-            found = changes[axis] > most ? axis : SEVERAL_AXES;
-        most = size_max(most, changes[axis]);
+            *is_tied = changes[axis] == most;
+        found = changes[axis] > most ? axis : found;
     }
     return found;
 }
@@ -65,8 +64,4 @@ int audio_time_axis(const int64_t shape[2], int varying) {
     if (size_max(shape[0], shape[1]) <= MOST_CHANNELS && varying >= 0)
         return varying;
     return shape[0] <= MOST_CHANNELS && shape[1] > shape[0];
-}
-
-bool row_is_clip(const char *name, int64_t length) {
-    return name_is_in(name, CLIP_NAMES) || length > WIDEST_FRAME;
 }

@@ -11,10 +11,12 @@
 /* A column of keys is no field, so more names here would take fields from files read in place. */
 #define KEY_COLUMN_NAMES "record_key key keys id ids utt_id utt_ids uttid"
 #define AUDIO_NAMES "audio audio.array array"
+#define CLIP_NAMES AUDIO_NAMES " waveform wave wav samples signal speech"
 #define RATE_NAMES "sample_rate sampling_rate"
 
-enum { MOST_CHANNELS = 8 }; /* anything wider is taken for features */
-enum { NO_AXIS = -1, SEVERAL_AXES = -2 };
+enum { MOST_CHANNELS = 8 };   /* anything wider is taken for features */
+enum { WIDEST_FRAME = 2048 }; /* anything wider is taken for samples */
+enum { NO_AXIS = -1 };
 
 /* The position of `name` in the list, or -1. */
 int name_rank(const char *name, const char *list);
@@ -37,9 +39,7 @@ int rate_from_number(double number);
 /* Whether an array of one element is just that number, as CAT stores its weights. */
 bool name_is_boxed_number(const char *name);
 
-/* Time is the axis that changed most often from one record to the next. */
-int axis_that_varies(const int64_t *changes, int ndim);
+/* Time is the first axis that changed most often from one record to the next. */
+int axis_that_varies(const int64_t *changes, int ndim, bool *is_tied);
 /* The time axis of audio with two axes, given the one that varies, if any. */
 int audio_time_axis(const int64_t shape[2], int varying);
-/* Whether [1, length] is a clip and not one frame, when no other record has another shape. */
-bool row_is_clip(const char *name, int64_t length);

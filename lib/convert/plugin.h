@@ -39,10 +39,10 @@ static inline collate_status converter_load(const converter_table **table, colla
         return FAIL(error, COLLATE_ERROR_STATE,
                     "cannot load the converter, which is built with COLLATE_TOOLS: %s",
                     why.message);
-    *table = found;
-    if (strcmp((*table)->version, COLLATE_VERSION) != 0 ||
-        (*table)->settings_bytes != sizeof(settings))
+    const converter_table *loaded = found;
+    if (strcmp(loaded->version, COLLATE_VERSION) != 0 || loaded->settings_bytes != sizeof(settings))
         return FAIL(error, COLLATE_ERROR_STATE,
                     "libcollate-convert.so belongs to another version of libcollate");
+    *table = loaded;
     return COLLATE_OK;
 }

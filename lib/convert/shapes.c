@@ -7,6 +7,8 @@
 #include "base/size.h"
 #include "convert/survey.h"
 
+enum { SEVERAL_AXES = NO_AXIS - 1 };
+
 typedef struct {
     char text[200];
 } description;
@@ -52,7 +54,9 @@ static int varying_axis(const column *values, int ndim) {
             changes[axis] += previous->shape[axis] != each->field->shape[axis];
         previous = each->field;
     }
-    return axis_that_varies(changes, ndim);
+    bool is_tied;
+    int found = axis_that_varies(changes, ndim, &is_tied);
+    return is_tied ? SEVERAL_AXES : found;
 }
 
 static bool could_be_audio(const field *value) {
@@ -119,7 +123,7 @@ static collate_status choose_axis(conversion *run, const column *values, const c
                     "%s: several axes of \"%s\" vary between records, and only time may. "
                     "Say which it is with --time-axis=%s:N",
                     model->item->file, values->name, values->name);
-    if (*axis == NO_AXIS && ndim == 2 && row_is_clip(values->name, model->field->shape[1]) &&
+    if (*axis == NO_AXIS && ndim == 2 && name_is_in(values->name, CLIP_NAMES) &&
         all_are_one_row(values))
         *axis = 1;
     if (*axis == NO_AXIS)

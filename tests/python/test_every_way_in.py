@@ -11,8 +11,8 @@ import soundfile
 import libcollate
 
 RANDOM = np.random.default_rng(0)
-PCM = [RANDOM.integers(-20000, 20000, (2, n)).astype(np.int16) for n in (40, 31, 52)]
-EQUAL = [clip[:, :30] for clip in PCM]
+PCM = [RANDOM.integers(-20000, 20000, (2, n)).astype(np.int16) for n in (4000, 3100, 5200)]
+EQUAL = [clip[:, :3000] for clip in PCM]
 
 # The fields of each record, and the name, values and rate that the audio must come out with.
 CASES = {
@@ -75,14 +75,38 @@ def test_a_row_under_another_name_of_a_clip(tmp_path):
     records = [{"waveform": clip[:1] / np.float32(32768)} for clip in EQUAL]
     for way, (_, read) in every_way(records, tmp_path).items():
         np.testing.assert_equal(read[1]["waveform"], records[1]["waveform"][0], way)
-        assert read[1]["waveform"].shape == (30,), way
+        assert read[1]["waveform"].shape == (3000,), way
 
 
-def test_features_stay_as_they_are(tmp_path):
-    records = [{"audio": np.ones((frames, 40), np.float32)} for frames in (50, 1, 3)]
+@pytest.mark.parametrize("lengths", [(50, 1, 3), (3, 50, 1)])
+def test_features_stay_as_they_are(lengths, tmp_path):
+    records = [{"audio": np.ones((n, 40), np.float32), "signal": np.ones((n, 12))} for n in lengths]
     for way, (kinds, read) in every_way(records, tmp_path).items():
-        assert [record["audio"].shape for record in read] == [(50, 40), (1, 40), (3, 40)], way
+        assert [record["audio"].shape for record in read] == [(n, 40) for n in lengths], way
+        assert [record["signal"].shape for record in read] == [(n, 12) for n in lengths], way
         assert kinds["audio"] == (False, None), way
+
+
+def test_write_turns_neither_ids_nor_a_datasets_arrays(tmp_path):
+    libcollate.write([{"audio": np.ones((8, 3000), np.int64)}], tmp_path / "ids")
+    assert contents(tmp_path / "ids")[1][0]["audio"].shape == (8, 3000)
+    records = [{"array": np.ones((n, 3000), np.int16)} for n in (9, 4)]
+    libcollate.write(records, tmp_path / "wide")
+    libcollate.write(libcollate.Dataset(tmp_path / "wide"), tmp_path / "copy")
+    np.testing.assert_equal(contents(tmp_path / "copy"), contents(tmp_path / "wide"))
+
+
+def test_the_case_of_the_audios_name_leaves_the_state_alone(tmp_path):
+    """Releases took `Audio` for any other field, and their states must resume."""
+    states = []
+    for name in ("Audio", "Other"):
+        with h5py.File(tmp_path / "in.h5", "w") as file:
+            for i in range(4):
+                file[f"{i}/{name}"] = np.full(20 + i, 0.5, np.float32)
+        with libcollate.Loader(tmp_path / "in.h5", shuffle=False, framework="numpy") as loader:
+            assert next(iter(loader))[name].tolist() == [[0.5] * 20]
+            states.append(json.dumps(loader.state_dict()).replace(name, "NAME"))
+    assert states[0] == states[1]
 
 
 def by_write_and_converter(records, folder, **options):
@@ -111,23 +135,18 @@ def test_keys_go_by_the_same_names(name, tmp_path):
 
 
 def test_write_lengthens_a_key_that_it_only_guessed(tmp_path):
-    libcollate.write([{"utt": "yes", "label": i} for i in range(2)], tmp_path / "out")
-    assert [record["record_key"] for record in contents(tmp_path / "out")[1]] == ["yes", "yes#1"]
+    libcollate.write([{"utt": text} for text in ("1", "", "yes", "yes")], tmp_path / "out")
+    keys = [record["record_key"] for record in contents(tmp_path / "out")[1]]
+    assert keys == ["1", "1#1", "yes", "yes#3"]
 
 
-def test_arrays_that_state_their_rate_are_resampled_alike(tmp_path):
+def test_the_converter_changes_only_the_audios_own_rate(tmp_path):
     records = [{"audio": c[0], "sample_rate": 16000, "noise": {"sample_rate": 16000}} for c in PCM]
     (tmp_path / "in.pkl").write_bytes(pickle.dumps(records))
     libcollate.convert(tmp_path / "in.pkl", tmp_path / "converted", sample_rate=8000)
-    libcollate.write(records, tmp_path / "written", sample_rate=8000)
-    written = contents(tmp_path / "written")
-    np.testing.assert_equal(written, contents(tmp_path / "converted"))
-    first = written[1][0]
-    assert (len(first["audio"]), first["sample_rate"], first["noise.sample_rate"]) == (
-        20,
-        8000,
-        16000,
-    )
+    first = contents(tmp_path / "converted")[1][0]
+    assert len(first["audio"]) == 2000
+    assert (first["sample_rate"], first["noise.sample_rate"]) == (8000, 16000)
 
 
 @pytest.mark.parametrize("kind", ["wav", "flac"])

@@ -259,6 +259,5 @@ def test_a_field_that_states_a_clips_rate_follows_its_resampling(tmp_path):
     assert len(stored["audio"]) == len(stored["noise.wav"]) == 1600
     assert [stored[each] for each in stored if "rate" in each] == [16000, 16000, 44100, 256]
     record = {"audio": np.zeros(4410), "other": tmp_path / "a.wav", name: 44100}
-    libcollate.write([record], tmp_path / "mixed", sample_rate=16000)
-    stored = libcollate.Dataset(tmp_path / "mixed")[0]
-    assert (len(stored["audio"]), len(stored["other"]), stored[name]) == (1600, 1600, 16000)
+    with pytest.raises(ValueError, match="its audio is at 44100 Hz"):
+        libcollate.write([record], tmp_path / "mixed", sample_rate=16000)

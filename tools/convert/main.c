@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "base/machine.h"
+#include "base/string_set.h"
 #include "base/text.h"
 #include "common/command.h"
 #include "convert/progress.h"
@@ -24,15 +25,15 @@ static const char usage[] =
     "  a pickle or a torch.save file, which is read without running its code\n"
     "  an HDF5 file, or another dataset\n";
 
-static const command_flag flags[] = {
-    {"output", 'o', "FOLDER", "Where the dataset goes."},
-    {"weights", 0, "FILE", "The same as --weights-file."},
-    {NULL, 0, NULL, NULL}};
+static const command_flag flags[] = {{"output", 'o', "FOLDER", "Where the dataset goes."},
+                                     {"weights", 0, "FILE", "The same as --weights-file."},
+                                     {NULL, 0, NULL, NULL}};
 
 typedef struct {
     const char *folder, *weights;
     double started;
     progress line;
+    string_set said;
 } task;
 
 static collate_status on_flag(void *context, const char *name, const char *value,
@@ -49,7 +50,11 @@ static collate_status on_flag(void *context, const char *name, const char *value
 static const command self = {"collate-convert", usage, flags, COLLATE_FOR_CONVERTER, on_flag};
 
 static void on_message(void *context, collate_log_level level, const char *message) {
-    (void)context;
+    task *run = context;
+    if (string_set_find(&run->said, message) >= 0) /* an input can be opened twice */
+        return;
+    if (string_set_add(&run->said, message, NULL, NULL) != COLLATE_OK)
+        string_set_free(&run->said);
     progress_print(level == COLLATE_LOG_INFO ? "note" : "warning", message);
 }
 
@@ -92,7 +97,7 @@ static collate_status on_event(void *context, const collate_progress *now, colla
 static collate_status convert(task *run, const command_line *line, collate_error *error) {
     if (run->weights)
         TRY(collate_options_set(line->options, "weights_file", run->weights, error));
-    collate_log_set(on_message, NULL);
+    collate_log_set(on_message, run);
     return collate_convert((const char *const *)line->operands, (size_t)line->operand_count,
                            run->folder, line->options, on_event, run, error);
 }
@@ -124,6 +129,8 @@ int main(int argc, char **argv) {
     if (command_parse(&self, argc, argv, &run, &line, &exit_status)) {
         exit_status = run_command(&run, &line);
         collate_options_destroy(line.options);
+        collate_log_set(NULL, NULL);
+        string_set_free(&run.said);
     }
     return exit_status;
 }

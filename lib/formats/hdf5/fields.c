@@ -147,8 +147,11 @@ static collate_status settle(screening *self, collate_error *error) {
     }
     if (head->field_count == 0)
         return FAIL(error, COLLATE_ERROR_DATA, "its records have no field that can be read");
-    return fields_mark_audio(head->fields, head->field_count, self->settings->audio_field,
-                             &head->audio, error);
+    const char *chosen = self->settings->audio_field;
+    TRY(fields_mark_audio(head->fields, head->field_count, chosen, &head->audio, error));
+    hdf5_of(head)->may_keep_audio =
+        !chosen && head->audio >= 0 && !strstr(AUDIO_NAMES, head->fields[head->audio].name);
+    return COLLATE_OK;
 }
 
 collate_status fields_settle(source *head, const settings *settings, collate_error *error) {

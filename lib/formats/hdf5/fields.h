@@ -16,6 +16,9 @@ typedef struct {
     io_file plain; /* for values that lie in the file as they are delivered */
     table table;   /* owns the keys and the names */
     hdf5_field *fields;
+    /* What is kept in memory enters the checksum. In planner state 1, a field such as `Audio` was
+     * kept like any other. */
+    bool may_keep_audio;
 } hdf5_source;
 
 static inline hdf5_source *hdf5_of(const source *head) {

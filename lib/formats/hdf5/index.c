@@ -37,7 +37,8 @@ static collate_status index_field(source *head, size_t position, scratch *scratc
     int64_t records = head->summary.records, end = 0;
     bool is_text = info->dtype == COLLATE_TEXT, has_offsets = is_text || info->ndim > 0;
     int64_t bytes = info->total_length * field_width(info) * dtype_size(info->dtype);
-    bool keep = info->ndim == 0 || (!info->is_audio && bytes <= FORMAT_SHORT_BYTES * records);
+    bool may_keep = !info->is_audio || hdf5_of(head)->may_keep_audio;
+    bool keep = info->ndim == 0 || (may_keep && bytes <= FORMAT_SHORT_BYTES * records);
 
     if (has_offsets)
         TRY(buffer_append_int64(&field->offsets, 0, error));

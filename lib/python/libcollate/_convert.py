@@ -48,7 +48,7 @@ def convert(
         inputs: Files and folders, in the order of their records.
         folder: Where the dataset goes.
         progress: Called at each event, and several times a second. To cancel, raise an exception
-            in it, or press Ctrl-C.
+            in it, or press Ctrl-C. At the event "done" the dataset is in place, and stays.
     """
     if isinstance(inputs, set | frozenset):
         raise TypeError("give the inputs as a list: a set has another order in each process")

@@ -19,6 +19,7 @@ class Table:
     classes: dict[str, Sequence[str]] = dataclasses.field(default_factory=dict)
     sample_rates: dict[str, int] = dataclasses.field(default_factory=dict)  # to resample to
     audio_field: str | None = None
+    is_time_first: bool = False  # for certain
 
 
 def _is_instance(value: object, module: str, *names: str) -> bool:
@@ -77,6 +78,7 @@ def _own_table(dataset: Dataset) -> Table:
         rows,
         classes={name: field.classes for name, field in fields.items() if field.classes},
         audio_field=next(iter(audio), None),
+        is_time_first=True,
     )
 
 

@@ -14,7 +14,7 @@ from . import _native
 from ._audio import Clip, Decoder, resample
 from ._messages import make_printable, printable
 from ._options import Options, with_options
-from ._sources import as_table
+from ._sources import Table, as_table
 from ._values import as_mapping, put, to_native
 
 _SURE_KEY_FIELDS = ("record_key", "key", "id")  # the other names of keys may repeat
@@ -30,13 +30,14 @@ def _is_encoded_audio(value: Mapping[Any, Any]) -> bool:
 class _Flattener:
     """Flattens records, decodes their audio and finds their keys."""
 
-    def __init__(self, options: Options, key: str | None, rates: Mapping[str, int]) -> None:
+    def __init__(self, options: Options, key: str | None, table: Table) -> None:
         self._audio_field = options.get("audio_field")
         self._rate = int(options.get("sample_rate") or 0)
-        self._rates = rates
+        self._rates = table.sample_rates
+        self._is_time_first = table.is_time_first
         self._key_field = key
         self._decoder = Decoder()
-        self._may_turn: dict[str, bool] = {}
+        self._turns: dict[str, bool] = {}
         self._made_keys: set[str] = set()
         self._file: str | None = None  # the current record's first audio file
 
@@ -77,41 +78,40 @@ class _Flattener:
             return self._decoder.decode(name, value)
         if isinstance(value, bytes | bytearray | memoryview):
             return self._decoder.decode(name, value)
-        return value if isinstance(value, Clip) else to_native(name, self._time_first(name, value))
+        return value if isinstance(value, Clip) else self._time_first(name, value)
 
-    def _time_first(self, name: str, value: Any) -> Any:
-        """torchaudio gives [channels, samples]. The first record says whether a field does."""
+    def _time_first(self, name: str, value: Any) -> object:
+        """torchaudio gives [channels, samples]. A field's first record must show that it does."""
+        native = to_native(name, value)
         is_audio = self._audio_preference(name) > 0
-        may_turn = self._may_turn.get(name, is_audio or _name_rules(name)[2])
-        if not may_turn or _axes(name, value) != 2:
-            return value
-        array = value if hasattr(value, "shape") else np.asarray(value)
-        rows, columns = array.shape
-        is_wide = _native.audio_time_axis(rows, columns) == 1
-        turns = is_wide and (rows == 1 or (is_audio and rows > 1))
-        self._may_turn.setdefault(name, turns)
-        return value if not turns else array[0] if rows == 1 else array.T
+        if self._is_time_first or not self._turns.get(name, is_audio or _name_rules(name)[2]):
+            return native
+        shape = _native.channels_first_shape(native)
+        if shape is None:
+            if np.ndim(value) == 2:
+                self._turns.setdefault(name, False)
+            return native
+        channels, is_long = shape
+        is_clear = (is_audio and is_long) or (channels == 1 and (is_audio or is_long))
+        if not self._turns.setdefault(name, is_clear) or not (is_audio or channels == 1):
+            return native
+        array = value if hasattr(value, "T") else np.asarray(value)
+        return to_native(name, array[0] if channels == 1 else array.T)
 
     def _resample(self, fields: dict[str, Any], given: Mapping[str, Any]) -> None:
         """A field that stated a clip's old rate follows it, if it stands beside that clip."""
         audio = max(fields, key=self._audio_preference, default="")
         has_audio = self._audio_preference(audio) > 0
         for name, clip in fields.items():
-            is_main = name == audio if has_audio else "." not in name
             rate = self._rate or self._rates.get(name)
-            beside = [
-                each
-                for each in given
-                if _rate_nearness(each, name) > (0 if is_main else 1) and np.ndim(given[each]) == 0
-            ]
-            if has_audio and is_main and beside and not isinstance(clip, Clip):
-                stated = given[max(beside, key=lambda each: _rate_nearness(each, name))]
-                if not isinstance(stated, str) and 1 <= stated < 2**31 and np.ndim(given[name]):
-                    clip = Clip(self._time_first(name, given[name]), round(float(stated)))
             if not isinstance(clip, Clip) or not rate or rate == clip.rate:
                 continue
             fields[name] = resample(name, clip, rate)
-            fields.update({each: rate for each in beside if np.array_equal(given[each], clip.rate)})
+            is_main = name == audio if has_audio else "." not in name
+            for each, stated in given.items():
+                is_beside = _rate_nearness(each, name) > (0 if is_main else 1)
+                if is_beside and np.array_equal(stated, clip.rate):
+                    fields[each] = rate
 
     def _key(self, fields: Mapping[str, Any]) -> str | None:
         if self._key_field and self._key_field not in fields:
@@ -124,16 +124,13 @@ class _Flattener:
         keys = [_first_text(fields, names) or ""]
         if not keys[0] and self._file:
             keys = [PurePath(self._file).stem, self._file]
-        if not keys[0]:
+        if not keys[0] and not self._made_keys and not names:
             return None
+        keys[0] = keys[0] or str(position)
         keys.append(f"{keys[-1]}#{position}")
         key = next((key for key in keys if key not in self._made_keys), keys[-1])
         self._made_keys.add(key)
         return key
-
-
-def _axes(name: str, value: Any) -> int:
-    return int(getattr(value if hasattr(value, "ndim") else to_native(name, value), "ndim", 0))
 
 
 def _first_text(fields: Mapping[str, Any], names: Iterable[str]) -> str | None:
@@ -191,7 +188,7 @@ def write(
         checked = Options(_native.FOR_WRITER, options | {"audio_field": table.audio_field})
     writer = _native.writer_open(os.fsencode(folder), checked.to_native())
     try:
-        _add_records(writer, table.rows, _Flattener(checked, key, table.sample_rates))
+        _add_records(writer, table.rows, _Flattener(checked, key, table))
         for field, names in {**table.classes, **(classes or {})}.items():
             _native.writer_set_classes(writer, field, tuple(() if names is None else names))
         _native.writer_finish(writer)

@@ -2,6 +2,7 @@
  * are not in collate.h, so the extension links a copy of the rules and loads the plug-in itself. */
 #include "native.h"
 
+#include "base/dtype.h"
 #include "base/input_rules.h"
 #include "convert/plugin.h"
 
@@ -76,9 +77,12 @@ static PyObject *load_clip(PyObject *Py_UNUSED(module), PyObject *arguments) {
     collate_value given = {.name = ""};
     collate_error error;
     if (!PyArg_ParseTuple(arguments, "Oi", &source, &rate) ||
-        !value_from_python(source, &given, &number) ||
-        (!converter && !succeeded(converter_load(&converter, &error), &error)))
+        !value_from_python(source, &given, &number))
         return NULL;
+    if (!converter && converter_load(&converter, &error) != COLLATE_OK) {
+        succeeded(error.status, &error);
+        return NULL;
+    }
     clip_taker self = {NULL, PyEval_SaveThread()};
     collate_status status = converter->load_clip(&given, rate, take_clip, &self, &error);
     PyEval_RestoreThread(self.thread);
@@ -90,7 +94,7 @@ static PyObject *name_rules(PyObject *Py_UNUSED(module), PyObject *arguments) {
     if (!PyArg_ParseTuple(arguments, "s", &name))
         return NULL;
     return Py_BuildValue("(iiN)", name_rank(name, KEY_NAMES), audio_preference(name),
-                         PyBool_FromLong(row_is_clip(name, 0)));
+                         PyBool_FromLong(name_is_in(name, CLIP_NAMES)));
 }
 
 static PyObject *nearness(PyObject *Py_UNUSED(module), PyObject *arguments) {
@@ -100,16 +104,21 @@ static PyObject *nearness(PyObject *Py_UNUSED(module), PyObject *arguments) {
     return PyLong_FromLong(rate_nearness(name, audio) - RATE_ELSEWHERE);
 }
 
-static PyObject *time_axis(PyObject *Py_UNUSED(module), PyObject *arguments) {
-    long long rows, columns;
-    if (!PyArg_ParseTuple(arguments, "LL", &rows, &columns))
-        return NULL;
-    return PyLong_FromLong(audio_time_axis((int64_t[]){rows, columns}, NO_AXIS));
+static PyObject *channels_first_shape(PyObject *Py_UNUSED(module), PyObject *source) {
+    int64_t number;
+    collate_value value = {.name = ""};
+    if (!value_from_python(source, &value, &number))
+        PyErr_Clear(); /* the writer will refuse it, with the field's name */
+    else if (value.ndim == 2 && dtype_holds_samples(value.dtype) && value.shape[0] > 0 &&
+             audio_time_axis(value.shape, NO_AXIS) == 1)
+        return Py_BuildValue("(iN)", (int)value.shape[0],
+                             PyBool_FromLong(value.shape[1] > WIDEST_FRAME));
+    Py_RETURN_NONE;
 }
 
 PyMethodDef convert_functions[] = {{"convert", convert, METH_VARARGS, NULL},
                                    {"load_clip", load_clip, METH_VARARGS, NULL},
                                    {"name_rules", name_rules, METH_VARARGS, NULL},
                                    {"rate_nearness", nearness, METH_VARARGS, NULL},
-                                   {"audio_time_axis", time_axis, METH_VARARGS, NULL},
+                                   {"channels_first_shape", channels_first_shape, METH_O, NULL},
                                    {0}};
