@@ -178,10 +178,13 @@ def test_every_option_of_the_table_is_a_documented_keyword():
         libcollate.Collator: _native.FOR_COLLATOR,
         libcollate.Dataset: _native.FOR_DATASET,
         libcollate.write: _native.FOR_WRITER,
+        libcollate.convert: _native.FOR_CONVERTER,
     }
     for name, _, _, text, _, read_by in _native.option_table():
         for target, reader in readers.items():
-            assert (name in inspect.signature(target).parameters) == bool(read_by & reader)
+            is_own = (target, name) == (libcollate.write, "classes")
+            is_keyword = name in inspect.signature(target).parameters
+            assert is_keyword == bool(read_by & reader or is_own)
             assert not read_by & reader or text in " ".join(target.__doc__.split())
 
 
