@@ -35,7 +35,7 @@ typedef struct {
 #define SETTING_CHOICE int64_t
 #define SETTING_TEXT char *
 #define SETTING_LIST setting_list
-#define SETTING_TEXTS setting_list /* whose items have only `field` */
+#define SETTING_TEXTS setting_list   /* whose items have only `field` */
 #define SETTING_NUMBERS setting_list /* whose items have only `real` */
 #define SETTING_FIELD_CHOICE setting_list
 #define SETTING_FIELD_INTEGER setting_list

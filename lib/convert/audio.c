@@ -248,8 +248,7 @@ static collate_status load_file(const char *path, const audio_source *source, jo
     return status;
 }
 
-collate_status audio_load(const void *data, job *work, collate_value *value,
-                           collate_error *error) {
+collate_status audio_load(const void *data, job *work, collate_value *value, collate_error *error) {
     const audio_source *source = data;
     if (source->bytes.data)
         return load_memory(source, work, value, error);

@@ -1,8 +1,8 @@
 /* Audio files, decoded by libsndfile. */
 #pragma once
 
-#include "convert/item.h"
 #include "convert/files.h"
+#include "convert/item.h"
 
 typedef enum {
     UNTIL_END,

@@ -27,6 +27,9 @@ collate_status collate_convert(const char *const *inputs, size_t count, const ch
     TRY(converter_load(&converter, error));
     report = report ? report : report_to_log;
     convert_call call = {inputs, count, folder, options, settings_of(options), report, context};
-    collate_error unwanted;
-    return converter->convert(&call, error ? error : &unwanted);
+    collate_error why = {0}; /* the converter also drafts its messages in it */
+    collate_status status = converter->convert(&call, &why);
+    if (status != COLLATE_OK && error)
+        *error = why;
+    return status;
 }

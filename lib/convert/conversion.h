@@ -22,10 +22,10 @@ typedef struct class_list {
 typedef struct {
     const convert_call *call; /* NULL where nobody is to be told anything */
     request request;
-    arena arena;             /* of the items; only the main thread adds to it */
-    buffer items;            /* item * */
-    buffer maps;             /* file_map: the files that items point into */
-    buffer datasets;         /* collate_dataset *: those that items are read from */
+    arena arena;     /* of the items; only the main thread adds to it */
+    buffer items;    /* item * */
+    buffer maps;     /* file_map: the files that items point into */
+    buffer datasets; /* collate_dataset *: those that items are read from */
     class_list *classes;
     const char *label_field, *transcript_field; /* NULL if there is none */
     struct token_table *tokens;

@@ -52,8 +52,8 @@ static collate_status open_scratch(conversion *run, int *fd, collate_error *erro
     return COLLATE_OK;
 }
 
-static collate_status unpack_stream(conversion *run, gzFile packed, int64_t limit, int into, char *block,
-                                    collate_error *error) {
+static collate_status unpack_stream(conversion *run, gzFile packed, int64_t limit, int into,
+                                    char *block, collate_error *error) {
     int got, code;
     for (int64_t done = 0; (got = gzread(packed, block, UNPACK_BYTES)) > 0; done += got) {
         if (done > limit)
@@ -78,8 +78,9 @@ static collate_status unpack(conversion *run, const char *path, file_map *map,
     TRY(open_scratch(run, &scratch, error));
     gzFile packed = gzopen(path, "rbe");
     char *block = malloc(UNPACK_BYTES);
-    collate_status status = packed && block ? unpack_stream(run, packed, limit, scratch, block, error)
-                                            : FAIL_ERRNO(error, "cannot unpack");
+    collate_status status = packed && block
+                                ? unpack_stream(run, packed, limit, scratch, block, error)
+                                : FAIL_ERRNO(error, "cannot unpack");
     if (status == COLLATE_OK)
         status = file_map_open(scratch, map, error);
     free(block);
@@ -160,7 +161,7 @@ static const char *first_that_exists(arena *memory, listed_path listed, const ch
 }
 
 collate_status path_find(const conversion *run, arena *memory, listed_path listed,
-                           const char **path, collate_error *error) {
+                         const char **path, collate_error *error) {
     *path = listed.text;
     if (!listed.list)
         return COLLATE_OK;

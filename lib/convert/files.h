@@ -19,7 +19,7 @@ int64_t files_expansion_limit(int64_t bytes);
 collate_status files_open(const char *path, int *fd, collate_error *error);
 /* The file's bytes, unpacked if it is gzip. They last as long as the conversion. */
 collate_status files_map(conversion *conversion, const char *path, span *bytes,
-                          collate_error *error);
+                         collate_error *error);
 /* Gives back the touched pages of mapped files, so that they do not pile up, once `position` has
  * moved far enough from `*released_at`. */
 void files_release_pages(const conversion *conversion, int64_t position, int64_t *released_at);
@@ -34,7 +34,7 @@ typedef struct {
 
 /* Applies --replace-path, and tries the folders that a relative path may start from. */
 collate_status path_find(const conversion *conversion, arena *arena, listed_path listed,
-                           const char **path, collate_error *error);
+                         const char **path, collate_error *error);
 /* The path of `name` in the folder that holds `path`. */
 const char *path_beside(arena *arena, const char *path, const char *name);
 const char *path_inside(arena *arena, const char *folder, const char *name);

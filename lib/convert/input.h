@@ -4,8 +4,8 @@
  * cannot tell where the records are, and leaves the input's name out of its message. */
 #pragma once
 
-#include "convert/item.h"
 #include "convert/files.h"
+#include "convert/item.h"
 
 /* Reads a file or a folder. Its messages name it. */
 collate_status input_read(conversion *conversion, const char *path, collate_error *error);
@@ -19,7 +19,8 @@ bool audio_file_recognise(const char *path);
 item *audio_file_read(conversion *conversion, const char *path, const char *relative);
 
 bool hdf5_recognise(span bytes);
-collate_status dataset_read(conversion *conversion, const char *path, bool is_foreign, collate_error *error);
+collate_status dataset_read(conversion *conversion, const char *path, bool is_foreign,
+                            collate_error *error);
 
 bool pickle_recognise(span bytes);
 collate_status pickle_read(conversion *conversion, const char *path, span bytes,

@@ -3,11 +3,7 @@
 
 #include "convert/conversion.h"
 
-enum {
-    MOST_FIELDS = 4096,
-    MOST_NESTING = 32,
-    LONGEST_NAME = 255
-};
+enum { MOST_FIELDS = 4096, MOST_NESTING = 32, LONGEST_NAME = 255 };
 
 /* The loading of one item, on a worker thread. */
 typedef struct {

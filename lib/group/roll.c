@@ -80,7 +80,8 @@ static int next_on_host(const collate_bytes *ranks, int count, int rank) {
 }
 
 /* "gpu03: ranks 0-1 on cuda:0, cuda:1 (NVIDIA H100)" */
-static collate_status describe_host(const collate_bytes *ranks, int count, int first, buffer *text, collate_error *error) {
+static collate_status describe_host(const collate_bytes *ranks, int count, int first, buffer *text,
+                                    collate_error *error) {
     rank_list list = {0};
     for (int rank = first; rank >= 0; rank = next_on_host(ranks, count, rank))
         rank_list_add(&list, rank);
@@ -111,8 +112,7 @@ collate_status roll_describe(const collate_bytes *ranks, const collate_member *m
     return COLLATE_OK;
 }
 
-collate_status roll_compare(const collate_bytes *parts, int count,
-                                       collate_error *error) {
+collate_status roll_compare(const collate_bytes *parts, int count, collate_error *error) {
     const loader_reading *first = parts[0].data;
     rank_list plans = {0}, places = {0};
     for (int rank = 1; rank < count; rank++) {
@@ -134,4 +134,3 @@ collate_status roll_compare(const collate_bytes *parts, int count,
                     rank_list_noun(&places), places.text, first->epoch, first->step);
     return COLLATE_OK;
 }
-

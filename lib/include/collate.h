@@ -39,9 +39,9 @@ typedef enum collate_status {
     COLLATE_ERROR_DATA = -5,      /* a damaged or unreadable file */
     COLLATE_ERROR_RECORD = -6,    /* a record that was refused; the handle is still usable */
     COLLATE_ERROR_MEMORY = -7,
-    COLLATE_ERROR_DEVICE = -8, /* no usable GPU, or a CUDA failure */
-    COLLATE_ERROR_STATE = -9,  /* a call that the handle cannot take now, as after fork */
-    COLLATE_ERROR_GROUP = -10, /* a rank is missing, has failed or disagrees */
+    COLLATE_ERROR_DEVICE = -8,    /* no usable GPU, or a CUDA failure */
+    COLLATE_ERROR_STATE = -9,     /* a call that the handle cannot take now, as after fork */
+    COLLATE_ERROR_GROUP = -10,    /* a rank is missing, has failed or disagrees */
     COLLATE_ERROR_CANCELLED = -11 /* for a callback to stop the call that runs it */
 } collate_status;
 
@@ -292,7 +292,7 @@ typedef struct collate_field {
 typedef struct collate_summary {
     int64_t records, shards, bytes;
     int format_version;
-    int64_t skipped; /* records that on_bad_record=skip left out at open */
+    int64_t skipped;   /* records that on_bad_record=skip left out at open */
     bool uses_libhdf5; /* to read records, and not only at open */
 } collate_summary;
 
@@ -349,10 +349,10 @@ COLLATE_API void collate_writer_close(collate_writer *writer);
 
 /* Later versions may add events. */
 typedef enum collate_event {
-    COLLATE_EVENT_READING,  /* the records of the input `text` are being listed */
-    COLLATE_EVENT_HDF5,     /* the file `text` goes to libhdf5 next, which a damaged one can crash */
-    COLLATE_EVENT_WRITING,  /* records are being decoded and written */
-    COLLATE_EVENT_NOTE,     /* `text` says how the input was understood or changed */
+    COLLATE_EVENT_READING, /* the records of the input `text` are being listed */
+    COLLATE_EVENT_HDF5,    /* the file `text` goes to libhdf5 next, which a damaged one can crash */
+    COLLATE_EVENT_WRITING, /* records are being decoded and written */
+    COLLATE_EVENT_NOTE,    /* `text` says how the input was understood or changed */
     COLLATE_EVENT_FILTERED, /* `text` names a record that an option leaves out */
     COLLATE_EVENT_SKIPPED,  /* `text` names a bad record, and the cause */
     COLLATE_EVENT_FINISHING,
@@ -364,8 +364,8 @@ typedef struct collate_progress {
     const char *text; /* else the output folder. Control characters are not escaped */
     int64_t records;  /* that were found so far; all of them once writing has begun */
     int64_t written, filtered, skipped;
-    int64_t bytes;        /* read and decoded so far */
-    double audio_seconds; /* of the written records */
+    int64_t bytes;                  /* read and decoded so far */
+    double audio_seconds;           /* of the written records */
     const collate_options *options; /* at COLLATE_EVENT_HDF5, to try the file with; else NULL */
 } collate_progress;
 

@@ -22,7 +22,8 @@ void progress_update(progress *self, const collate_progress *counts) {
         return;
     self->shown = now;
     fprintf(stderr, ERASE_LINE "%" PRId64 "%%  %" PRId64 " of %" PRId64 " records, %s/s, %s left",
-            done * 100 / counts->records, done, counts->records, spell_bytes((double)counts->bytes / elapsed).text,
+            done * 100 / counts->records, done, counts->records,
+            spell_bytes((double)counts->bytes / elapsed).text,
             spell_seconds(elapsed * (double)(counts->records - done) / (double)done).text);
 }
 

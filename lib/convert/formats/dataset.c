@@ -44,7 +44,8 @@ static collate_status load(const void *data, job *work, collate_value *value,
                            collate_error *error) {
     const stored_value *source = data;
     if (!work->stored) {
-        TRY(collate_dataset_read(source->record->dataset, source->record->index, &work->stored, error));
+        TRY(collate_dataset_read(source->record->dataset, source->record->index, &work->stored,
+                                 error));
         work->record.key = work->stored->key;
     }
     for (size_t i = 0; i < work->stored->value_count; i++) {
@@ -144,7 +145,8 @@ static void add_record(conversion *run, stored_record record) {
     }
 }
 
-collate_status dataset_read(conversion *run, const char *path, bool is_foreign, collate_error *error) {
+collate_status dataset_read(conversion *run, const char *path, bool is_foreign,
+                            collate_error *error) {
     collate_dataset *dataset;
     TRY(open_input(run, path, is_foreign, &dataset, error));
     BUFFER_PUSH(&run->datasets, void *, dataset);

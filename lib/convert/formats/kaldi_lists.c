@@ -162,7 +162,7 @@ static collate_status join_if_there(conversion *run, const char *scp, int64_t fi
                                     const char *file, const char *name, collate_error *error) {
     const char *path = path_beside(&run->arena, scp, file);
     return path_exists(path) ? keyed_list_join(run, path, first, name, FORM_TYPED, error)
-                               : COLLATE_OK;
+                             : COLLATE_OK;
 }
 
 static collate_status read_with_neighbours(conversion *run, const char *scp, char *text,

@@ -1,8 +1,8 @@
 /* Kaldi's matrices and vectors: binary, compressed and text. */
 #pragma once
 
-#include "convert/item.h"
 #include "convert/files.h"
+#include "convert/item.h"
 
 typedef enum {
     KALDI_PLAIN,

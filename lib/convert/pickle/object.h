@@ -1,8 +1,8 @@
 /* Python's objects, as far as a pickle of data has them. Large contents stay in the file. */
 #pragma once
 
-#include "convert/item.h"
 #include "convert/files.h"
+#include "convert/item.h"
 
 typedef enum {
     PY_NONE,

@@ -7,8 +7,9 @@
 #include "base/input_rules.h"
 
 bool name_is_field(const char *name) {
-    return name_is_in(name, "array audio wav wave waveform waveforms feat feats features fbank mel mfcc "
-                     "spectrogram fft_mag f0 label labels target targets text transcript tokens");
+    return name_is_in(name,
+                      "array audio wav wave waveform waveforms feat feats features fbank mel mfcc "
+                      "spectrogram fft_mag f0 label labels target targets text transcript tokens");
 }
 
 bool name_is_values(const char *name) {
