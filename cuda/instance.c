@@ -23,6 +23,7 @@ struct op_instance {
     pthread_mutex_t lock;
     op_job job; /* what is the same for every batch */
     fft_set ffts;
+    float2 *host_roots; /* after a failure, their copy may still be queued */
     resampler *ratios;
     float *ratio_weights;
     void *allocations[MOST_ALLOCATIONS];
@@ -30,7 +31,7 @@ struct op_instance {
 };
 
 /* Device memory for `count` items, with the host's `values` or else zeros. `pointer` is the address
- * of any pointer. It waits for the copy, so the caller may free `values`. */
+ * of any pointer. `values` must last as long as the instance. */
 static cudaError_t place(op_instance *self, void *pointer, const void *values, int64_t count,
                          size_t size) {
     void *memory = NULL;
@@ -50,16 +51,14 @@ static cudaError_t place(op_instance *self, void *pointer, const void *values, i
 static cudaError_t place_roots(op_instance *self) {
     const spectrogram *gram = &self->spec->spectrogram;
     int count = spectrogram_points(gram) / 2 + 1;
-    float2 *roots = malloc((size_t)count * sizeof *roots);
+    float2 *roots = self->host_roots = malloc((size_t)count * sizeof *roots);
     if (!roots)
         return cudaErrorMemoryAllocation;
     for (int k = 0; k < count; k++) {
         double angle = -2 * M_PI * k / gram->n_fft;
         roots[k] = (float2){(float)cos(angle), (float)sin(angle)};
     }
-    cudaError_t result = place(self, &self->job.roots, roots, count, sizeof *roots);
-    free(roots);
-    return result;
+    return place(self, &self->job.roots, roots, count, sizeof *roots);
 }
 
 static cudaError_t prepare_edits(op_instance *self) {
@@ -166,6 +165,7 @@ void instance_destroy(backend_context *context, op_instance *self) {
         cudaFree(self->allocations[i]);
     context_leave(context, &visit, cudaSuccess, NULL, NULL);
     pthread_mutex_destroy(&self->lock);
+    free(self->host_roots);
     free(self);
 }
 

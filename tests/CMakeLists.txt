@@ -30,7 +30,7 @@ add_test_program(collate-tests base/test_cgroup.c base/test_options.c writer/tes
                  plan/job.c plan/test_epochs.c plan/test_loader_plan.c plan/test_resume.c
                  faults/file_calls.c faults/test_damage.c faults/test_nth.c)
 target_compile_definitions(collate-tests PRIVATE TEST_SOURCES="${CMAKE_CURRENT_SOURCE_DIR}")
-target_link_options(collate-tests PRIVATE LINKER:--wrap=H5Fopen)
+target_link_options(collate-tests PRIVATE LINKER:--wrap=H5Fopen,--wrap=H5Fcreate,--wrap=H5Oopen)
 add_executable(print-shuffle plan/print_shuffle.c)
 target_link_libraries(print-shuffle PRIVATE collate_objects)
 

@@ -112,21 +112,28 @@ EXPORTED int unlinkat(int folder, const char *path, int flags) {
 }
 /* NOLINTEND(readability-inconsistent-declaration-parameter-name) */
 
-/* libhdf5 1.10 leaks when a read fails in its open. Only that is hidden from the leak check. */
-hid_t __real_H5Fopen(const char *path, unsigned flags, hid_t access);
-hid_t __wrap_H5Fopen(const char *path, unsigned flags, hid_t access);
+/* libhdf5 1.10 leaks when a read or a write fails in these calls, which then give no handle to
+ * close. Only they are hidden from the leak check, and only while a fault is planted. */
 __attribute__((weak)) void __lsan_disable(void);
 __attribute__((weak)) void __lsan_enable(void);
 
-hid_t __wrap_H5Fopen(const char *path, unsigned flags, hid_t access) {
-    bool hides_leaks = spoiled && __lsan_disable;
-    if (hides_leaks)
-        __lsan_disable();
-    hid_t file = __real_H5Fopen(path, flags, access);
-    if (hides_leaks)
-        __lsan_enable();
-    return file;
-}
+#define MAY_LEAK(name, parameters, arguments)                                                      \
+    hid_t __real_##name parameters;                                                                \
+    hid_t __wrap_##name parameters;                                                                \
+    hid_t __wrap_##name parameters {                                                               \
+        bool hides_leaks = spoiled && __lsan_disable;                                              \
+        if (hides_leaks)                                                                           \
+            __lsan_disable();                                                                      \
+        hid_t handle = __real_##name arguments;                                                    \
+        if (hides_leaks)                                                                           \
+            __lsan_enable();                                                                       \
+        return handle;                                                                             \
+    }
+
+MAY_LEAK(H5Fopen, (const char *path, unsigned flags, hid_t access), (path, flags, access))
+MAY_LEAK(H5Fcreate, (const char *path, unsigned flags, hid_t creation, hid_t access),
+         (path, flags, creation, access))
+MAY_LEAK(H5Oopen, (hid_t group, const char *name, hid_t access), (group, name, access))
 
 /* A library that was built without _FILE_OFFSET_BITS asks for these names. */
 #define ALSO_AS(name) __asm__(".globl " #name "\n.set " #name ", " #name "64")

@@ -38,6 +38,8 @@ static const fault_kind file_call = {"file call", file_calls_so_far, fail_file_c
 static const fault_kind disk = {"disk from call", file_calls_so_far, fail_disk, false};
 
 static void sweep(const fault_kind *kind, scenario run) {
+    H5set_free_list_limits(0, 0, 0, 0, 0,
+                           0); /* so that a leak is put down to the call that made it */
     uint64_t wanted = 0;
     OK(run(&wanted));
     int descriptors = open_descriptors(), nth = 0, reported = 0;
