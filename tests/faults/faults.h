@@ -40,3 +40,6 @@ typedef enum {
 int64_t file_calls_so_far(void);
 /* Counts from 1 at the next call; 0 for none. */
 void spoil_file_call(int64_t nth, call_fault fault);
+
+/* For the leak check: after a failed H5Fcreate, libhdf5 cannot free what it starts up with. */
+void start_hdf5_unwatched(void);

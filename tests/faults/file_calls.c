@@ -117,6 +117,14 @@ EXPORTED int unlinkat(int folder, const char *path, int flags) {
 __attribute__((weak)) void __lsan_disable(void);
 __attribute__((weak)) void __lsan_enable(void);
 
+void start_hdf5_unwatched(void) {
+    if (__lsan_disable)
+        __lsan_disable();
+    H5open();
+    if (__lsan_enable)
+        __lsan_enable();
+}
+
 #define MAY_LEAK(name, parameters, arguments)                                                      \
     hid_t __real_##name parameters;                                                                \
     hid_t __wrap_##name parameters;                                                                \

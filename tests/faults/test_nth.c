@@ -199,6 +199,7 @@ Test(nth, a_collator_survives_any_failure) {
 }
 
 Test(nth, a_writer_survives_any_failure) {
+    start_hdf5_unwatched();
     choose("overwrite=true shard_bytes=4K features=mel n_mels=4");
     sweep(&allocation, run_writer);
     choose("overwrite=true shard_bytes=4K");
