@@ -10,6 +10,9 @@ import random
 import signal
 import sys
 import time
+import weakref
+from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -143,6 +146,26 @@ def miss_a_rank():
 def outlast_the_timeout():
     with distributed.init(timeout=1.5) as group:
         group.run_once(time.sleep, 2)
+
+
+def close_ahead_of_gloo():
+    """A thread of gloo's that drops a tensor while Python exits aborts the process."""
+    group = distributed.init()
+    kept = torch.distributed.group.WORLD  # as a model does, so that closing joins no thread
+    cores = os.sched_getaffinity(0)
+    for thread in Path("/proc/self/task").iterdir():
+        os.sched_setaffinity(int(thread.name), {min(cores)})
+        if "gloo" in (thread / "comm").read_text():
+            os.sched_setscheduler(int(thread.name), os.SCHED_IDLE, os.sched_param(0))
+    real, used = torch.distributed.all_reduce, []
+
+    def all_reduce(tensor, *arguments):
+        used.append(weakref.ref(tensor))
+        real(tensor, *arguments)
+
+    with mock.patch.object(torch.distributed, "all_reduce", all_reduce):
+        group.close()
+    assert kept and used and not any(tensor() is not None for tensor in used)
 
 
 def stop_rank_0():

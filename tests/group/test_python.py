@@ -27,7 +27,7 @@ def check_work(job, count, launcher):
 
 
 def test_no_launcher_and_spawn(host, sample, tmp_path):
-    alone = host.start(*PYTHON_RANK, f"work,{sample}", "seeds")
+    alone = host.start(*PYTHON_RANK, f"work,{sample}", "seeds", "close_ahead_of_gloo")
     check_work(host.run(*PYTHON_RANK, f"spawn,{sample},{tmp_path / 'store'}"), 2, "options")
     check_work(alone.ends(), 1, "none")
 

@@ -16,6 +16,8 @@ import os
 import pickle
 import random
 import socket
+import sys
+import time
 import traceback
 from collections.abc import Callable, MutableMapping
 from datetime import timedelta
@@ -263,12 +265,25 @@ class Group(Member):
             self._nccl = self._store.open_group(self._options.to_native(**placement))
         return _native.group_nccl_comm(self._nccl)
 
+    def _last_barrier(self) -> None:
+        """Also waits for gloo's thread to let go of the tensor, which takes the GIL.
+
+        A thread that asks for it once Python has begun to exit aborts the process.
+        """
+        token = self._torch.zeros(1, device=self.device if self.backend == "nccl" else "cpu")
+        holders = sys.getrefcount(token)
+        self._dist.all_reduce(token)
+        token.item()
+        deadline = time.monotonic() + 1
+        while token.is_cpu and sys.getrefcount(token) > holders and time.monotonic() < deadline:
+            time.sleep(0.001)
+
     def close(self) -> None:
         """Collective. Waits for every rank, and ends the process group if init() started it."""
         if self._closed:
             return
         try:
-            self.barrier()
+            self._last_barrier()
             if self._nccl:
                 _native.group_finish(self._nccl)
         finally:
