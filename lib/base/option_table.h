@@ -66,6 +66,11 @@ OPTION(label_field, "Shape", TEXT, NONE, NULL, LOADER,
        "The field that batch_label_length goes by. Default: label.")
 OPTION(audio_field, "Shape", TEXT, NONE, NULL, LOADER | COLLATOR | DATASET | WRITER,
        "The field that holds samples. Default: one called audio, audio.array or array.")
+OPTION(audio_fields, "Shape", LIST, NONE, NULL, LOADER | COLLATOR | DATASET | WRITER,
+       "Further fields that hold samples, such as the clean audio beside the noisy.")
+OPTION(field_rate, "Shape", FIELD_NUMBER, NONE, NULL, LOADER | COLLATOR | DATASET | WRITER,
+       "Rows a second of a field that runs along time, so that a crop cuts it in step with the "
+       "audio; 0 says that it does not.")
 OPTION(hdf5_group, "Shape", TEXT, NONE, NULL, LOADER | DATASET | CONVERTER,
        "The group of an HDF5 file that holds the records, such as train. Default: the whole file.")
 OPTION(sample_rate, "Shape", INTEGER, RANGE(1, INT32_MAX), NULL,

@@ -83,6 +83,46 @@ collate_status fields_mark_audio(collate_field *fields, size_t count, const char
     return COLLATE_OK;
 }
 
+static collate_status set_rate(collate_field *field, double rate, collate_error *error) {
+    if (!(rate >= 0 && rate <= INT32_MAX))
+        return REFUSE(error, "option field_rate: field \"%s\" cannot have %g rows a second",
+                      field->name, rate);
+    if (rate > 0 && field->ndim == 0)
+        return REFUSE(error, "option field_rate: field \"%s\" is not an array", field->name);
+    if (rate > 0 && field->is_audio) {
+        if (rate != floor(rate) || (field->sample_rate && rate != field->sample_rate))
+            return REFUSE(error, "option field_rate: the audio in field \"%s\" is not at %g Hz",
+                          field->name, rate);
+        field->sample_rate = (int)rate;
+    }
+    field->has_rate = true;
+    field->rate = rate;
+    return COLLATE_OK;
+}
+
+collate_status fields_put_on_clock(collate_field *fields, size_t count, const settings *settings,
+                                   int *audio, collate_error *error) {
+    int at;
+    for (size_t i = 0; i < settings->audio_fields.count; i++) {
+        TRY(fields_find(fields, count, "audio_fields", settings->audio_fields.items[i].field, &at,
+                        error));
+        if (!holds_samples(&fields[at], INT64_MAX))
+            return REFUSE(error,
+                          "option audio_fields: \"%s\" is not an array of int16 or float samples, "
+                          "[N] or [N, channels]",
+                          fields[at].name);
+        fields[at].is_audio = true;
+        if (*audio < 0)
+            *audio = at;
+    }
+    for (size_t i = 0; i < settings->field_rate.count; i++) {
+        const setting_item *item = &settings->field_rate.items[i];
+        TRY(fields_find(fields, count, "field_rate", item->field, &at, error));
+        TRY(set_rate(&fields[at], item->real, error));
+    }
+    return COLLATE_OK;
+}
+
 const collate_value *record_find_audio(const collate_record *record, const char *audio_field) {
     const collate_value *found = NULL;
     for (size_t i = 0; i < record->value_count; i++) {

@@ -3,6 +3,7 @@
 
 #include "base/dtype.h"
 #include "base/input_rules.h"
+#include "base/settings.h"
 #include "base/size.h"
 #include "base/string_set.h"
 
@@ -31,6 +32,10 @@ collate_status field_check_name(const char *name, collate_error *error);
 /* Marks the audio field, by the option or else by its name, and gives its position or -1. */
 collate_status fields_mark_audio(collate_field *fields, size_t count, const char *audio_field,
                                  int *audio, collate_error *error);
+/* Applies the options audio_fields and field_rate. `*audio` is the main audio field or -1; if there
+ * is none, the first of audio_fields becomes it. */
+collate_status fields_put_on_clock(collate_field *fields, size_t count, const settings *settings,
+                                   int *audio, collate_error *error);
 /* The value of a checked record that fields_mark_audio would choose, or NULL. */
 const collate_value *record_find_audio(const collate_record *record, const char *audio_field);
 /* The marked field that `audio_field` names or, if that is NULL, any; or -1. */

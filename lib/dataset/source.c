@@ -10,6 +10,7 @@ static collate_status choose_audio(source *self, const settings *settings, colla
     if (settings->audio_field)
         TRY(fields_mark_audio(self->fields, self->field_count, settings->audio_field, &self->audio,
                               error));
+    TRY(fields_put_on_clock(self->fields, self->field_count, settings, &self->audio, error));
     if (self->audio < 0 || settings->sample_rate == UNSET)
         return COLLATE_OK;
     int *rate = &self->fields[self->audio].sample_rate;

@@ -287,6 +287,8 @@ typedef struct collate_field {
     int sample_rate;                 /* 0 if unknown */
     const char *const *classes;      /* the name of each id, for a field of class ids */
     size_t class_count;
+    bool has_rate; /* the option field_rate has said, when writing or at open: */
+    double rate;   /* its rows a second, or 0 if it does not run along time */
 } collate_field;
 
 typedef struct collate_summary {
