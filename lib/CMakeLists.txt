@@ -19,7 +19,8 @@ add_library(collate_objects OBJECT
   codec/raw.c
   convert/call.c
   cpu/cpu.c cpu/fft_plan.c cpu/instance.c cpu/kernels.c cpu/lanes/plain.c
-  cpu/ops/features.c cpu/ops/frame_edits.c cpu/ops/pad.c cpu/ops/resample.c cpu/ops/spectrum.c
+  cpu/ops/convolve.c cpu/ops/features.c cpu/ops/frame_edits.c cpu/ops/gather.c cpu/ops/pad.c
+  cpu/ops/resample.c cpu/ops/spectrum.c cpu/ops/sum.c
   dataset/dataset.c dataset/path_list.c dataset/reader.c dataset/record.c dataset/schema.c
   dataset/selection.c dataset/source.c dataset/verify.c
   formats/hdf5_access.c formats/table.c
@@ -34,9 +35,12 @@ add_library(collate_objects OBJECT
   loader/planning.c loader/pool.c loader/resident.c loader/ring.c loader/setup.c loader/slot.c
   plan/cursor.c plan/dealer.c plan/edges.c plan/plan.c plan/progress.c plan/recipe.c plan/roster.c
   plan/schedule.c plan/shuffle.c plan/state.c
-  transforms/clock.c transforms/crop.c transforms/features.c transforms/fft_mag.c transforms/mask.c
-  transforms/mel_filters.c transforms/normalize.c transforms/pipeline.c transforms/speed.c
-  transforms/table.c transforms/warp.c
+  transforms/channel.c transforms/clock.c transforms/crop.c transforms/features.c
+  transforms/fft_mag.c transforms/level.c transforms/list.c transforms/mask.c
+  transforms/mel_filters.c transforms/mix.c transforms/normalize.c transforms/one_of.c
+  transforms/partner.c transforms/pipeline.c transforms/resample.c transforms/reverb.c
+  transforms/speed.c transforms/stack.c transforms/substitute.c transforms/table.c
+  transforms/walk.c transforms/warp.c
   writer/classes.c writer/column.c writer/container.c writer/derive.c writer/index_builder.c
   writer/index_file.c writer/staging.c writer/writer.c)
 target_include_directories(collate_objects SYSTEM PRIVATE ${XXHASH_INCLUDE_DIR})

@@ -15,6 +15,10 @@ __device__ __forceinline__ float power_of(float re, float im) {
     return re * re + im * im;
 }
 
+__device__ __forceinline__ float strength(const spectrogram &gram, float power) {
+    return gram.takes_root ? sqrtf(power + gram.root_add) : power;
+}
+
 // The even samples went in as the real parts and the odd ones as the imaginary parts.
 __device__ __forceinline__ void untangle(const op_job &job, const float2 *z, int lane,
                                          float *power) {
@@ -24,8 +28,9 @@ __device__ __forceinline__ void untangle(const op_job &job, const float2 *z, int
         float2 low = __ldg(z + k), high = __ldg(z + (k ? points - k : 0)), w = __ldg(job.roots + k);
         float2 sum{low.x + high.x, low.y - high.y}, rest{low.x - high.x, low.y + high.y};
         float2 turned{rest.x * w.x - rest.y * w.y, rest.x * w.y + rest.y * w.x};
-        power[k] = 0.25f * power_of(sum.x + turned.y, sum.y - turned.x);
-        power[points - k] = 0.25f * power_of(sum.x - turned.y, sum.y + turned.x);
+        power[k] = strength(job.gram, 0.25f * power_of(sum.x + turned.y, sum.y - turned.x));
+        power[points - k] =
+            strength(job.gram, 0.25f * power_of(sum.x - turned.y, sum.y + turned.x));
     }
 }
 
@@ -38,7 +43,7 @@ __device__ __forceinline__ void measure_power(const op_job &job, int64_t slot, i
     }
     for (int k = lane; 2 * k < job.gram.n_fft; k += WARP) {
         float2 value = __ldg(z + k);
-        power[k] = power_of(value.x, value.y);
+        power[k] = strength(job.gram, power_of(value.x, value.y));
     }
 }
 
@@ -50,7 +55,7 @@ __device__ __forceinline__ float bin_value(const spectrogram &gram, const float 
         for (int i = 0; i < filter.y; i++)
             value += power[filter.x + i] * __ldg(gram.weights + filter.z + i);
     } else {
-        value = sqrtf(power[bin]);
+        value = power[bin];
     }
     if (!gram.log)
         return value;
@@ -96,7 +101,7 @@ __global__ void __launch_bounds__(THREADS, 4)
         if (job.frames)
             __stwb(job.frames + (first + slot) * width + i, value);
         else
-            emit(job, notes[frame], bin, value, job.steps.moments);
+            emit(job, notes[frame], bin, value, job.steps.moments, job.steps.mask_value);
     }
 }
 

@@ -39,14 +39,9 @@ __global__ void __launch_bounds__(THREADS) peaks_kernel(const __grid_constant__ 
     for (int64_t i = blockIdx.x % PEAK_SLICES * THREADS + threadIdx.x; i < count;
          i += int64_t{PEAK_SLICES} * THREADS)
         peak = fmaxf(peak, record.at(i));
-    peaks[thread] = peak;
-    for (int apart = THREADS / 2; apart > 0; apart /= 2) {
-        __syncthreads();
-        if (thread < apart)
-            peaks[thread] = fmaxf(peaks[thread], peaks[thread + apart]);
-    }
+    peak = join_block<THREADS>(peaks, peak, [](float a, float b) { return fmaxf(a, b); });
     if (thread == 0)
-        __stwb(job.peaks + blockIdx.x, peaks[0]);
+        __stwb(job.peaks + blockIdx.x, peak);
 }
 
 // Where the type is a constant, the loads of the unrolled loop go out together.
@@ -88,7 +83,18 @@ __global__ void __launch_bounds__(THREADS)
     float2 found;
     edits_moments(origin, sum, squares, frames, &found.x, &found.y);
     __stwb(job.moments + 2 * width * row + bin, found.x);
-    __stwb(job.moments + 2 * width * row + width + bin, found.y);
+    __stwb(job.moments + 2 * width * row + width + bin, job.steps.keeps_scale ? 1.0f : found.y);
+}
+
+__device__ __forceinline__ float mask_value_of(const op_job &job, int64_t row) {
+    if (!job.steps.masks_with_mean)
+        return job.steps.mask_value;
+    double sum = 0;
+    for (int64_t bin = threadIdx.x % WARP; bin < job.op.width; bin += WARP)
+        sum += __ldg(job.moments + 2 * job.op.width * row + bin);
+    for (int apart = WARP / 2; apart > 0; apart /= 2)
+        sum += __shfl_xor_sync(~0u, sum, apart);
+    return static_cast<float>(sum / static_cast<double>(job.op.width));
 }
 
 struct edit_note {
@@ -112,6 +118,7 @@ __global__ void __launch_bounds__(THREADS)
     record.find_floor(job, row);
     const float *moments =
         job.steps.by_record ? job.moments + 2 * op.width * row : job.steps.moments;
+    float mask_value = mask_value_of(job, row);
     __syncthreads();
     for (int i = thread; i < FRAMES * width && i < left; i += THREADS) {
         int frame = i / width, bin = i - frame * width;
@@ -124,7 +131,7 @@ __global__ void __launch_bounds__(THREADS)
                                    : fmaxf(job.steps.silence, record.floor);
         if (note.from.share != 0)
             value += note.from.share * (record.at(note.from.above * width + bin) - value);
-        emit(job, note.frame, bin, value, moments);
+        emit(job, note.frame, bin, value, moments, mask_value);
     }
 }
 
@@ -143,7 +150,7 @@ cudaError_t edits_launch(const op_job *job, cudaStream_t stream) {
     if (job->steps.range != 0)
         CUDA_TRY(launch(peaks_kernel, rows * PEAK_SLICES, THREADS, THREADS * sizeof(float), stream,
                         *job));
-    if (job->steps.by_record)
+    if (edits_need_moments(&job->steps))
         CUDA_TRY(launch(moments_kernel, rows * bin_blocks, THREADS, THREADS * sizeof(double2),
                         stream, *job, bin_blocks));
     return launch(edits_kernel, rows * frame_blocks, THREADS, FRAMES * sizeof(edit_note), stream,

@@ -31,20 +31,6 @@ __global__ void __launch_bounds__(THREADS)
     }
 }
 
-// The inverse FFT is the forward one of the conjugate, as far as magnitudes go.
-__global__ void __launch_bounds__(THREADS)
-    multiply_kernel(const __grid_constant__ op_job job,
-                    const __grid_constant__ spectrum_group group) {
-    float2 *signal = job.points + int64_t{blockIdx.y} * group.size + blockIdx.x * int64_t{TILE};
-    float scale = 1 / static_cast<float>(group.size);
-    UNROLL
-    for (int i = 0; i < TILE; i += THREADS) {
-        float2 *at = signal + threadIdx.x + i;
-        float2 a = __ldcg(at), b = __ldg(at + group.filters_at);
-        __stwb(at, float2{(a.x * b.x - a.y * b.y) * scale, -(a.x * b.y + a.y * b.x) * scale});
-    }
-}
-
 __global__ void __launch_bounds__(THREADS)
     magnitude_kernel(const __grid_constant__ op_job job,
                      const __grid_constant__ spectrum_group group) {
@@ -65,14 +51,14 @@ __global__ void __launch_bounds__(THREADS)
     }
 }
 
-void (*const kernels[])(op_job, spectrum_group) = {chirp_kernel, multiply_kernel, magnitude_kernel};
+void (*const kernels[])(op_job, spectrum_group) = {chirp_kernel, magnitude_kernel};
 
 } // namespace
 
 cudaError_t spectrum_load(void) {
     for (auto kernel : kernels)
         CUDA_TRY(load_kernel(kernel));
-    return cudaSuccess;
+    return convolve_load();
 }
 
 cudaError_t spectrum_launch(const op_job *job, const spectrum_group *group, spectrum_step step,

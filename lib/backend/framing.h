@@ -83,6 +83,26 @@ SHARED_INLINE void edits_moments(float origin, double sum, double squares, int64
     *scale = 1 / ((float)sqrt(fmax(variance, 0.0)) + DEVIATION_GUARD);
 }
 
+/* Which step of the input the output has as its `step`, or -1 for zeros. */
+SHARED_INLINE int64_t gather_source(const gathering *how, const frame_span *spans, int64_t step,
+                                    int64_t length) {
+    if (how->rule == GATHER_ZEROS || length == 0)
+        return step < length ? step : -1;
+    if (how->rule == GATHER_REPEAT)
+        return step % length;
+    if (how->rule == GATHER_STACK) {
+        int64_t source = step / how->joined * how->stride + step % how->joined;
+        source -= (how->joined - 1) / 2;
+        if (source < 0)
+            return 0;
+        return source < length ? source : length - 1;
+    }
+    for (int i = how->substitutions - 1; i >= 0; i--)
+        if (step >= spans[i].first && step - spans[i].first < spans[i].count)
+            return step - spans[i].back;
+    return step;
+}
+
 /* Where a row's frame starts in the output, in elements. */
 SHARED_INLINE int64_t frame_place(const op_call *op, int64_t row, int64_t begin, int64_t frame) {
     return op->layout == LAYOUT_TIME_MAJOR ? (frame * op->row_count + row) * op->width

@@ -42,8 +42,13 @@ enum { LARGEST_FFT = 16384 };
 typedef enum {
     OP_SPECTRUM,    /* audio to the magnitude of its FFT */
     OP_FEATURES,    /* audio to a spectrogram, with frame edits */
-    OP_FRAME_EDITS, /* those alone, on stored frames */
-    OP_RESAMPLE     /* audio to float32 rows, which only other ops read */
+    OP_FRAME_EDITS, /* those alone, on frames that exist */
+    /* These write no tensor, but only packed rows, which are then padded or read by other ops. */
+    OP_RESAMPLE,
+    OP_SUM,      /* pieces, each with its gain and its place */
+    OP_CONVOLVE, /* with an impulse response, which is the second term */
+    OP_GATHER,   /* steps of the input in another order; unlike the others it keeps their type */
+    OP_KINDS
 } op_kind;
 
 typedef enum { EDGES_SNIP, EDGES_REFLECT, EDGES_ZEROS, EDGES_SYMMETRIC } edge_rule;
@@ -62,10 +67,11 @@ typedef struct spectrogram {
     int bias;              /* N samples have (N + bias) / hop frames */
     int64_t fixed_samples; /* if not 0, a clip is cut or filled with zeros to this length */
     edge_rule edges;
-    bool per_frame; /* Kaldi's way: each frame loses its mean, and is pre-emphasised by itself */
-    bool log;       /* log_gain * ln(max(x + log_add, log_floor)) + log_bias */
-    float dither, preemphasis, log_add, log_floor, log_gain, log_bias;
-    int filter_count, weight_count; /* with no filters, the output is the magnitude */
+    bool per_frame;  /* Kaldi's way: each frame loses its mean, and is pre-emphasised by itself */
+    bool log;        /* log_gain * ln(max(x + log_add, log_floor)) + log_bias */
+    bool takes_root; /* of the power + root_add, before any filters */
+    float dither, preemphasis, root_add, log_add, log_floor, log_gain, log_bias;
+    int filter_count, weight_count;
     float *window; /* n_fft + WINDOW_SLACK values, with the input's scale in them */
     mel_filter *filters;
     float *weights;
@@ -76,8 +82,10 @@ typedef struct frame_edits {
     float range;   /* if not 0, no value is further than this below the record's largest */
     float silence; /* the value of the frames after those that were computed */
     bool warps;
-    bool by_record; /* normalise by the record's own statistics, or else by: */
-    float *moments; /* each bin's mean, then each bin's 1 / deviation; or NULL */
+    bool masks_with_mean; /* of the record, in place of mask_value; nothing else is then done */
+    bool keeps_scale;     /* by_record takes only the mean away */
+    bool by_record;       /* normalise by the record's own statistics, or else by: */
+    float *moments;       /* each bin's mean, then each bin's 1 / deviation; or NULL */
     int time_masks, freq_masks;
     float mask_value;
 } frame_edits;
@@ -98,18 +106,60 @@ typedef struct resampling {
     float *weights;
 } resampling;
 
+enum { MOST_TERMS = 17 };
+
+/* What each term's gain is divided by. MEASURE_DEVIATION also takes its mean away. */
+typedef enum {
+    MEASURE_PEAK,
+    MEASURE_RMS,
+    MEASURE_MEAN_ABS,
+    MEASURE_NONE,
+    MEASURE_DEVIATION
+} measure_kind;
+
+typedef struct summing {
+    measure_kind measure;
+    bool is_relative; /* gains are multiplied by the first term's measure */
+    bool is_audio;    /* see element_convert */
+    bool has_ids;     /* a term is 1 at the places that its source lists */
+} summing;
+
+typedef enum { GATHER_ZEROS, GATHER_REPEAT, GATHER_STACK, GATHER_SUBSTITUTE } gather_rule;
+
+typedef struct gathering {
+    gather_rule rule;
+    int joined, stride; /* steps of the input in one of the output, and from one to the next */
+    int substitutions;
+} gathering;
+
 typedef struct {
     op_kind kind;
     int width;                  /* of a frame of the output */
     int64_t rows, longest, sum; /* the most rows, and their largest and total source length */
     struct spectrogram spectrogram;
     struct frame_edits edits;
+    int term_count; /* if not 0, a row has a term for each input */
+    int64_t longest_response;
+    bool shifts_to_peak; /* of the response, so that the clip is not delayed */
     struct resampling resampling;
+    struct summing summing;
+    struct gathering gathering;
 } op_spec;
 
+/* A mask, or frames that give way to those that lie `back` before them. */
 typedef struct {
-    int32_t first, count;
-} mask_span;
+    int32_t first, count, back;
+} frame_span;
+
+enum { CHANNELS_AS_THEY_ARE = -1, CHANNELS_AVERAGED = -2 }; /* one channel serves them all */
+
+/* Steps `place` to `place + count` of the output get the source, as often as it fits. */
+typedef struct {
+    const char *source;
+    int64_t length, place, count;
+    float gain;
+    int32_t dtype, channels, channel;
+} op_term;
 
 typedef struct {
     const char *source;
@@ -118,19 +168,29 @@ typedef struct {
     int64_t frames_before;      /* in the earlier rows */
     int64_t own_frames;         /* that count in statistics: the row's length */
     int64_t warp_from, warp_to; /* the frame that the warp moves, and where to */
-    int64_t masks_at;           /* in the stage: its mask_spans, those in time first */
+    int64_t spans_at;           /* in the stage: its frame_spans, those in time first */
+    int64_t terms_at;           /* in the stage: its op_terms */
     int64_t ratio;              /* which resampler */
+    int64_t first, skipped;     /* outputs before the row's, and inputs before the source's */
     uint64_t noise_key;
-    int64_t unused; /* keeps a table of them a multiple of PAD_ROW_ALIGNMENT */
 } clip_row;
 
-static inline size_t edits_count_masks(const frame_edits *steps) {
-    return (size_t)steps->time_masks + (size_t)steps->freq_masks;
+static inline bool op_can_write_tensor(const op_spec *spec) {
+    return spec->kind < OP_RESAMPLE;
+}
+
+static inline size_t op_count_spans(const op_spec *spec) {
+    return (size_t)spec->edits.time_masks + (size_t)spec->edits.freq_masks +
+           (size_t)spec->gathering.substitutions;
+}
+
+SHARED_INLINE bool edits_need_moments(const frame_edits *edits) {
+    return edits->by_record || edits->masks_with_mean;
 }
 
 /* Whether editing a frame needs other frames. */
 SHARED_INLINE bool edits_need_record(const frame_edits *edits) {
-    return edits->range != 0 || edits->warps || edits->by_record;
+    return edits->range != 0 || edits->warps || edits_need_moments(edits);
 }
 
 /* Complex points in a frame's FFT. Pairs of samples make one, unless their number is odd. */

@@ -6,7 +6,7 @@
 #include "backend/op.h"
 
 #define BACKEND_ENTRY "collate_backend_entry"
-#define BACKEND_INTERFACE 5 /* raise it with every change to this file or those it includes */
+#define BACKEND_INTERFACE 6 /* raise it with every change to this file or those it includes */
 
 #define BACKEND_NO_DRIVER (-1) /* as a count of devices */
 
@@ -87,11 +87,10 @@ typedef struct {
     void (*write)(backend_context *context, const op_call *op, int64_t at, const void *source,
                   collate_dtype from, int64_t count);
     void (*pad)(backend_context *context, const op_call *op, int64_t at, int64_t count);
-    /* Only padding is in a job. A worker computes a row, with its padding, from the values at
-     * `source`, in a workspace of its own on a 64-byte boundary. */
+    /* Only padding is in a job. A worker computes a row, with its padding, in a workspace of its
+     * own on a 64-byte boundary. */
     int64_t (*workspace_bytes)(const op_instance *instance);
-    void (*run_row)(const op_call *op, const char *stage, int64_t row, const char *source,
-                    char *workspace);
+    void (*run_row)(const op_call *op, const char *stage, int64_t row, char *workspace);
     void (*flush)(backend_context *context);
 } backend_table;
 

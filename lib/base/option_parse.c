@@ -1,6 +1,7 @@
 #include "base/option_parse.h"
 
 #include <inttypes.h>
+#include <jansson.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -16,22 +17,6 @@
 #define CONVERTER COLLATE_FOR_CONVERTER
 #define WRITER (COLLATE_FOR_WRITER | CONVERTER)
 #define GROUP COLLATE_FOR_GROUP
-#define NONE .lowest = 0
-#define RANGE(low, high) .lowest = (low), .highest = (high)
-#define CHOICES(text) .info.type = (text)
-#define TYPE_BOOL .info.type = "bool",
-#define TYPE_SWITCH .info.type = "bool",
-#define TYPE_NUMBER .info.type = "number",
-#define TYPE_INTEGER .info.type = "integer",
-#define TYPE_BYTES .info.type = "bytes",
-#define TYPE_CHOICE
-#define TYPE_TEXT .info.type = "text",
-#define TYPE_TEXTS .info.type = "texts",
-#define TYPE_LIST .info.type = "list",
-#define TYPE_NUMBERS .info.type = "list",
-#define TYPE_FIELD_CHOICE
-#define TYPE_FIELD_INTEGER .info.type = "integer",
-#define TYPE_FIELD_NUMBER .info.type = "number",
 
 const option option_table[OPTION_COUNT] = {
 #define OPTION(id, its_topic, its_kind, detail, its_default, its_readers, its_help)                \
@@ -181,6 +166,22 @@ static collate_status parse_text(const char *text, char **value, collate_error *
     return COLLATE_OK;
 }
 
+static collate_status parse_json(const option *option, const char *text, json_t **value,
+                                 collate_error *error) {
+    json_error_t problem = {0};
+    json_t *list = json_loads(text, JSON_REJECT_DUPLICATES | JSON_DECODE_ANY, &problem);
+    if (json_is_array(list)) {
+        json_decref(*value);
+        *value = list;
+        return COLLATE_OK;
+    }
+    json_decref(list);
+    return REFUSE(error,
+                  "option %s: expected a JSON list such as [{\"type\": \"crop\", \"seconds\": 2}], "
+                  "not \"%.200s\"%s%s. A file of options is given with config.",
+                  option->info.name, text, *problem.text ? ": " : "", problem.text);
+}
+
 static void list_clear(setting_list *list) {
     for (size_t i = 0; i < list->count; i++)
         free(list->items[i].field);
@@ -287,8 +288,8 @@ static collate_status parse_per_field(const option *option, const char *text, bo
     return list_put(list, text, (size_t)(colon - text), item, error);
 }
 
-collate_status option_parse(const option *option, const char *text, bool from_config,
-                            settings *into, collate_error *error) {
+collate_status option_parse(const option *option, const char *text, bool from_config, void *into,
+                            collate_error *error) {
     void *value = (char *)into + option->offset;
     switch (option->kind) {
     case KIND_BOOL: return parse_bool(option, text, value, error);
@@ -298,6 +299,7 @@ collate_status option_parse(const option *option, const char *text, bool from_co
     case KIND_BYTES: return parse_integer(option, text, value, error);
     case KIND_CHOICE: return parse_choice(option, text, value, error);
     case KIND_TEXT: return parse_text(text, value, error);
+    case KIND_JSON: return parse_json(option, text, value, error);
     case KIND_LIST: return parse_list(text, value, error);
     case KIND_TEXTS: return add_text(text, from_config, value, error);
     case KIND_NUMBERS: return parse_numbers(option, text, value, error);
@@ -305,7 +307,33 @@ collate_status option_parse(const option *option, const char *text, bool from_co
     }
 }
 
-void option_clear(const option *option, settings *in) {
+static int append_dump(const char *part, size_t bytes, void *text) {
+    return buffer_append(text, part, (int64_t)bytes, NULL) == COLLATE_OK ? 0 : -1;
+}
+
+collate_status option_spell(const option *option, const json_t *value, buffer *text,
+                            collate_error *error) {
+    bool is_list = json_is_array(value) && option->kind != KIND_JSON;
+    size_t count = is_list ? json_array_size(value) : 1;
+    int failed = 0;
+    for (size_t i = 0; i < count; i++) {
+        const json_t *item = is_list ? json_array_get(value, i) : value;
+        failed |= append_dump(",", i > 0, text);
+        if (json_is_string(item))
+            failed |= append_dump(json_string_value(item), json_string_length(item), text);
+        else
+            failed |= json_dump_callback(item, append_dump, text, JSON_ENCODE_ANY);
+    }
+    return failed | append_dump("", 1, text) ? FAIL_MEMORY(error) : COLLATE_OK;
+}
+
+void option_reset(const option *option, void *in) {
+    option_clear(option, in);
+    if (option->info.default_value)
+        option_parse(option, option->info.default_value, false, in, NULL);
+}
+
+void option_clear(const option *option, void *in) {
     void *value = (char *)in + option->offset;
     if (option->kind == KIND_BOOL) {
         *(bool *)value = false;
@@ -314,6 +342,9 @@ void option_clear(const option *option, settings *in) {
     } else if (option->kind == KIND_TEXT) {
         free(*(char **)value);
         *(char **)value = NULL;
+    } else if (option->kind == KIND_JSON) {
+        json_decref(*(json_t **)value);
+        *(json_t **)value = NULL;
     } else if (option->kind >= KIND_LIST) {
         list_clear(value);
     } else {

@@ -97,7 +97,7 @@ OPTION(global_counts, "Shape", BOOL, NONE, "false", LOADER,
 
 OPTION(fft_mag, "Features", BOOL, NONE, "false", LOADER | COLLATOR | WRITER,
        "Add fft_mag: the magnitude of the FFT of the whole clip, N/2 + 1 values for N samples.")
-OPTION(features, "Features", CHOICE, CHOICES("stft|mel|kaldi_fbank|whisper|nemo"), NULL,
+OPTION(features, "Features", CHOICE, CHOICES(FEATURE_KINDS), NULL,
        LOADER | COLLATOR | WRITER,
        "Add feats, [frames, bins], computed from the audio. Each kind has the defaults of the tool "
        "that it follows.")
@@ -107,13 +107,13 @@ OPTION(win_length, "Features", INTEGER, RANGE(2, 16384), NULL, LOADER | COLLATOR
        "Samples in the window; at most n_fft.")
 OPTION(hop_length, "Features", INTEGER, RANGE(1, 16384), NULL, LOADER | COLLATOR | WRITER,
        "Samples from one frame to the next.")
-OPTION(n_mels, "Features", INTEGER, RANGE(1, 1024), "80", LOADER | COLLATOR | WRITER,
-       "The number of mel filters.")
+OPTION(n_mels, "Features", INTEGER, RANGE(1, 1024), NULL, LOADER | COLLATOR | WRITER,
+       "The number of mel filters. Default: 100 for vocos, else 80.")
 OPTION(f_min, "Features", NUMBER, RANGE(0, INT32_MAX), NULL, LOADER | COLLATOR | WRITER,
        "Where the lowest filter begins, in Hz. Default: 20 for kaldi_fbank, else 0.")
 OPTION(f_max, "Features", NUMBER, RANGE(-INT32_MAX, INT32_MAX), NULL, LOADER | COLLATOR | WRITER,
        "Where the highest filter ends, in Hz; 0 or less counts from the Nyquist frequency. "
-       "Default: 0.")
+       "Default: 8000 or that frequency for hifigan, else 0.")
 OPTION(edges, "Features", CHOICE, CHOICES("snip|reflect|zeros|symmetric"), NULL,
        LOADER | COLLATOR | WRITER,
        "Only whole windows; centred frames that reflect the clip, or see zeros, beyond its ends; "
@@ -133,6 +133,9 @@ OPTION(normalize, "Features", CHOICE, CHOICES("none|utterance|global"), NULL,
 OPTION(normalize_stats, "Features", TEXT, NONE, NULL, LOADER | COLLATOR | WRITER,
        "For normalize=global: the JSON file that `collate-inspect stats` prints.")
 
+OPTION(transforms, "Augmentation", JSON, NONE, NULL, LOADER | COLLATOR,
+       "A list of transforms, such as noise, reverberation and crops, that runs in order. The other "
+       "options for features and augmentation run after it.")
 OPTION(crop_seconds, "Augmentation", NUMBER, RANGE(0, INT32_MAX), NULL, LOADER,
        "Take a random window of this length from the audio, or else from stored features; the "
        "centre when not shuffling. Shorter records stay whole.")

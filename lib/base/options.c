@@ -13,14 +13,9 @@ struct collate_options {
     buffer history; /* per value: the option's position, from_config, the text; for copying */
 };
 
-/* The defaults are numbers and choices, so this allocates nothing and cannot fail. */
 static void set_defaults(settings *values) {
-    for (size_t i = 0; i < OPTION_COUNT; i++) {
-        const option *option = &option_table[i];
-        option_clear(option, values);
-        if (option->info.default_value)
-            option_parse(option, option->info.default_value, false, values, NULL);
-    }
+    for (size_t i = 0; i < OPTION_COUNT; i++)
+        option_reset(&option_table[i], values);
 }
 
 static settings defaults;
@@ -77,15 +72,6 @@ settings settings_for(const settings *all, unsigned reader) {
     return own;
 }
 
-bool settings_add_field(const settings *settings, const char *name) {
-    return (settings->fft_mag && strcmp(name, "fft_mag") == 0) ||
-           (settings->features != UNSET && strcmp(name, "feats") == 0);
-}
-
-bool settings_add_any_field(const settings *settings) {
-    return settings->fft_mag || settings->features != UNSET;
-}
-
 collate_status options_copy(const collate_options *options, collate_options **copy,
                             collate_error *error) {
     collate_status status = collate_options_create(copy, error);
@@ -101,35 +87,16 @@ collate_status options_copy(const collate_options *options, collate_options **co
     return status;
 }
 
-static collate_status append_text(buffer *text, const char *more, collate_error *error) {
-    TRY(buffer_append(text, more, (int64_t)strlen(more) + 1, error));
-    text->size--;
-    return COLLATE_OK;
-}
-
-/* Spells a JSON value as it would be typed; an array becomes a comma-separated list. */
-static collate_status spell(const json_t *value, buffer *text, collate_error *error) {
-    size_t count = json_is_array(value) ? json_array_size(value) : 1;
-    TRY(append_text(text, "", error));
-    for (size_t i = 0; i < count; i++) {
-        const json_t *item = json_is_array(value) ? json_array_get(value, i) : value;
-        char other[64] = "";
-        if (!json_is_string(item))
-            json_dumpb(item, other, sizeof other - 1, JSON_ENCODE_ANY);
-        TRY(append_text(text, i ? "," : "", error));
-        TRY(append_text(text, json_is_string(item) ? json_string_value(item) : other, error));
-    }
-    return COLLATE_OK;
-}
-
 static collate_status apply_json(collate_options *options, const option *option, const char *field,
                                  const json_t *value, collate_error *error) {
     buffer text = {0};
-    collate_status status = append_text(&text, field ? field : "", error);
+    collate_status status = COLLATE_OK;
+    if (field)
+        status = buffer_append(&text, field, (int64_t)strlen(field), error);
     if (status == COLLATE_OK && field)
-        status = append_text(&text, ":", error);
+        status = buffer_append(&text, ":", 1, error);
     if (status == COLLATE_OK)
-        status = spell(value, &text, error);
+        status = option_spell(option, value, &text, error);
     if (status == COLLATE_OK)
         status = apply(options, option, text.data, true, error);
     buffer_free(&text);

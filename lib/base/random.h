@@ -14,6 +14,13 @@ typedef enum {
     RANDOM_TIME_WARP = 6,
     RANDOM_RANK_SEED = 7,
     RANDOM_STAND_IN = 8,
+    RANDOM_APPLY = 9,
+    RANDOM_CHANNEL = 10,
+    RANDOM_LEVEL = 11,
+    RANDOM_MIX = 12,
+    RANDOM_REVERB = 13,
+    RANDOM_SUBSTITUTE = 14,
+    RANDOM_ONE_OF = 15,
     RANDOM_PLAN = 16 /* and those above it */
 } random_purpose;
 
@@ -41,4 +48,9 @@ static inline uint64_t random_next(random_stream *stream) {
 /* From 0 to bound - 1. The bias is below bound / 2^64. */
 static inline int64_t random_below(random_stream *stream, int64_t bound) {
     return (int64_t)((__uint128_t)random_next(stream) * (uint64_t)bound >> 64);
+}
+
+/* Above 0 and below 1. */
+static inline double random_share(random_stream *stream) {
+    return ((double)(random_next(stream) >> 12) + 0.5) * 0x1p-52;
 }

@@ -7,7 +7,16 @@
 
 enum { TAIL_REPEAT, TAIL_DROP, TAIL_UNEVEN };
 enum { SORT_NONE, SORT_DESCENDING };
-enum { FEATURES_STFT, FEATURES_MEL, FEATURES_KALDI, FEATURES_WHISPER, FEATURES_NEMO };
+enum {
+    FEATURES_STFT,
+    FEATURES_MEL,
+    FEATURES_KALDI,
+    FEATURES_WHISPER,
+    FEATURES_NEMO,
+    FEATURES_HIFIGAN,
+    FEATURES_VOCOS
+};
+#define FEATURE_KINDS "stft|mel|kaldi_fbank|whisper|nemo|hifigan|vocos"
 enum { NORMALIZE_NONE, NORMALIZE_UTTERANCE, NORMALIZE_GLOBAL };
 enum { IO_PREAD, IO_MMAP };
 enum { BAD_RECORD_ERROR, BAD_RECORD_SKIP };
@@ -34,6 +43,7 @@ typedef struct {
 #define SETTING_BYTES int64_t
 #define SETTING_CHOICE int64_t
 #define SETTING_TEXT char *
+#define SETTING_JSON struct json_t *
 #define SETTING_LIST setting_list
 #define SETTING_TEXTS setting_list   /* whose items have only `field` */
 #define SETTING_NUMBERS setting_list /* whose items have only `real` */
@@ -41,19 +51,26 @@ typedef struct {
 #define SETTING_FIELD_INTEGER setting_list
 #define SETTING_FIELD_NUMBER setting_list
 
+/* What is computed from a dataset's fields, for whoever opens it to say. */
 typedef struct {
+    bool (*reads)(const void *context, const char *field); /* even if it is not delivered */
+    const void *context;
+    bool reads_audio;
+    bool resamples; /* so audio may differ in rate */
+} field_user;
+
+typedef struct settings {
 #define OPTION(name, topic, kind, ...) SETTING_##kind name;
 #include "base/option_table.h"
 #undef OPTION
+    /* No option. With it, `fields` and `dtype` may name what is computed, and are checked later. */
+    const field_user *user;
 } settings;
 
 /* The settings inside `options`, or the defaults for NULL. */
 const settings *settings_of(const collate_options *options);
 /* A copy in which what `reader` (COLLATE_FOR_*) does not read is at its default. It borrows. */
 settings settings_for(const settings *all, unsigned reader);
-/* Whether an option adds a field of this name, which it computes from the audio. */
-bool settings_add_field(const settings *settings, const char *name);
-bool settings_add_any_field(const settings *settings);
 /* NULL if the list does not name the field. */
 const setting_item *setting_find(const setting_list *list, const char *field);
 collate_status options_copy(const collate_options *options, collate_options **copy,

@@ -1,6 +1,7 @@
 #include "cpu/instance.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "backend/framing.h"
 #include "base/convert.h"
@@ -17,14 +18,65 @@ float *take_floats(char **workspace, int64_t count) {
     return floats;
 }
 
-void load_floats(const row_job *job, int64_t first, int64_t count, float *into) {
-    collate_dtype from = (collate_dtype)job->clip->dtype;
+static void convert_run(const row_job *job, const char *source, collate_dtype from, int64_t first,
+                        int64_t count, float *into) {
+    const op_spec *spec = job->instance->spec;
     op_call op = {.out = into,
                   .dtype = COLLATE_FLOAT32,
-                  .audio = job->instance->spec->kind != OP_FRAME_EDITS};
+                  .audio =
+                      spec->kind == OP_SUM ? spec->summing.is_audio : spec->kind != OP_FRAME_EDITS};
     if (count > 0)
-        cpu_write(job->instance->kernels, &op, 0, job->source + first * dtype_size(from), from,
-                  count);
+        cpu_write(job->instance->kernels, &op, 0, source + first * dtype_size(from), from, count);
+}
+
+void load_floats(const row_job *job, int64_t first, int64_t count, float *into) {
+    convert_run(job, job->clip->source, (collate_dtype)job->clip->dtype, first, count, into);
+}
+
+/* Converts whole steps, a few at a time, unless one step is too wide for that. */
+static void load_apart(const row_job *job, const op_term *audio, int channel, int64_t first,
+                       int64_t count, float *into) {
+    enum { ROOM = 1024 };
+    float steps[ROOM];
+    int64_t channels = audio->channels, run = size_max(ROOM / channels, 1);
+    int64_t low = size_max(channel, 0), high = channel < 0 ? channels : channel + 1;
+    float share = 1 / (float)(high - low);
+    memset(into, 0, (size_t)count * sizeof *into);
+    for (int64_t done = 0; done < count; done += run) {
+        int64_t taken = size_min(run, count - done);
+        for (int64_t from = low; from < high; from += ROOM) {
+            int64_t some = size_min(high - from, ROOM);
+            convert_run(job, audio->source, (collate_dtype)audio->dtype,
+                        (first + done) * channels + from, (taken - 1) * channels + some, steps);
+            for (int64_t each = 0; each < some; each++)
+                for (int64_t i = 0; i < taken; i++)
+                    into[done + i] += steps[i * channels + each] * share;
+        }
+    }
+}
+
+void load_channel(const row_job *job, const op_term *audio, int channel, int64_t first,
+                  int64_t count, float *into) {
+    int64_t before = size_min(size_max(-first, 0), count);
+    int64_t inside = size_max(size_min(first + count, audio->length) - (first + before), 0);
+    memset(into, 0, (size_t)before * sizeof *into);
+    if (audio->channels == 1)
+        convert_run(job, audio->source, (collate_dtype)audio->dtype, first + before, inside,
+                    into + before);
+    else
+        load_apart(job, audio, channel, first + before, inside, into + before);
+    memset(into + before + inside, 0, (size_t)(count - before - inside) * sizeof *into);
+}
+
+void put_channel(const row_job *job, int channel, int64_t first, int64_t count,
+                 const float *values) {
+    int64_t width = job->op->width;
+    float *into = row_floats(job) + first * width + channel;
+    if (width == 1)
+        memcpy(into, values, (size_t)count * sizeof *values);
+    else
+        for (int64_t i = 0; i < count; i++)
+            into[i * width] = values[i];
 }
 
 void put_frames(const row_job *job, int64_t first, int64_t count, const float *values) {
@@ -44,16 +96,10 @@ void put_frames(const row_job *job, int64_t first, int64_t count, const float *v
     }
 }
 
-static collate_status prepare(op_instance *instance, collate_error *error) {
-    op_kind kind = instance->spec->kind;
-    if (kind == OP_FEATURES || kind == OP_FRAME_EDITS)
-        edits_prepare(instance);
-    if (kind == OP_RESAMPLE)
-        resample_prepare(instance);
-    return kind == OP_SPECTRUM   ? spectrum_prepare(instance, error)
-           : kind == OP_FEATURES ? spectrogram_prepare(instance, error)
-                                 : COLLATE_OK;
-}
+static const cpu_op *const ops[OP_KINDS] = {
+    [OP_SPECTRUM] = &spectrum_op, [OP_FEATURES] = &edits_op, [OP_FRAME_EDITS] = &edits_op,
+    [OP_RESAMPLE] = &resample_op, [OP_SUM] = &sum_op,        [OP_CONVOLVE] = &convolve_op,
+    [OP_GATHER] = &gather_op};
 
 collate_status cpu_instance_create(const cpu_kernels *kernels, const op_spec *spec,
                                    op_instance **out, collate_error *error) {
@@ -61,7 +107,7 @@ collate_status cpu_instance_create(const cpu_kernels *kernels, const op_spec *sp
     if (!instance)
         return FAIL_MEMORY(error);
     *instance = (op_instance){.kernels = kernels, .spec = spec};
-    collate_status status = prepare(instance, error);
+    collate_status status = ops[spec->kind]->prepare(instance, error);
     if (status == COLLATE_OK)
         *out = instance;
     else
@@ -70,26 +116,22 @@ collate_status cpu_instance_create(const cpu_kernels *kernels, const op_spec *sp
 }
 
 void cpu_instance_destroy(op_instance *instance) {
-    for (int i = 0; i < instance->spectrum.count; i++)
-        fft_plan_free(&instance->spectrum.plans[i]);
-    free(instance->spectrum.plans);
+    long_ffts_free(&instance->ffts);
     fft_plan_free(&instance->frames.fft);
     free(instance->frames.roots);
     free(instance);
 }
 
-void cpu_run_row(const op_call *op, const char *stage, int64_t row, const char *source,
-                 char *workspace) {
+void cpu_run_row(const op_call *op, const char *stage, int64_t row, char *workspace) {
     const clip_row *clip = (const clip_row *)(stage + op->clips_at) + row;
-    row_job job = {op->instance, op,
-                   row,          (const pad_row *)(stage + op->rows_at) + row,
-                   clip,         (const mask_span *)(stage + clip->masks_at),
-                   source};
-    switch (op->instance->spec->kind) {
-    case OP_SPECTRUM: spectrum_run(&job, workspace); break;
-    case OP_RESAMPLE: resample_run(&job, workspace); break;
-    default: edits_run(&job, workspace);
-    }
+    row_job job = {.instance = op->instance,
+                   .op = op,
+                   .position = row,
+                   .row = (const pad_row *)(stage + op->rows_at) + row,
+                   .clip = clip,
+                   .spans = (const frame_span *)(stage + clip->spans_at),
+                   .terms = (const op_term *)(stage + clip->terms_at)};
+    ops[op->instance->spec->kind]->run(&job, workspace);
     if (op->layout != LAYOUT_PACKED)
         put_frames(&job, job.row->count / op->width, (op->span - job.row->count) / op->width, NULL);
 }

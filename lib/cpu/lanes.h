@@ -2,7 +2,7 @@
  * vector. A lane is a frame, or a row or column of a long FFT, so lanes never mix. */
 #pragma once
 
-#include "backend/op.h"
+#include "backend/gains.h"
 #include "cpu/fft_plan.h"
 
 enum { MOST_LANES = 16, VECTOR_BYTES = MOST_LANES * sizeof(float) };
@@ -19,9 +19,15 @@ typedef struct {
     int lanes;
     /* Makes `lanes` frames, whose windows start a hop apart. */
     void (*frames)(const frame_plan *plan, const float *samples, float *into, void *work);
-    /* Replaces `count` samples by their spectrum, through an FFT of columns->size rows. */
-    void (*spectrum)(const fft_plan *columns, const fft_plan *rows, float *values, int count,
-                     void *work);
+    /* Replaces `count` samples by their spectrum. */
+    void (*spectrum)(long_fft plan, float *values, int count, void *work);
+    /* Replaces two signals by their circular convolutions with a response, which `work` remembers
+     * for a next call that has NULL for it. All have the plan's number of points. */
+    void (*convolve)(long_fft plan, const float *response, float *first, float *second, void *work);
+    /* Adds to those of the totals that the measure needs. */
+    void (*total)(const float *values, int64_t count, measure_kind measure, term_totals *totals);
+    /* Adds a term's values to `into`, or else overwrites it. Neither needs room past its end. */
+    void (*add_term)(float *into, const float *values, int64_t count, term_scale scale, bool adds);
     /* `values` starts at sample `first` of its clip. */
     void (*add_noise)(float *values, int64_t first, int64_t count, uint64_t key, float dither);
     /* In place, from values[-1] on, which is left as it is. */
@@ -43,7 +49,7 @@ static inline int64_t frames_work_bytes(const frame_plan *plan) {
     return (vectors + plan->width + 3 * (int64_t)MOST_LANES) * VECTOR_BYTES;
 }
 
-static inline int64_t spectrum_work_bytes(int64_t rows, int64_t columns) {
+static inline int64_t long_fft_work_bytes(int64_t rows, int64_t columns) {
     return 4 * rows * (columns + MOST_LANES) * (int64_t)sizeof(float) +
            4 * (rows + columns) * VECTOR_BYTES;
 }

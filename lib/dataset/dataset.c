@@ -61,6 +61,39 @@ void dataset_prefetch(const collate_dataset *dataset, int64_t record) {
     __builtin_prefetch(owner->keys.offsets + record);
 }
 
+static const char *key_in(const void *dataset, int64_t record) {
+    return dataset_key(dataset, record);
+}
+
+static int64_t length_in(const void *dataset, size_t field, int64_t record) {
+    return dataset_length(dataset, field, record);
+}
+
+static location locate_in(const void *dataset, size_t field, int64_t record) {
+    return dataset_locate(dataset, field, record);
+}
+
+static int rate_in(const void *context, size_t field, int64_t position) {
+    const collate_dataset *dataset = context;
+    if (position == dataset->source_count)
+        return -1;
+    size_t own = dataset->source_fields[(size_t)position * dataset->field_count + field];
+    return dataset->sources[position]->fields[own].sample_rate;
+}
+
+record_set dataset_records(const collate_dataset *dataset) {
+    return (record_set){.context = dataset,
+                        .dataset = dataset,
+                        .count = dataset->summary.records,
+                        .fields = dataset->fields,
+                        .field_count = dataset->field_count,
+                        .audio = dataset->audio,
+                        .key = key_in,
+                        .length = length_in,
+                        .locate = locate_in,
+                        .rate_at = rate_in};
+}
+
 /* ---- Joining the sources --------------------------------------------------------------------- */
 
 static bool same_classes(const collate_field *a, const collate_field *b) {
@@ -71,7 +104,7 @@ static bool same_classes(const collate_field *a, const collate_field *b) {
 }
 
 /* What keeps two fields of one name from being one field, or NULL. */
-static const char *difference(const collate_field *a, const collate_field *b) {
+static const char *difference(const collate_field *a, const collate_field *b, bool is_resampled) {
     if ((a->dtype == COLLATE_TEXT) != (b->dtype == COLLATE_TEXT))
         return "is text in only one of them";
     if (a->ndim != b->ndim || memcmp(a->shape + 1, b->shape + 1,
@@ -79,14 +112,14 @@ static const char *difference(const collate_field *a, const collate_field *b) {
         return "has different shapes";
     if (a->is_audio != b->is_audio)
         return "is the audio in only one of them";
-    if (a->sample_rate != b->sample_rate)
-        return "has different sample rates";
+    if (a->sample_rate != b->sample_rate && !is_resampled)
+        return "has different sample rates, which the transform resample would bring to one";
     return same_classes(a, b) ? NULL : "has different classes, so its ids mean different things";
 }
 
 /* Merges field `position` of source `owner` over all sources. A refusal is in `why`. */
 static bool merge_field(const collate_dataset *dataset, int64_t owner, size_t position,
-                        collate_field *merged, collate_error *why) {
+                        bool is_resampled, collate_field *merged, collate_error *why) {
     const source *first = dataset->sources[owner];
     const collate_field *model = &first->fields[position];
     *merged = *model;
@@ -95,7 +128,7 @@ static bool merge_field(const collate_dataset *dataset, int64_t owner, size_t po
         const source *each = dataset->sources[i];
         int at = fields_position(each->fields, each->field_count, model->name);
         const char *problem =
-            at < 0 ? "is in only the first" : difference(model, &each->fields[at]);
+            at < 0 ? "is in only the first" : difference(model, &each->fields[at], is_resampled);
         if (problem) {
             error_set(why, COLLATE_ERROR_ARGUMENT,
                       "cannot open %s and %s as one: field \"%s\" %s. Leave it out with the option "
@@ -104,6 +137,8 @@ static bool merge_field(const collate_dataset *dataset, int64_t owner, size_t po
             return false;
         }
         const collate_field *field = &each->fields[at];
+        if (field->sample_rate != model->sample_rate)
+            merged->sample_rate = 0;
         /* Empty arrays have no say in the type, as within a dataset. */
         if (field->dtype != COLLATE_TEXT && field->total_length > 0)
             merged->dtype =
@@ -125,7 +160,8 @@ static collate_status join_fields(collate_dataset *dataset, const settings *sett
             if (owner > 0 && fields_position(first->fields, first->field_count, name) >= 0)
                 continue;
             collate_error why;
-            if (merge_field(dataset, owner, i, &dataset->fields[dataset->field_count], &why))
+            if (merge_field(dataset, owner, i, settings->user && settings->user->resamples,
+                            &dataset->fields[dataset->field_count], &why))
                 dataset->field_count++;
             else if (selection_includes(settings, name))
                 return FAIL(error, COLLATE_ERROR_ARGUMENT, "%s", why.message);

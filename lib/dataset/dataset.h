@@ -36,3 +36,20 @@ int64_t dataset_length(const collate_dataset *dataset, size_t field, int64_t rec
 /* A hint that the record is about to be located. */
 void dataset_prefetch(const collate_dataset *dataset, int64_t record);
 const char *dataset_key(const collate_dataset *dataset, int64_t record);
+
+/* The records that a batch's rows are made from: a dataset's, or a caller's in memory. */
+typedef struct {
+    const void *context;
+    const collate_dataset *dataset; /* if they are one's */
+    int64_t count;
+    const collate_field *fields;
+    size_t field_count;
+    int audio; /* or -1 */
+    const char *(*key)(const void *context, int64_t record);
+    int64_t (*length)(const void *context, size_t field, int64_t record);
+    location (*locate)(const void *context, size_t field, int64_t record);
+    /* Walks the sample rates that a field has, perhaps with repeats; -1 just past the last. */
+    int (*rate_at)(const void *context, size_t field, int64_t position);
+} record_set;
+
+record_set dataset_records(const collate_dataset *dataset);

@@ -4,31 +4,34 @@
 
 #include "dataset/schema.h"
 
-static bool selects(const char *name, const char *field) {
+bool selection_names(const char *name, const char *field) {
     size_t length = strlen(name);
     return strncmp(field, name, length) == 0 && (field[length] == '\0' || field[length] == '.');
 }
 
 bool selection_wants(const settings *settings, const char *field) {
     for (size_t i = 0; i < settings->fields.count; i++)
-        if (selects(settings->fields.items[i].field, field))
+        if (selection_names(settings->fields.items[i].field, field))
             return true;
     return !settings->fields.given;
 }
 
 bool selection_includes(const settings *settings, const char *field) {
+    const field_user *user = settings->user;
     bool is_audio = settings->audio_field ? strcmp(field, settings->audio_field) == 0
                                           : audio_preference(field) > 0;
-    return (is_audio && settings_add_any_field(settings)) || selection_wants(settings, field);
+    if (user && ((is_audio && user->reads_audio) || user->reads(user->context, field)))
+        return true;
+    return selection_wants(settings, field);
 }
 
 static collate_status select_name(const collate_field *fields, size_t count, const char *name,
                                   const settings *settings, field_choice *choices,
                                   collate_error *error) {
-    bool found = settings_add_field(settings, name) || strcmp(name, "record_key") == 0 ||
+    bool found = settings->user || strcmp(name, "record_key") == 0 ||
                  strcmp(name, "record_index") == 0 || strcmp(name, "record_valid") == 0;
     for (size_t i = 0; i < count; i++)
-        if (selects(name, fields[i].name))
+        if (selection_names(name, fields[i].name))
             choices[i].wanted = found = true;
     int unused;
     return found ? COLLATE_OK : fields_find(fields, count, "fields", name, &unused, error);
@@ -57,7 +60,7 @@ collate_status selection_make(const collate_field *fields, size_t count, const s
     for (size_t i = 0; i < settings->dtype.count; i++) {
         const setting_item *item = &settings->dtype.items[i];
         int at;
-        bool optional = settings_add_field(settings, item->field);
+        bool optional = settings->user;
         collate_status found =
             fields_find(fields, count, "dtype", item->field, &at, optional ? NULL : error);
         if (found == COLLATE_OK)

@@ -15,3 +15,5 @@ collate_status selection_make(const collate_field *fields, size_t count, const s
                               field_choice *choices, collate_error *error);
 /* Whether the option `fields` asks for it. */
 bool selection_wants(const settings *settings, const char *field);
+/* Whether a name in that option stands for the field: its own, or one that it is nested under. */
+bool selection_names(const char *name, const char *field);

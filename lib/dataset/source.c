@@ -66,6 +66,7 @@ location source_locate(const source *self, size_t field, int64_t record) {
     const field_index *index = &self->field_indexes[field];
     location found = {.length = source_length(self, field, record),
                       .dtype = info->dtype,
+                      .sample_rate = info->sample_rate,
                       .source = self,
                       .record = record,
                       .field = field,

@@ -16,6 +16,7 @@ typedef struct source source;
 typedef struct {
     int64_t length; /* rows of an array, bytes of text without its zero, 1 for a number */
     collate_dtype dtype;
+    int sample_rate;    /* of audio; 0 if unknown */
     const char *memory; /* the elements, or NULL if they have to be read from: */
     const source *source;
     int64_t record; /* these two are in that source's terms */
@@ -27,7 +28,7 @@ typedef struct {
 } location;
 
 /* A range of a value's rows, in decoded bytes. */
-typedef struct {
+typedef struct piece {
     location location;
     int64_t skipped_bytes, bytes;
     bool is_blank; /* what is not in memory reads as zeros */

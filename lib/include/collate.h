@@ -112,8 +112,8 @@ enum {
 typedef struct collate_option {
     const char *name;
     const char *topic;
-    /* "bool", "integer", "number", "bytes", "text", "list", "a|b|c", or "texts", of which each
-     * collate_options_set adds one */
+    /* "bool", "integer", "number", "bytes", "text", "list", "a|b|c", "transforms" (a JSON list),
+     * or "texts", of which each collate_options_set adds one */
     const char *type;
     const char *default_value; /* NULL where `help` says what happens without it */
     const char *help;
@@ -123,6 +123,11 @@ typedef struct collate_option {
 
 /* Walks the option table; NULL past its end. */
 COLLATE_API const collate_option *collate_option_at(size_t position);
+
+/* Walks the types that the option `transforms` takes, and the keys of each; NULL past the last of
+ * either. Key 0 is "type": its default is the type's name, and its help says what it does. A key's
+ * `type` can also be "range", "numbers", "path", or a number or words, as in "number|mean". */
+COLLATE_API const collate_option *collate_transform_key_at(size_t type, size_t key);
 
 /* ---- Records ------------------------------------------------------------------------------ */
 

@@ -3,7 +3,6 @@
 #include "base/random.h"
 
 enum {
-    LOOK_AHEAD = 4, /* rows; shuffled records miss the cache in every array of the index */
     DRAWS = 1024,
     MOST_REFILLS = 32 /* of a batch that has no good row to copy */
 };
@@ -14,34 +13,9 @@ static void count_globally(const dealer *dealer, const plan_step *step, slot *sl
         if (tensor->role == ROLE_GLOBAL_RECORDS)
             slot->global_counts[i] = dealer_global_records(dealer, step);
         else if (tensor->role == ROLE_GLOBAL_LENGTH)
-            slot->global_counts[i] = dealer_global_length(dealer, step, (int)tensor->field);
+            slot->global_counts[i] =
+                dealer_global_length(dealer, step, layout_node(slot->layout, tensor->field));
     }
-}
-
-static void locate_rows(const collate_dataset *dataset, slot *slot) {
-    const recipe *recipe = &slot->recipe;
-    for (int64_t i = 0; i < recipe->count; i++) {
-        if (i + LOOK_AHEAD < recipe->count)
-            dataset_prefetch(dataset, recipe->rows[i + LOOK_AHEAD].record);
-        int64_t record = recipe->rows[i].record;
-        slot->keys[i] = dataset_key(dataset, record);
-        __builtin_prefetch(slot->keys[i]);
-        for (size_t field = 0; field < dataset->field_count; field++)
-            if (layout_reads(slot->layout, field))
-                *slot_piece(slot, i, field) = (piece){dataset_locate(dataset, field, record),
-                                                      .is_blank = recipe->rows[i].is_blank};
-    }
-}
-
-static void order_and_locate(const setup *setup, slot *slot) {
-    recipe *recipe = &slot->recipe;
-    int field = setup->layout.sort_field;
-    if (field >= 0) {
-        for (recipe_row *row = recipe->rows; row < recipe->rows + recipe->count; row++)
-            row->length = length_of(&setup->lengths, field, row->record, recipe->epoch);
-        recipe_sort(recipe);
-    }
-    locate_rows(setup->dataset, slot);
 }
 
 void deal_rows(const setup *setup, cursor *cursor, slot *slot) {
@@ -50,14 +24,16 @@ void deal_rows(const setup *setup, cursor *cursor, slot *slot) {
     slot->recipe.refills = 0;
     slot->pad_to = step.has_full_shape ? setup_longest(setup, step.bucket) : NULL;
     count_globally(&cursor->dealer, &step, slot);
-    order_and_locate(setup, slot);
+    slot_sort(slot);
 }
 
 static bool fits(const setup *setup, const recipe *recipe, int64_t record) {
     const int64_t *longest = setup_longest(setup, recipe->bucket);
-    for (size_t field = 0; field < setup->layout.field_count; field++)
-        if (layout_reads_array(&setup->layout, field) &&
-            length_of(&setup->lengths, (int)field, record, recipe->epoch) > longest[field])
+    const pipeline *pipeline = &setup->pipeline;
+    for (const int *node = pipeline->needed; node < pipeline->needed + pipeline->needed_count;
+         node++)
+        if (!pipeline->nodes[*node].is_partner &&
+            pipeline_length(pipeline, *node, recipe->epoch, record) > longest[*node])
             return false;
     return true;
 }
@@ -98,6 +74,6 @@ bool deal_stand_ins(const setup *setup, slot *slot) {
         row->is_blank = stand_in < 0;
         row->has_failed = false;
     }
-    order_and_locate(setup, slot);
+    slot_sort(slot);
     return true;
 }

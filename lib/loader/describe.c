@@ -38,7 +38,8 @@ static int64_t add_batch(epoch_figures *figures, const setup *setup, const plan_
         if (field < 0)
             continue;
         int64_t source = length_of(&setup->lengths, budget->field, row->record, batch->epoch);
-        int64_t length = pipeline_derive(layout->pipeline, (size_t)field, source);
+        int64_t length =
+            pipeline_derive(layout->pipeline, layout_node(layout, (size_t)field), source);
         longest = size_max(longest, source);
         sum += length;
         figures->real_size += (double)(row->valid * length);
@@ -113,13 +114,16 @@ static json_t *describe_buckets(const setup *self, const epoch_figures *figures)
     json_t *buckets = json_array();
     int field = self->length.field;
     for (int i = 0; i < self->bounds.count; i++)
-        buckets = json_append(buckets,
-                              json_pack("{sI sI sI sI so}", "longest",
-                                        (json_int_t)(field < 0 ? 0 : setup_longest(self, i)[field]),
-                                        "rows", (json_int_t)self->bounds.rows[i], "records",
-                                        (json_int_t)figures->bucket_records[i], "steps",
-                                        (json_int_t)figures->bucket_steps[i], "shapes",
-                                        describe_shapes(self, i)));
+        buckets = json_append(
+            buckets,
+            json_pack("{sI sI sI sI so}", "longest",
+                      (json_int_t)(field < 0
+                                       ? 0
+                                       : setup_longest(
+                                             self, i)[layout_node(&self->layout, (size_t)field)]),
+                      "rows", (json_int_t)self->bounds.rows[i], "records",
+                      (json_int_t)figures->bucket_records[i], "steps",
+                      (json_int_t)figures->bucket_steps[i], "shapes", describe_shapes(self, i)));
     return buckets;
 }
 

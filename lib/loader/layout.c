@@ -82,13 +82,13 @@ static collate_status add_array(batch_layout *layout, size_t position, const set
     if (array.layout == LAYOUT_PACKED && (masked || array.multiple > 1))
         return REFUSE(error, "option %s: field \"%s\" is packed, so it has no padding",
                       masked ? "mask" : "pad_to_multiple", name);
-    const pipeline_node *writer = layout_writer(layout, &array);
-    if (writer && !dtype_is_float(array.dtype))
+    const node_facts *facts = &pipeline_node_of(layout->pipeline, position)->facts;
+    if (facts->is_computed && !facts->is_audio && !dtype_is_float(array.dtype))
         return REFUSE(error,
                       "option dtype: field \"%s\" is computed, so it must be a float, not %s", name,
                       collate_dtype_name(array.dtype));
-    if (writer && array.layout != LAYOUT_PACKED)
-        array.least = writer->fixed_length;
+    if (array.layout != LAYOUT_PACKED)
+        array.least = facts->fixed_length;
     layout->uses[layout->pipeline->fields[position].node].tensor = (int)layout->tensor_count;
     if (padding)
         TRY(set_padding(&array, padding, error));
@@ -121,48 +121,54 @@ static collate_status add_field(batch_layout *layout, size_t position, const set
     return add(layout, tensor, field->name, "", error);
 }
 
-static collate_status list_fields(batch_layout *layout, pipeline *pipeline,
-                                  const transform_inputs *inputs, collate_error *error) {
-    layout->fields = calloc(layout->field_count + 1, sizeof *layout->fields);
-    layout->choices = calloc(layout->field_count + 1, sizeof *layout->choices);
-    layout->uses = calloc((size_t)pipeline->node_count + 1, sizeof *layout->uses);
-    if (!layout->fields || !layout->choices || !layout->uses)
+/* The draws follow the fields, so that the options fields and dtype can name them. */
+static collate_status list_fields(batch_layout *layout, const settings *settings,
+                                  collate_error *error) {
+    const pipeline *pipeline = layout->pipeline;
+    size_t count = layout->field_count + (size_t)pipeline->draw_count;
+    size_t nodes = (size_t)pipeline->node_count;
+    layout->fields = calloc(count + 1, sizeof *layout->fields);
+    layout->choices = calloc(count + 1, sizeof *layout->choices);
+    layout->uses = calloc(nodes + 1, sizeof *layout->uses);
+    layout->lengths = calloc(2 * nodes + 1, sizeof *layout->lengths);
+    layout->tensors = calloc(4 * count + 4, sizeof *layout->tensors);
+    if (!layout->fields || !layout->choices || !layout->uses || !layout->lengths ||
+        !layout->tensors)
         return FAIL_MEMORY(error);
-    pipeline_describe(pipeline, inputs->fields, layout->fields);
-    TRY(selection_make(layout->fields, layout->field_count, inputs->settings, layout->choices,
-                       error));
-    for (size_t i = 0; i < layout->field_count; i++)
-        if (layout->choices[i].wanted)
-            pipeline_need(pipeline, i);
-    for (int i = 0; i < pipeline->node_count; i++) {
-        const pipeline_node *node = &pipeline->nodes[i];
+    pipeline_describe(pipeline, layout->fields);
+    for (int i = 0; i < pipeline->draw_count; i++)
+        layout->fields[layout->field_count + (size_t)i] =
+            (collate_field){.name = pipeline->draws[i].name, .dtype = pipeline->draws[i].dtype};
+    for (size_t i = 0; i < nodes; i++)
         layout->uses[i].tensor = -1;
-        if (node->is_needed && node->op)
-            layout->uses[node->input].feeds_ops = true;
-    }
-    return COLLATE_OK;
+    return selection_make(layout->fields, count, settings, layout->choices, error);
 }
 
-collate_status layout_make(batch_layout *layout, pipeline *pipeline, const transform_inputs *inputs,
+static collate_status add_draw(batch_layout *layout, int position, collate_error *error) {
+    const pipeline_draw *draw = &layout->pipeline->draws[position];
+    if (layout->choices[layout->field_count + (size_t)position].dtype != draw->dtype)
+        return REFUSE(error, "option dtype: the draw \"%s\" is always %s", draw->name,
+                      collate_dtype_name(draw->dtype));
+    return add(layout, (tensor_layout){.role = ROLE_DRAW, .dtype = draw->dtype, .draw = draw},
+               draw->name, "", error);
+}
+
+collate_status layout_make(batch_layout *layout, const pipeline *pipeline, const settings *settings,
                            collate_error *error) {
-    const settings *settings = inputs->settings;
-    *layout = (batch_layout){.pipeline = pipeline,
-                             .field_count = pipeline->field_count,
-                             .stored_count = inputs->field_count,
-                             .audio = inputs->audio};
-    TRY(list_fields(layout, pipeline, inputs, error));
+    *layout = (batch_layout){
+        .pipeline = pipeline, .field_count = pipeline->field_count, .audio = pipeline->audio};
+    TRY(list_fields(layout, settings, error));
     TRY(check_arrays(layout, "layout", &settings->layout, error));
     TRY(check_arrays(layout, "pad_value", &settings->pad_value, error));
     TRY(check_arrays(layout, "pad_to_multiple", &settings->pad_to_multiple, error));
     TRY(check_arrays(layout, "mask", &settings->mask, error));
     TRY(choose_length_field(layout, settings, error));
 
-    layout->tensors = calloc(4 * layout->field_count + 4, sizeof *layout->tensors);
-    if (!layout->tensors)
-        return FAIL_MEMORY(error);
     for (size_t i = 0; i < layout->field_count; i++)
         if (layout->choices[i].wanted)
             TRY(add_field(layout, i, settings, error));
+    for (int i = 0; i < pipeline->draw_count; i++)
+        TRY(add_draw(layout, i, error));
     TRY(add(layout, (tensor_layout){.role = ROLE_KEY, .dtype = COLLATE_TEXT}, "record_key", "",
             error));
     TRY(add(layout, (tensor_layout){.role = ROLE_INDEX, .dtype = COLLATE_INT64}, "record_index", "",
@@ -209,38 +215,45 @@ void layout_free(batch_layout *layout) {
     free(layout->fields);
     free(layout->choices);
     free(layout->uses);
+    free(layout->lengths);
     *layout = (batch_layout){0};
 }
 
 /* ---- Room for the worst batch ------------------------------------------------------------- */
 
-static int64_t longest_in(const batch_layout *layout, int bucket, size_t field) {
-    const int64_t *longest = layout->bounds.longest;
-    return longest ? longest[(size_t)bucket * layout->field_count + field]
-                   : layout->fields[field].shape[0];
+static const int64_t *longest_in(const batch_layout *layout, int bucket) {
+    return layout->bounds.longest + (ptrdiff_t)bucket * layout->pipeline->node_count;
 }
 
 int64_t layout_longest(const batch_layout *layout, size_t field) {
     int64_t most = 0;
     for (int i = 0; i < layout->bounds.count; i++)
-        most = size_max(most, longest_in(layout, i, field));
+        most = size_max(most, longest_in(layout, i)[layout_node(layout, field)]);
     return most;
+}
+
+/* A small dataset with one long record needs far less than a batch of that record. */
+static int64_t within_total(const batch_layout *layout, int node, int64_t steps, int64_t longest) {
+    if (layout->bounds.passes_totals)
+        return steps;
+    return size_min(steps, size_add(pipeline_total(layout->pipeline, node), longest));
 }
 
 /* The most that the lengths of one batch can add up to. */
 static int64_t most_steps(const batch_layout *layout, size_t field) {
+    int node = layout_node(layout, field);
     int64_t most = 0;
     for (int i = 0; i < layout->bounds.count; i++)
-        most = size_max(most, size_mul(layout->bounds.rows[i], longest_in(layout, i, field)));
-    int64_t total = size_add(layout->fields[field].total_length, layout->fields[field].shape[0]);
-    return layout->bounds.passes_totals ? most : size_min(most, total);
+        most = size_max(most, size_mul(layout->bounds.rows[i], longest_in(layout, i)[node]));
+    return within_total(layout, node, most, layout->fields[field].shape[0]);
 }
 
 static int64_t most_padded_steps(const batch_layout *layout, const tensor_layout *tensor) {
     int64_t most = 0;
     for (int i = 0; i < layout->bounds.count; i++) {
-        int64_t padded = tensor_padded_length(tensor, longest_in(layout, i, tensor->field));
-        most = size_max(most, size_mul(layout->bounds.rows[i], padded));
+        int64_t longest = longest_in(layout, i)[layout_node(layout, tensor->field)];
+        most =
+            size_max(most, size_mul(layout->bounds.rows[i], tensor_padded_length(tensor, longest)));
     }
     return most;
 }
@@ -258,44 +271,61 @@ static void size_array(batch_layout *layout, tensor_layout *tensor) {
     add_table(layout, sizeof(pad_row));
     if (tensor->role != ROLE_ARRAY || layout_is_direct(layout, tensor))
         return;
-    /* A row may bypass an op, so all that come before are staged too. */
-    const pipeline *pipeline = layout->pipeline;
-    for (int at = pipeline->fields[tensor->field].node; at >= 0; at = pipeline->nodes[at].input)
-        layout->uses[at].is_staged = true;
+    /* A row that bypasses a node is padded from that node's input. */
+    const pipeline_node *node = pipeline_node_of(layout->pipeline, tensor->field);
+    for (; node->can_bypass; node = &layout->pipeline->nodes[node->inputs[0]])
+        layout->uses[node->position].is_staged = true;
+    layout->uses[node->position].is_staged = true;
 }
 
-int64_t layout_row_bytes(const batch_layout *layout, const pipeline_node *node) {
-    if (node->op)
-        return node->op->width * (int64_t)sizeof(float);
-    const collate_field *field = &layout->fields[node->source];
-    return field_width(field) * dtype_size(field->dtype);
+static void bound_nodes(batch_layout *layout) {
+    const pipeline *pipeline = layout->pipeline;
+    int64_t *made = layout->lengths + pipeline->node_count;
+    for (int bucket = 0; bucket < layout->bounds.count; bucket++) {
+        pipeline_bound_made(pipeline, longest_in(layout, bucket), made);
+        for (int i = 0; i < pipeline->node_count; i++) {
+            node_use *use = &layout->uses[i];
+            use->longest = size_max(use->longest, made[i]);
+            use->sum = size_max(use->sum, size_mul(layout->bounds.rows[bucket], made[i]));
+        }
+    }
+    for (int i = 0; i < pipeline->node_count; i++) {
+        node_use *use = &layout->uses[i];
+        use->sum = within_total(layout, i, use->sum, use->longest);
+        use->is_staged |= !layout->on_host;
+    }
 }
 
-static void size_node(batch_layout *layout, int position) {
-    const pipeline *pipeline = layout->pipeline;
-    const pipeline_node *node = &pipeline->nodes[position];
+/* An op that keeps its input's type can have the stored one, or float32. */
+static int64_t step_bytes(const pipeline_node *node) {
+    int64_t size = dtype_size(node->records->fields[node->stored].dtype);
     if (node->op)
-        add_table(layout,
-                  sizeof(clip_row) + edits_count_masks(&node->op->edits) * sizeof(mask_span));
-    if (node_writes_tensor(node))
+        size = node->op->kind == OP_GATHER ? size_max(size, sizeof(float)) : (int64_t)sizeof(float);
+    return size_mul(node->facts.width, size);
+}
+
+static void size_node(batch_layout *layout, const pipeline_node *node) {
+    const node_use *use = &layout->uses[node->position];
+    if (node->op) {
+        add_table(layout, sizeof(clip_row) + (size_t)node->op->term_count * sizeof(op_term));
+        add_table(layout, op_count_spans(node->op) * sizeof(frame_span));
+    }
+    if (node->writes_tensor || (node->type && !node->op))
         return;
-    node_use *use = &layout->uses[position];
-    size_t source = (size_t)node->source;
-    int64_t rounding = !node->op && pipeline_augments(pipeline, source); /* of each row */
-    int64_t steps = pipeline_most_before(pipeline, position, most_steps(layout, source));
-    use->longest = size_add(
-        pipeline_most_before(pipeline, position, layout_longest(layout, source)), rounding);
-    use->most_bytes =
-        size_mul(size_add(steps, rounding * layout->rows), layout_row_bytes(layout, node));
-    int64_t room = size_add(use->most_bytes, layout->rows * PAD_ROW_ALIGNMENT);
     if (node->op)
         add_table(layout, sizeof(pad_row));
-    if (use->is_staged && node->op) {
-        use->scratch_at = size_round_up(layout->scratch_bytes, 64);
-        layout->scratch_bytes = size_add(use->scratch_at, room);
-    } else if (use->is_staged) {
-        layout->stage_bytes = size_add(layout->stage_bytes, room);
-    }
+    int64_t bytes = size_mul(use->sum, step_bytes(node));
+    if (use->is_staged && node->op)
+        layout->scratch_bytes =
+            size_add(layout->scratch_bytes, size_add(bytes, layout->rows * HELD_ALIGNMENT));
+    else if (use->is_staged)
+        layout->piece_bytes =
+            size_add(layout->piece_bytes, size_add(bytes, layout->rows * PAD_ROW_ALIGNMENT));
+    else if (node->op || node->feeds_op)
+        layout->held_bytes = size_add(
+            layout->held_bytes,
+            size_round_up(size_add(size_mul(use->longest, step_bytes(node)), HELD_ALIGNMENT),
+                          HELD_ALIGNMENT));
 }
 
 static void share(tensor_layout *tensor, int64_t bytes, int64_t *block_bytes) {
@@ -312,6 +342,13 @@ collate_status layout_size(batch_layout *layout, const batch_bounds *bounds, int
     layout->bounds = *bounds;
     layout->rows = rows;
     layout->on_host = on_host;
+    const pipeline *pipeline = layout->pipeline;
+    if (!bounds->longest) {
+        for (int i = 0; i < pipeline->node_count; i++)
+            layout->lengths[i] = SIZE_HUGE;
+        pipeline_bound(pipeline, layout->lengths);
+        layout->bounds.longest = layout->lengths;
+    }
     for (size_t i = 0; i < layout->tensor_count; i++) {
         tensor_layout *tensor = &layout->tensors[i];
         const collate_field *field = &layout->fields[tensor->field];
@@ -324,7 +361,8 @@ collate_status layout_size(batch_layout *layout, const batch_bounds *bounds, int
             share(tensor, size_add(text, rows * (1 + (int64_t)sizeof(char *))),
                   &layout->text_bytes);
         } else {
-            share(tensor, (rows + 1) * dtype_size(tensor->dtype), &layout->number_bytes);
+            int64_t each = tensor->draw ? size_max(tensor->draw->width, 1) : 1;
+            share(tensor, (rows + 1) * each * dtype_size(tensor->dtype), &layout->number_bytes);
         }
         if (tensor->role == ROLE_OFFSETS && most_steps(layout, tensor->field) > INT32_MAX)
             return FAIL(error, COLLATE_ERROR_ARGUMENT,
@@ -332,9 +370,10 @@ collate_status layout_size(batch_layout *layout, const batch_bounds *bounds, int
                         "Make the batches smaller, or do not pack the field.",
                         rows, field->name);
     }
-    for (int i = 0; i < layout->pipeline->node_count; i++)
-        if (layout_handles(layout, i))
-            size_node(layout, i);
+    bound_nodes(layout);
+    for (int i = 0; i < pipeline->needed_count; i++)
+        size_node(layout, &pipeline->nodes[pipeline->needed[i]]);
+    layout->stage_bytes = size_add(layout->stage_bytes, layout->piece_bytes);
     if (!on_host)
         layout->stage_bytes =
             size_add(layout->stage_bytes, size_add(layout->number_bytes, sizeof(pad_row)));
@@ -344,24 +383,15 @@ collate_status layout_size(batch_layout *layout, const batch_bounds *bounds, int
 collate_status layout_prepare(batch_layout *layout, pipeline *pipeline, const backend *backend,
                               collate_error *error) {
     int64_t for_ops = 0;
-    for (int i = 0; i < pipeline->node_count; i++) {
-        const pipeline_node *node = &pipeline->nodes[i];
-        node_use *use = &layout->uses[i];
-        size_t source = (size_t)node->source;
-        bool runs = node->is_needed && node->op;
-        if (runs)
-            TRY(pipeline_reserve(pipeline, i, backend, layout->rows, layout_longest(layout, source),
-                                 most_steps(layout, source), error));
-        if (!layout->on_host)
+    for (int i = 0; i < pipeline->needed_count; i++) {
+        const pipeline_node *node = &pipeline->nodes[pipeline->needed[i]];
+        if (!node->op)
             continue;
-        if (runs)
+        const node_use *input = &layout->uses[node->inputs[0]];
+        TRY(pipeline_reserve(pipeline, node->position, backend, layout->rows, input->longest,
+                             input->sum, error));
+        if (layout->on_host)
             for_ops = size_max(for_ops, backend->table->workspace_bytes(node->instance));
-        if (use->feeds_ops || (runs && !node_writes_tensor(node))) {
-            use->held_at = layout->held_bytes;
-            int64_t bytes =
-                size_round_up(size_mul(use->longest, layout_row_bytes(layout, node)), 64);
-            layout->held_bytes = size_add(layout->held_bytes, bytes);
-        }
     }
     layout->workspace_bytes = size_add(layout->held_bytes, for_ops);
     return COLLATE_OK;

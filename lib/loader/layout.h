@@ -5,6 +5,8 @@
 #include "dataset/selection.h"
 #include "transforms/pipeline.h"
 
+enum { HELD_ALIGNMENT = 64 }; /* of a row in the scratch or in a workspace */
+
 typedef enum {
     ROLE_ARRAY, /* these two have a block of their own, and are built by a op_call */
     ROLE_MASK,
@@ -15,6 +17,7 @@ typedef enum {
     ROLE_VALID,
     ROLE_GLOBAL_RECORDS,
     ROLE_GLOBAL_LENGTH,
+    ROLE_DRAW,
     ROLE_TEXT, /* these stay on the host */
     ROLE_KEY
 } tensor_role;
@@ -24,6 +27,7 @@ typedef struct {
     tensor_role role;
     collate_dtype dtype;
     size_t field; /* where the role has one */
+    const pipeline_draw *draw;
     pad_layout layout;
     int64_t multiple; /* of the padded length */
     int64_t least;    /* the padded length is at least this */
@@ -33,23 +37,19 @@ typedef struct {
     int64_t at;    /* in the block that it shares */
 } tensor_layout;
 
-/* What becomes of a node's rows. One that neither writes a tensor nor is padded into one only feeds
- * other nodes. */
+/* What becomes of a node's rows. */
 typedef struct {
-    int tensor;     /* the ROLE_ARRAY tensor that it ends in, or -1 */
-    bool feeds_ops; /* another needed node reads it */
-    /* Set by layout_size, except for a node that writes its tensor: */
-    bool is_staged;              /* its rows outlast their worker's turn */
-    int64_t longest, most_bytes; /* of one row; of a batch's rows */
-    int64_t scratch_at;          /* of a staged op: where its rows are in the slot's scratch */
-    int64_t held_at;             /* set by layout_prepare: where a worker holds one row */
+    int tensor; /* the ROLE_ARRAY tensor that it ends in, or -1 */
+    /* Set by layout_size: */
+    bool is_staged;       /* its rows outlast their worker's turn */
+    int64_t longest, sum; /* of the steps that it makes: for one row, and for a batch */
 } node_use;
 
 /* The largest batches that there can be: one for each bucket. */
 typedef struct {
     int count;
     const int64_t *rows;    /* [count] */
-    const int64_t *longest; /* [count][field], or NULL for the longest of each field */
+    const int64_t *longest; /* [count][node], or NULL for the longest that each can have */
     bool passes_totals;     /* a batch can hold more than every record and one repeat */
 } batch_bounds;
 
@@ -57,7 +57,7 @@ typedef struct {
     const pipeline *pipeline; /* borrowed */
     collate_field *fields;    /* the pipeline's */
     field_choice *choices;
-    size_t field_count, stored_count;
+    size_t field_count;
     node_use *uses;
     int audio;        /* the audio field, or -1 */
     int length_field; /* or -1 */
@@ -69,16 +69,17 @@ typedef struct {
     batch_bounds bounds;
     int64_t rows; /* the most of them */
     bool on_host;
-    int64_t name_bytes, number_bytes, text_bytes, stage_bytes;
-    int64_t scratch_bytes; /* on the device, for the rows of staged ops */
+    int64_t *lengths; /* [2][node]: the longest, for `bounds` that have none; and work space */
+    int64_t name_bytes, number_bytes, text_bytes;
+    int64_t piece_bytes, stage_bytes; /* the stage has the pieces, and then the tables */
+    int64_t scratch_bytes;            /* on the device, for the rows of staged ops */
+    int64_t held_bytes;               /* in a worker's workspace, for the other nodes of one row */
 
-    /* Set by layout_prepare. A worker's workspace holds rows, and then what an op needs. */
-    int64_t held_bytes, workspace_bytes;
+    int64_t workspace_bytes; /* set by layout_prepare: those, and then what an op needs */
 } batch_layout;
 
-/* Marks what it needs of the pipeline, and borrows the fields' names. Call layout_free afterwards,
- * even after a failure. */
-collate_status layout_make(batch_layout *layout, pipeline *pipeline, const transform_inputs *inputs,
+/* Borrows the fields' names. Call layout_free afterwards, even after a failure. */
+collate_status layout_make(batch_layout *layout, const pipeline *pipeline, const settings *settings,
                            collate_error *error);
 collate_status layout_add_global_counts(batch_layout *layout, collate_error *error);
 /* Borrows the arrays of `bounds`. Overflow gives SIZE_HUGE. */
@@ -86,8 +87,6 @@ collate_status layout_size(batch_layout *layout, const batch_bounds *bounds, int
                            bool on_host, collate_error *error);
 /* The longest that a field can be in any batch of a sized layout. */
 int64_t layout_longest(const batch_layout *layout, size_t field);
-/* The most bytes in one step of the rows at a node that writes no tensor. */
-int64_t layout_row_bytes(const batch_layout *layout, const pipeline_node *node);
 /* Has the back end make the instances of ops that a sized layout needs. */
 collate_status layout_prepare(batch_layout *layout, pipeline *pipeline, const backend *backend,
                               collate_error *error);
@@ -116,22 +115,11 @@ static inline const pipeline_node *layout_writer(const batch_layout *layout,
     if (tensor->role != ROLE_ARRAY)
         return NULL;
     const pipeline_node *node = pipeline_node_of(layout->pipeline, tensor->field);
-    return node_writes_tensor(node) ? node : NULL;
+    return node->writes_tensor ? node : NULL;
 }
 
-/* Whether a field's stored values are needed. */
-static inline bool layout_reads(const batch_layout *layout, size_t field) {
-    return field < layout->stored_count && layout->pipeline->nodes[field].is_needed;
-}
-
-static inline bool layout_reads_array(const batch_layout *layout, size_t field) {
-    return layout_reads(layout, field) && layout->fields[field].ndim > 0;
-}
-
-/* Whether a node is needed, and holds an array. */
-static inline bool layout_handles(const batch_layout *layout, int position) {
-    const pipeline_node *node = &layout->pipeline->nodes[position];
-    return node->is_needed && layout->fields[node->source].ndim > 0;
+static inline int layout_node(const batch_layout *layout, size_t field) {
+    return layout->pipeline->fields[field].node;
 }
 
 static inline bool role_has_op(tensor_role role) {

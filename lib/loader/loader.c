@@ -82,7 +82,8 @@ static void explain_size(const collate_loader *loader, collate_error *error) {
         return;
     }
     if (largest) {
-        int64_t length, record = plan_longest(&setup->plan, (int)largest->field, &length);
+        int64_t length,
+            record = plan_longest(&setup->plan, layout_node(layout, largest->field), &length);
         error_append(error, ". The longest record is \"%s\", whose \"%s\" has length %" PRId64,
                      dataset_key(setup->dataset, record), largest->name, length);
     }
@@ -142,14 +143,15 @@ static void warn_of_cut_clips(const setup *setup) {
     const pipeline *pipeline = &setup->pipeline;
     for (const pipeline_node *node = pipeline->nodes; node < pipeline->nodes + pipeline->node_count;
          node++) {
-        if (node->fixed_input == 0)
+        if (!node->facts.fixed_input || pipeline->nodes[node->inputs[0]].facts.fixed_input)
             continue;
-        int64_t length, record = plan_longest(&setup->plan, node->source, &length);
-        if (length > node->fixed_input)
+        int64_t length, record = plan_longest(&setup->plan, node->inputs[0], &length);
+        if (length > node->facts.fixed_input)
             log_message(COLLATE_LOG_WARNING,
                         "%s takes only the first %g s of a clip, and record \"%s\" is longer",
-                        node->fixed_by,
-                        (double)node->fixed_input / pipeline->fields[node->source].rate,
+                        node->owner->place,
+                        (double)node->facts.fixed_input /
+                            pipeline->nodes[node->inputs[0]].facts.rate,
                         dataset_key(setup->dataset, record));
     }
 }

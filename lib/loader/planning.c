@@ -8,7 +8,8 @@
 
 static int64_t padded_length(const void *context, int64_t length) {
     const row_measure *measure = context;
-    length = pipeline_derive(measure->layout->pipeline, (size_t)measure->field, length);
+    length = pipeline_derive(measure->layout->pipeline,
+                             layout_node(measure->layout, (size_t)measure->field), length);
     return size_round_up(size_max(length, measure->least), measure->multiple);
 }
 
@@ -20,8 +21,9 @@ static size_budget budget_on(row_measure *measure, const batch_layout *layout, i
         measure->least = array->least;
         measure->multiple = array->multiple;
     }
-    return (size_budget){field < 0 ? -1 : (int)pipeline_source(layout->pipeline, (size_t)field),
-                         limit == UNSET ? 0 : limit, padded_length, measure};
+    return (size_budget){
+        field < 0 ? -1 : pipeline_basis(layout->pipeline, layout_node(layout, (size_t)field)),
+        limit == UNSET ? 0 : limit, padded_length, measure};
 }
 
 /* Rounds down, or up. 0.29 s at 100 Hz is 29 samples either way, though the product is not 29. */
@@ -50,11 +52,12 @@ static collate_status choose_seconds(setup *self, const settings *settings, plan
         return REFUSE(error, "options batch_seconds and batch_length are both budgets. Give one.");
     int64_t samples;
     TRY(to_samples(layout, "batch", settings->batch_seconds, false, &samples, error));
-    if (self->pipeline.moved.option && self->pipeline.moved.field != layout->audio)
+    if (self->pipeline.moved.by && !self->pipeline.moved.has_audio)
         return REFUSE(error,
                       "option batch_seconds counts the audio, but %s shortens field "
                       "\"%s\". Name that as length_field, and give batch_length.",
-                      self->pipeline.moved.option, layout->fields[self->pipeline.moved.field].name);
+                      self->pipeline.moved.by->place,
+                      layout->fields[self->pipeline.moved.by->input_field].name);
     if (samples == 0)
         return REFUSE(error, "option batch_seconds: %g s hold no sample", settings->batch_seconds);
     config->length = budget_on(&self->length, layout, layout->audio, samples);
@@ -62,7 +65,7 @@ static collate_status choose_seconds(setup *self, const settings *settings, plan
          i++) { /* an op may fill every clip to one length */
         const pipeline_node *writer = layout_writer(layout, &layout->tensors[i]);
         if (writer && layout->tensors[i].least > 0)
-            self->length.least = writer->fixed_input;
+            self->length.least = writer->facts.fixed_input;
     }
     return COLLATE_OK;
 }
@@ -122,7 +125,8 @@ static collate_status choose_batch_size(const settings *settings, plan_config *c
 
 static collate_status choose_filters(const batch_layout *layout, const settings *settings,
                                      roster_config *roster, collate_error *error) {
-    length_filter filter = {layout->audio, 0, SIZE_HUGE};
+    length_filter filter = {layout->audio < 0 ? -1 : layout_node(layout, (size_t)layout->audio), 0,
+                            SIZE_HUGE};
     if (!isnan(settings->min_seconds))
         TRY(to_samples(layout, "min", settings->min_seconds, true, &filter.least, error));
     if (!isnan(settings->max_seconds))
@@ -131,7 +135,7 @@ static collate_status choose_filters(const batch_layout *layout, const settings 
         roster->filters[roster->filter_count++] = filter;
     if (settings->min_length != UNSET || settings->max_length != UNSET)
         roster->filters[roster->filter_count++] =
-            (length_filter){layout->length_field, settings->min_length,
+            (length_filter){layout_node(layout, (size_t)layout->length_field), settings->min_length,
                             settings->max_length == UNSET ? SIZE_HUGE : settings->max_length};
     return COLLATE_OK;
 }

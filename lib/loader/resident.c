@@ -14,7 +14,10 @@ struct resident {
     char *memory;
     backend_fence *fence;
     int64_t bytes;
-    int64_t *places; /* for each of the first `count` records, in `memory`; or -1 */
+    /* Records are numbered through all the sets, in the order of loading. */
+    int64_t firsts[MOST_LISTED + 1];
+    bool *is_read[MOST_LISTED + 1]; /* for each set's fields */
+    int64_t *places;                /* for each of the first `count` records, in `memory`; or -1 */
     int64_t count;
 
     pthread_t thread;
@@ -30,36 +33,73 @@ struct resident {
     int64_t sent, filled;
 };
 
-static bool locate_kept(const resident *self, int64_t record, size_t field, piece *value) {
-    const batch_layout *layout = &self->setup->layout;
-    if (!layout_reads_array(layout, field))
+static const pipeline *pipeline_of(const resident *self) {
+    return &self->setup->pipeline;
+}
+
+/* The set that a record is of. Puts the record in its terms. */
+static int set_of(const resident *self, int64_t *record) {
+    int set = 0;
+    while (*record < self->firsts[set] ||
+           *record - self->firsts[set] >= pipeline_of(self)->sets[set].count)
+        set++;
+    *record -= self->firsts[set];
+    return set;
+}
+
+static bool locate_kept(const resident *self, int set, int64_t record, size_t field, piece *value) {
+    if (!self->is_read[set][field])
         return false;
-    *value = dataset_piece(self->setup->dataset, field, record);
+    *value = dataset_piece(pipeline_of(self)->sets[set].dataset, field, record);
     return !value->location.memory;
 }
 
-static int64_t record_bytes(const resident *self, int64_t record) {
+/* A record's values follow each other, each on a PAD_ROW_ALIGNMENT boundary. */
+static int64_t bytes_before(const resident *self, int set, int64_t record, size_t end) {
     int64_t total = 0;
     piece value;
-    for (size_t field = 0; field < self->setup->dataset->field_count; field++)
-        if (locate_kept(self, record, field, &value))
+    for (size_t field = 0; field < end; field++)
+        if (locate_kept(self, set, record, field, &value))
             total = size_add(total, size_round_up(value.bytes, PAD_ROW_ALIGNMENT));
     return total;
 }
 
+static collate_status list_sets(resident *self, int64_t *total, collate_error *error) {
+    const pipeline *pipeline = pipeline_of(self);
+    for (int i = 1; i <= pipeline->set_count; i++) {
+        int set = i % pipeline->set_count;
+        self->firsts[set] = *total;
+        *total += pipeline->sets[set].count;
+        self->is_read[set] = calloc(pipeline->sets[set].field_count + 1, sizeof(bool));
+        if (!self->is_read[set])
+            return FAIL_MEMORY(error);
+    }
+    for (int i = 0; i < pipeline->needed_count; i++) {
+        const pipeline_node *node = &pipeline->nodes[pipeline->needed[i]];
+        self->is_read[node->records - pipeline->sets][node->stored] = true;
+    }
+    return COLLATE_OK;
+}
+
 static collate_status choose_records(resident *self, int64_t budget, collate_error *error) {
     const roster *roster = &self->setup->plan.roster;
-    self->places = calloc((size_t)roster->stored, sizeof *self->places);
+    int64_t total = 0;
+    TRY(list_sets(self, &total, error));
+    self->places = calloc((size_t)total + 1, sizeof *self->places);
     if (!self->places)
         return FAIL_MEMORY(error);
+    int64_t *own = self->places + self->firsts[0];
     for (int64_t i = 0; i < roster->stored; i++)
-        self->places[i] = -1;
+        own[i] = -1;
     for (int64_t i = 0; i < roster->kept; i++)
-        self->places[roster_kept(roster, i)] = 0;
-    for (; self->count < roster->stored; self->count++) {
+        own[roster_kept(roster, i)] = 0;
+    for (; self->count < total; self->count++) {
         if (self->places[self->count] < 0)
             continue;
-        int64_t end = size_add(self->bytes, record_bytes(self, self->count));
+        int64_t record = self->count;
+        int set = set_of(self, &record);
+        int64_t end = size_add(
+            self->bytes, bytes_before(self, set, record, pipeline_of(self)->sets[set].field_count));
         if (end > budget)
             break;
         self->places[self->count] = self->bytes;
@@ -98,9 +138,12 @@ static collate_status load_value(resident *self, int64_t record, const piece *va
 static collate_status load_records(resident *self, collate_error *error) {
     for (int64_t record = 0; record < self->count; record++) {
         bool is_chosen = self->places[record] >= 0;
-        for (size_t field = 0; is_chosen && field < self->setup->dataset->field_count; field++) {
+        int64_t within = record;
+        int set = set_of(self, &within);
+        for (size_t field = 0; is_chosen && field < pipeline_of(self)->sets[set].field_count;
+             field++) {
             piece value;
-            if (locate_kept(self, record, field, &value))
+            if (locate_kept(self, set, within, field, &value))
                 TRY(load_value(self, record, &value, error));
         }
         if (self->stopping)
@@ -182,14 +225,27 @@ void resident_destroy(resident *self) {
     if (self->memory)
         backend->table->buffer_destroy(backend->context, self->memory, size_max(self->bytes, 1),
                                        self->fence);
+    for (size_t i = 0; i < COUNT_OF(self->is_read); i++)
+        free(self->is_read[i]);
     free(self->places);
     free(self);
 }
 
-const char *resident_find(const resident *self, int64_t record) {
+static int64_t place_of(const resident *self, int set, int64_t record) {
+    record += self->firsts[set];
     if (record >= atomic_load_explicit(&self->ready, memory_order_acquire))
-        return NULL;
-    return self->places[record] < 0 ? NULL : self->memory + self->places[record];
+        return -1;
+    return self->places[record];
+}
+
+bool resident_has(const resident *self, int64_t record) {
+    return place_of(self, 0, record) >= 0;
+}
+
+const char *resident_find(const resident *self, const pipeline_node *node, int64_t record) {
+    int set = (int)(node->records - pipeline_of(self)->sets);
+    int64_t place = place_of(self, set, record);
+    return place < 0 ? NULL : self->memory + place + bytes_before(self, set, record, node->stored);
 }
 
 void resident_report(const resident *self, collate_stats *stats) {

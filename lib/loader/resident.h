@@ -1,6 +1,7 @@
 /* Stored records that are kept where batches are made: in device memory, or in RAM on the CPU.
  *
- * They are the first that the plan can deal, for as far as the budget goes, and a thread loads them
+ * They are those of any side datasets, which every epoch uses many times over, and then the first
+ * that the plan can deal, for as far as the budget goes, and a thread loads them
  * in that order. Until a record's turn has come, it is read like any other. */
 #pragma once
 
@@ -18,9 +19,11 @@ void resident_cancel(resident *resident);
 bool resident_stop(resident *resident);
 void resident_destroy(resident *resident);
 
-/* Where the record's values begin for the back end, or NULL. Those that the layout reads and that
- * the index does not hold follow each other, each on a PAD_ROW_ALIGNMENT boundary. */
-const char *resident_find(const resident *resident, int64_t record);
+/* Whether one of the rows' own records is there. */
+bool resident_has(const resident *resident, int64_t record);
+/* Where the value that a node reads begins for the back end, or NULL. It must be one that the index
+ * does not hold. */
+const char *resident_find(const resident *resident, const pipeline_node *node, int64_t record);
 
 /* Sets the members of `stats` that are about loading. */
 void resident_report(const resident *resident, collate_stats *stats);

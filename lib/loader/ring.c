@@ -126,11 +126,6 @@ static collate_status claim_rows(ring *ring, entry *entry, reader *reader, char 
     return outcome;
 }
 
-static void fail_entry(const ring *ring, entry *entry, const collate_error *error) {
-    entry->error = *error;
-    reader_advise(ring->config.dataset, !ring->config.replace, &entry->error);
-}
-
 /* Other rows can give the batch other shapes, so all of it is laid out and filled again. */
 static void refill(ring *ring, entry *entry) {
     leave_lock(ring, "collate: replace");
@@ -147,7 +142,7 @@ static void refill(ring *ring, entry *entry) {
         pthread_cond_broadcast(&ring->work);
         return;
     }
-    fail_entry(ring, entry, replaced ? &error : &entry->slot.failure);
+    entry->error = replaced ? error : entry->slot.failure;
     if (!replaced)
         error_prefix(&entry->error, "no record was found that can be read in place of a bad one");
     finish(ring, entry);
@@ -174,7 +169,7 @@ static void fill_rows(worker *self, entry *entry) {
         entry->has_bad_rows = true;
         slot->failure = error;
     } else if (status != COLLATE_OK && entry->error.status == COLLATE_OK) {
-        fail_entry(ring, entry, &error);
+        entry->error = error;
     }
     if (--entry->workers > 0 || ring->paused)
         return;
@@ -248,8 +243,10 @@ collate_status ring_create(const ring_config *config, ring **out, collate_error 
     pthread_condattr_destroy(&monotonic);
     if (!self->entries || !self->workers)
         return FAIL_MEMORY(error);
-    for (int i = 0; i < config->slots; i++)
+    for (int i = 0; i < config->slots; i++) {
+        self->entries[i].slot.skips_bad_records = config->replace != NULL;
         TRY(slot_reserve(&self->entries[i].slot, config->backend, config->layout, error));
+    }
     for (int i = 0; i < config->workers; i++) {
         self->workers[i] =
             (worker){self, .workspace = memory_create(config->layout->workspace_bytes)};

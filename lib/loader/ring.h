@@ -10,7 +10,7 @@
 
 typedef struct ring ring;
 
-/* Fills in the recipe, keys and locations of the next batch. Calls never overlap each other, nor
+/* Fills in the recipe of the next batch. Calls never overlap each other, nor
  * the time between ring_pause and ring_resume. */
 typedef void (*ring_plan_fn)(void *context, slot *slot);
 /* Replaces the rows that have failed, or returns false. Calls may overlap anything. */

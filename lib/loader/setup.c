@@ -6,38 +6,44 @@
 
 #include "base/checksum.h"
 #include "base/json_file.h"
+#include "formats/table.h"
 
 /* ---- The largest batch that each bucket can have in any epoch -------------------------------- */
 
+/* Any other node is longest where its input is, or reads records that no bucket knows. */
+static bool is_measured(const pipeline_node *node) {
+    return node->is_needed && node->is_array && !node->is_partner && node->is_basis &&
+           (!node->type || node->owner->type->lengths != DRAWS_LENGTHS);
+}
+
 static void add_record(setup *self, int64_t record) {
     const plan *plan = &self->plan;
-    size_t fields = self->layout.field_count;
+    const pipeline *pipeline = &self->pipeline;
     int last = plan_bucket_of(plan, &plan->edges, record, LENGTH_MOST);
     int first =
         self->lengths.vary ? plan_bucket_of(plan, &plan->edges, record, LENGTH_LEAST) : last;
-    for (size_t field = 0; field < fields; field++) {
-        if (!layout_reads_array(&self->layout, field))
+    for (const int *node = pipeline->needed; node < pipeline->needed + pipeline->needed_count;
+         node++) {
+        if (!is_measured(&pipeline->nodes[*node]))
             continue;
-        int64_t length = length_of(&self->lengths, (int)field, record, LENGTH_MOST);
+        int64_t length = pipeline_length(pipeline, *node, LENGTH_MOST, record);
         for (int bucket = first; bucket <= last; bucket++) {
-            int64_t *longest = &self->longest[(size_t)bucket * fields + field];
+            int64_t *longest = &self->longest[(ptrdiff_t)bucket * pipeline->node_count + *node];
             *longest = size_max(*longest, length);
         }
     }
 }
 
-/* A computed field follows its source, and a record is in a bucket only while it is that short. */
+/* A record is in a bucket only while it is that short. */
 static void complete(const setup *self, int bucket, bool was_measured, int64_t *longest) {
-    const batch_layout *layout = &self->layout;
-    for (size_t field = 0; field < layout->field_count; field++)
-        if (!was_measured || !layout_reads_array(layout, field))
-            longest[field] = layout->fields[field].shape[0];
+    const pipeline *pipeline = &self->pipeline;
+    for (int i = 0; i < pipeline->node_count; i++)
+        if (!was_measured || !is_measured(&pipeline->nodes[i]))
+            longest[i] = SIZE_HUGE;
     int by = self->plan.config.length.field;
     if (by >= 0)
         longest[by] = size_min(longest[by], self->plan.edges.lengths[bucket]);
-    for (size_t field = 0; field < layout->field_count; field++)
-        longest[field] = pipeline_derive(&self->pipeline, field,
-                                         longest[pipeline_source(&self->pipeline, field)]);
+    pipeline_bound(pipeline, longest);
 }
 
 static collate_status list_shapes(setup *self, collate_error *error) {
@@ -54,7 +60,7 @@ static collate_status list_shapes(setup *self, collate_error *error) {
             if (!role_has_op(tensor->role))
                 continue;
             int64_t rows = self->bounds.rows[bucket];
-            int64_t longest = setup_longest(self, bucket)[tensor->field];
+            int64_t longest = setup_longest(self, bucket)[layout_node(layout, tensor->field)];
             *shape = (collate_tensor){.name = tensor->name, .dtype = tensor->dtype};
             layout_set_shape(layout, tensor, rows, longest, size_mul(rows, longest), shape++);
         }
@@ -66,16 +72,16 @@ static collate_status list_shapes(setup *self, collate_error *error) {
 static collate_status find_bounds(setup *self, const settings *settings, collate_error *error) {
     const plan *plan = &self->plan;
     const roster *roster = &plan->roster;
-    size_t fields = self->layout.field_count;
-    self->longest = calloc((size_t)plan->edges.count * fields + 1, sizeof *self->longest);
+    size_t nodes = (size_t)self->pipeline.node_count;
+    self->longest = calloc((size_t)plan->edges.count * nodes + 1, sizeof *self->longest);
     if (!self->longest)
         return FAIL_MEMORY(error);
-    bool must_measure =
-        plan->edges.count > 1 || roster->kept < roster->stored || self->lengths.vary;
+    bool must_measure = plan->edges.count > 1 || roster->kept < roster->stored ||
+                        self->lengths.vary || self->pipeline.user.resamples;
     for (int64_t i = 0; must_measure && i < roster->kept; i++)
         add_record(self, roster_kept(roster, i));
     for (int i = 0; i < plan->edges.count; i++)
-        complete(self, i, must_measure, self->longest + (size_t)i * fields);
+        complete(self, i, must_measure, self->longest + (size_t)i * nodes);
     self->bounds = (batch_bounds){
         .count = plan->edges.count,
         .rows = plan->rows,
@@ -122,7 +128,9 @@ static int set_filter(json_t *identity, const setup *self, const settings *setti
 }
 
 static const char *name_of(const setup *self, const size_budget *budget) {
-    return budget->field < 0 ? NULL : self->layout.fields[budget->field].name;
+    if (budget->field < 0)
+        return NULL;
+    return self->dataset->fields[self->pipeline.nodes[budget->field].stored].name;
 }
 
 static collate_status identify(setup *self, const settings *settings, collate_error *error) {
@@ -133,10 +141,9 @@ static collate_status identify(setup *self, const settings *settings, collate_er
     self->terms = (state_terms){identity, name_of(self, &self->plan.config.length),
                                 name_of(self, &self->plan.config.label)};
     if (!identity || set_filter(identity, self, settings) ||
-        set_numbers(identity, "weights", &settings->weights) ||
-        pipeline_identify(&self->pipeline, identity))
+        set_numbers(identity, "weights", &settings->weights))
         return FAIL_MEMORY(error);
-    return COLLATE_OK;
+    return pipeline_identify(&self->pipeline, identity, error);
 }
 
 static uint64_t mix(uint64_t sum, const void *data, size_t bytes) {
@@ -205,25 +212,23 @@ collate_status setup_resume_by_option(const setup *setup, cursor *cursor, const 
 
 /* ---- The whole ------------------------------------------------------------------------------- */
 
-static int64_t record_length(const void *context, int field, int64_t record, int64_t epoch) {
-    const setup *self = context;
-    size_t source = pipeline_source(&self->pipeline, (size_t)field);
-    return pipeline_length(&self->pipeline, (size_t)field, epoch, record,
-                           dataset_length(self->dataset, source, record));
+static int64_t record_length(const void *pipeline, int node, int64_t record, int64_t epoch) {
+    return pipeline_length(pipeline, node, epoch, record);
 }
 
 collate_status setup_make(setup *self, const char *path, const collate_options *options,
                           int world_size, collate_error *error) {
     const settings *settings = settings_of(options);
-    TRY(collate_dataset_open(path, options, &self->dataset, error));
-    const collate_dataset *dataset = self->dataset;
-    transform_inputs inputs = {settings, dataset->fields, dataset->field_count, dataset->audio,
-                               dataset};
-    TRY(pipeline_make(&self->pipeline, &inputs, error));
-    TRY(layout_make(&self->layout, &self->pipeline, &inputs, error));
+    TRY(pipeline_parse(&self->pipeline, settings, error));
+    struct settings for_dataset = *settings;
+    for_dataset.user = &self->pipeline.user;
+    TRY(dataset_open(source_types, path, &for_dataset, &self->dataset, error));
+    record_set records = dataset_records(self->dataset);
+    TRY(pipeline_configure(&self->pipeline, &records, error));
+    TRY(layout_make(&self->layout, &self->pipeline, settings, error));
     if (settings->global_counts)
         TRY(layout_add_global_counts(&self->layout, error));
-    self->lengths = (length_source){record_length, self, self->pipeline.lengths_vary};
+    self->lengths = (length_source){record_length, &self->pipeline, self->pipeline.lengths_vary};
     TRY(setup_plan(self, settings, world_size, error));
     TRY(identify(self, settings, error));
     return find_bounds(self, settings, error);

@@ -8,7 +8,7 @@
 
 enum { HELD_BATCHES = 2 }; /* a Python loop still holds one batch while it takes the next */
 
-/* What a record counts for in a budget. The plan goes by stored fields alone, so that a state means
+/* What a record counts for in a budget. The plan goes by the field's basis, so that a state means
  * the same under any features; this turns such a length into the padded one of `field`. */
 typedef struct {
     const batch_layout *layout;
@@ -20,7 +20,7 @@ typedef struct {
     collate_dataset *dataset;
     pipeline pipeline;
     batch_layout layout;
-    length_source lengths; /* its fields are the layout's */
+    length_source lengths; /* its fields are the pipeline's nodes */
     row_measure length, label;
     plan plan;
     state_terms terms;
@@ -48,7 +48,7 @@ collate_status setup_resume_by_option(const setup *setup, cursor *cursor, const 
 
 uint64_t setup_fingerprint(const setup *setup);
 
-/* For each field, the longest that it can be in a batch of that bucket. */
+/* For each node, the longest that it can be in a batch of that bucket. */
 static inline const int64_t *setup_longest(const setup *setup, int bucket) {
-    return setup->longest + (size_t)bucket * setup->layout.field_count;
+    return setup->longest + (ptrdiff_t)bucket * setup->pipeline.node_count;
 }

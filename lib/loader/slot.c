@@ -13,14 +13,19 @@ static collate_status reserve_lists(slot *self, collate_error *error) {
     const batch_layout *layout = self->layout;
     int64_t nodes = layout->pipeline->node_count, tensors = (int64_t)layout->tensor_count;
     int64_t calls = tensors + nodes + 1; /* with that of the numbers */
-    int64_t pieces = layout->rows * (int64_t)layout->stored_count, places = layout->rows * nodes;
+    int64_t pieces = layout->rows * layout->pipeline->piece_count, places = layout->rows * nodes;
+    int64_t draws = layout->rows * layout->pipeline->draw_values;
     int64_t bytes = (layout->rows + tensors + calls) * (int64_t)sizeof(void *) +
+                    layout->rows * (int64_t)sizeof(row_state) +
                     2 * calls * (int64_t)sizeof(op_call);
     bytes = size_add(bytes, size_mul(pieces, sizeof(piece)));
+    bytes = size_add(bytes, size_mul(draws, sizeof(draw_value)));
     bytes = size_add(bytes, size_mul(places, sizeof(row_shape) + sizeof(row_place)));
     TRY(buffer_reserve(&self->lists, bytes, error));
     self->pieces = BUFFER_ITEMS(self->lists, piece);
-    self->shapes = (void *)(self->pieces + pieces);
+    self->rows = (void *)(self->pieces + pieces);
+    self->draws = (void *)(self->rows + layout->rows);
+    self->shapes = (void *)(self->draws + draws);
     self->places = (void *)(self->shapes + places);
     self->global_counts = (void *)(self->places + places);
     self->tensor_calls = (void *)(self->global_counts + tensors);
@@ -38,15 +43,35 @@ static void free_stage(slot *self) {
     self->stage_capacity = 0;
 }
 
+static void free_scratch(slot *self) {
+    if (self->scratch)
+        self->backend->table->buffer_destroy(self->backend->context, self->scratch,
+                                             self->scratch_capacity, self->scratch_fence);
+    self->scratch = NULL;
+    self->scratch_capacity = 0;
+}
+
+/* Here and for the stage, doubling keeps a collator from allocating again and again. */
+static collate_status reserve_scratch(slot *self, collate_error *error) {
+    if (self->layout->scratch_bytes <= self->scratch_capacity)
+        return COLLATE_OK;
+    int64_t bytes = size_max(self->layout->scratch_bytes, size_mul(self->scratch_capacity, 2));
+    free_scratch(self);
+    void *memory;
+    TRY(self->backend->table->buffer_create(self->backend->context, bytes, &memory,
+                                            &self->scratch_fence, error));
+    self->scratch = memory;
+    self->scratch_capacity = bytes;
+    return COLLATE_OK;
+}
+
 collate_status slot_reserve(slot *self, const backend *backend, const batch_layout *layout,
                             collate_error *error) {
     self->backend = backend;
     self->layout = layout;
     TRY(recipe_reserve(&self->recipe, layout->rows, error));
     TRY(reserve_lists(self, error));
-    if (layout->scratch_bytes > 0 && !self->scratch) /* only a loader has any, and it never grows */
-        TRY(backend->table->buffer_create(backend->context, layout->scratch_bytes, &self->scratch,
-                                          &self->scratch_fence, error));
+    TRY(reserve_scratch(self, error));
     if (self->stage && layout->stage_bytes <= self->stage_capacity)
         return COLLATE_OK;
     int64_t bytes = size_max(layout->stage_bytes, size_mul(self->stage_capacity, 2));
@@ -61,9 +86,7 @@ collate_status slot_reserve(slot *self, const backend *backend, const batch_layo
 
 void slot_free(slot *self) {
     free_stage(self);
-    if (self->scratch)
-        self->backend->table->buffer_destroy(self->backend->context, self->scratch,
-                                             self->layout->scratch_bytes, self->scratch_fence);
+    free_scratch(self);
     recipe_free(&self->recipe);
     buffer_free(&self->lists);
 }
@@ -75,8 +98,28 @@ collate_status slot_begin(slot *self, collate_error *error) {
     return backend->table->stage_wait(backend->context, self->stage, error);
 }
 
+void slot_sort(slot *self) {
+    const batch_layout *layout = self->layout;
+    recipe *recipe = &self->recipe;
+    if (layout->sort_field < 0)
+        return;
+    int node = layout_node(layout, (size_t)layout->sort_field);
+    for (recipe_row *row = recipe->rows; row < recipe->rows + recipe->count; row++)
+        row->length = pipeline_length(layout->pipeline, node, recipe->epoch, row->record);
+    recipe_sort(recipe);
+}
+
+static const pipeline_node *needed_node(const slot *self, int position) {
+    const pipeline *pipeline = self->layout->pipeline;
+    return &pipeline->nodes[pipeline->needed[position]];
+}
+
+static piece *piece_of(const slot *self, int64_t row, const pipeline_node *node) {
+    return &self->pieces[row * self->layout->pipeline->piece_count + node->piece];
+}
+
 static row_shape *shapes_of(const slot *self, int64_t row) {
-    return &self->shapes[row * self->layout->pipeline->node_count];
+    return self->rows[row].shapes;
 }
 
 static row_place *places_of(const slot *self, int64_t row) {
@@ -102,47 +145,136 @@ static void add_to_job(slot *self, const op_call *call, backend_fence *fence) {
     self->job_fences[self->job_count++] = fence;
 }
 
-/* ---- The lengths, and whether they fit ---------------------------------------------------- */
+static int64_t step_bytes(const pipeline_node *node, const row_place *place) {
+    return node->facts.width * dtype_size(place->dtype);
+}
 
-/* `*kept` walks through the record's resident values. */
-static void place_piece(slot *self, int64_t row, size_t field, const char **kept) {
+/* Of the steps that a node makes for a row, from `skipped` on. NULL if they are nowhere yet. */
+static const char *address_of(const slot *self, int64_t row, int position, int64_t skipped,
+                              const char *workspace) {
+    const row_place *places = places_of(self, row), *place = &places[position];
+    const row_place *holder = &places[place->holder];
+    int64_t offset =
+        place->offset + skipped * step_bytes(&self->layout->pipeline->nodes[position], place);
+    if (holder->address)
+        return holder->address + offset;
+    return workspace && holder->held_at >= 0 ? workspace + holder->held_at + offset : NULL;
+}
+
+/* ---- Each row's pieces, and where its nodes go -------------------------------------------- */
+
+static void locate(slot *self, int64_t row, const pipeline_node *node, int64_t record) {
+    const record_set *records = node->records;
+    *piece_of(self, row, node) = (piece){records->locate(records->context, node->stored, record),
+                                         .is_blank = self->recipe.rows[row].is_blank};
+}
+
+static void start_rows(slot *self) {
+    enum { LOOK_AHEAD = 4 }; /* rows; shuffled records miss the cache in every array of the index */
+    const pipeline *pipeline = self->layout->pipeline;
+    const record_set *records = pipeline->sets;
+    const recipe *recipe = &self->recipe;
+    for (int64_t i = 0; i < recipe->count; i++) {
+        if (records->dataset && i + LOOK_AHEAD < recipe->count)
+            dataset_prefetch(records->dataset, recipe->rows[i + LOOK_AHEAD].record);
+        int64_t record = recipe->rows[i].record;
+        self->keys[i] = records->key(records->context, record);
+        __builtin_prefetch(self->keys[i]);
+        self->rows[i] = (row_state){{pipeline->seed, recipe->epoch, record},
+                                    self->shapes + i * pipeline->node_count,
+                                    self->draws + i * pipeline->draw_values};
+        for (const pipeline_node *node = pipeline->nodes;
+             node < pipeline->nodes + records->field_count; node++) {
+            if (!node->is_needed)
+                continue;
+            locate(self, i, node, record);
+            int64_t length = piece_of(self, i, node)->location.length;
+            shapes_of(self, i)[node->position] = (row_shape){length, {0, length}, .record = record};
+        }
+    }
+}
+
+static void place_piece(slot *self, int64_t row, const pipeline_node *node) {
     const batch_layout *layout = self->layout;
-    const collate_field *info = &layout->fields[field];
-    const row_shape *shape = &shapes_of(self, row)[field];
-    piece *piece = slot_piece(self, row, field);
-    piece_cut(piece, info, shape->first, shape->length);
-    row_place *place = &places_of(self, row)[field];
-    *place = (row_place){.staged_at = -1, .dtype = piece->location.dtype, .holder = (int)field};
-    if (*kept && !piece->location.memory) {
-        place->address = *kept + piece->skipped_bytes;
-        if (layout->on_host)
-            piece->location.memory = *kept;
-        *kept += size_round_up(location_bytes(&piece->location, info), PAD_ROW_ALIGNMENT);
-    } else if (layout->uses[field].is_staged) {
+    const row_shape *shape = &shapes_of(self, row)[node->position];
+    piece *piece = piece_of(self, row, node);
+    if (node->owner && shape->record >= 0)
+        locate(self, row, node, shape->record);
+    else if (node->owner)
+        *piece = (struct piece){.location.dtype = COLLATE_FLOAT32};
+    piece_cut(piece, &node->records->fields[node->stored], shape->made.first, shape->made.count);
+    self->totals.stored_bytes += piece->bytes;
+
+    row_place *place = &places_of(self, row)[node->position];
+    *place = (row_place){node->position, piece->location.dtype, .held_at = -1, .staged_at = -1};
+    const char *kept = layout->on_host ? piece->location.memory : NULL;
+    if (self->resident && piece->bytes > 0 && !piece->location.memory)
+        kept = resident_find(self->resident, node, shape->record);
+    if (kept) {
+        place->address = kept + piece->skipped_bytes;
+    } else if (layout->uses[node->position].is_staged) {
         place->staged_at = take_stage(self, piece->bytes);
         place->address = self->stage_address + place->staged_at;
     }
-    self->totals.stored_bytes += piece->bytes;
 }
 
-/* Writes nothing into the stage yet. */
-static void walk_row(slot *self, int64_t row) {
+static int64_t take_room(int64_t *used, int64_t bytes) {
+    int64_t at = *used;
+    *used += size_round_up(bytes, HELD_ALIGNMENT);
+    return at;
+}
+
+/* A worker reads a piece that an op needs all at once. */
+static void hold_input(slot *self, int64_t row, int input, int64_t *held) {
+    row_place *places = places_of(self, row), *holder = &places[places[input].holder];
+    if (!holder->address && holder->held_at < 0)
+        holder->held_at = take_room(
+            held, piece_of(self, row, &self->layout->pipeline->nodes[holder->holder])->bytes);
+}
+
+static void place_result(slot *self, int64_t row, const pipeline_node *node, int64_t *held) {
+    const row_shape *shapes = shapes_of(self, row), *shape = &shapes[node->position];
+    row_place *places = places_of(self, row), *place = &places[node->position];
+    const row_place *input = &places[node->inputs[0]];
+    if (shape->is_bypassed) {
+        int64_t skipped = shape->made.first + shape->shift - shapes[node->inputs[0]].made.first;
+        *place = *input;
+        place->offset += shape->made.count > 0 ? skipped * step_bytes(node, input) : 0;
+        return;
+    }
+    for (int i = 0; i < node->input_count; i++)
+        hold_input(self, row, node->inputs[i], held);
+    *place =
+        (row_place){node->position, node->op->kind == OP_GATHER ? input->dtype : COLLATE_FLOAT32,
+                    .held_at = -1, .staged_at = -1};
+    int64_t bytes = shape->made.count * step_bytes(node, place);
+    if (node->writes_tensor)
+        return;
+    if (self->layout->uses[node->position].is_staged)
+        place->address = self->scratch + take_room(&self->scratch_used, bytes);
+    else
+        place->held_at = take_room(held, bytes);
+}
+
+/* Writes nothing yet. False if a worker could not hold the row. */
+static bool place_row(slot *self, int64_t row) {
     const batch_layout *layout = self->layout;
-    int64_t record = self->recipe.rows[row].record;
-    row_shape *shapes = shapes_of(self, row);
-    for (size_t i = 0; i < layout->stored_count; i++)
-        if (layout_reads_array(layout, i))
-            shapes[i] = (row_shape){slot_piece(self, row, i)->location.length, .from = 1, .to = 1};
-    pipeline_choose(layout->pipeline, self->recipe.epoch, record, shapes);
-
-    const char *kept = self->resident ? resident_find(self->resident, record) : NULL;
-    self->totals.resident_rows += kept != NULL;
-    for (size_t i = 0; i < layout->stored_count; i++)
-        if (layout_reads_array(layout, i))
-            place_piece(self, row, i, &kept);
-    if (layout->audio >= 0 && layout_reads(layout, (size_t)layout->audio))
+    int64_t held = 0;
+    for (int i = 0; i < layout->pipeline->needed_count; i++) {
+        const pipeline_node *node = needed_node(self, i);
+        if (node->type)
+            place_result(self, row, node, &held);
+        else
+            place_piece(self, row, node);
+    }
+    if (self->resident)
+        self->totals.resident_rows += resident_has(self->resident, self->recipe.rows[row].record);
+    if (layout->audio >= 0 && pipeline_node_of(layout->pipeline, (size_t)layout->audio)->is_needed)
         self->totals.audio_samples += row_length(self, row, (size_t)layout->audio);
+    return held <= layout->held_bytes;
 }
+
+/* ---- The lengths, and whether they fit ---------------------------------------------------- */
 
 typedef struct {
     int64_t longest, sum;
@@ -157,35 +289,37 @@ static length_totals measure(const slot *self, int node) {
     return found;
 }
 
-static bool node_fits(const slot *self, int position) {
-    const batch_layout *layout = self->layout;
-    const pipeline_node *node = &layout->pipeline->nodes[position];
-    const node_use *use = &layout->uses[position];
-    if (node_writes_tensor(node)) {
-        length_totals input = measure(self, node->input);
-        return input.longest <= node->op->longest && input.sum <= node->op->sum;
+/* Only these ops keep anything of a row's size. */
+static bool op_fits(const slot *self, const pipeline_node *node) {
+    if (!node->op || (!op_can_write_tensor(node->op) && node->op->kind != OP_CONVOLVE))
+        return true;
+    int64_t sum = 0;
+    for (int64_t row = 0; row < self->recipe.count; row++) {
+        if (shapes_of(self, row)[node->position].is_bypassed)
+            continue;
+        int64_t length = pipeline_needs(node, 0, &self->rows[row]).count;
+        sum += length;
+        if (length > node->op->longest || sum > node->op->sum)
+            return false;
     }
-    if (!use->is_staged && !use->feeds_ops && !node->op)
-        return true; /* it goes straight into its tensor */
-    length_totals own = measure(self, position);
-    return own.longest <= use->longest &&
-           own.sum * layout_row_bytes(layout, node) <= use->most_bytes;
+    return true;
 }
 
 /* A transform whose worst case is wrong must give an error, and never a write out of bounds. */
-static collate_status refuse_misfit(const slot *self, size_t field, collate_error *error) {
+static collate_status refuse_misfit(const slot *self, collate_error *error) {
     return FAIL(error, COLLATE_ERROR_STATE,
-                "field \"%s\" of the batch with record \"%s\" is larger than the worst case that "
-                "was planned for. This is a fault in libcollate; please report it.",
-                self->layout->fields[field].name, self->keys[0]);
+                "the batch with record \"%s\" is larger than the worst case that was planned for. "
+                "This is a fault in libcollate; please report it.",
+                self->keys[0]);
 }
 
 static collate_status shape_array(slot *self, size_t position, collate_error *error) {
     const batch_layout *layout = self->layout;
     const tensor_layout *plan = &layout->tensors[position];
     collate_tensor *tensor = &self->batch->tensors[position].tensor;
-    length_totals lengths = measure(self, layout->pipeline->fields[plan->field].node);
-    int64_t longest = size_max(lengths.longest, self->pad_to ? self->pad_to[plan->field] : 0);
+    int node = layout_node(layout, plan->field);
+    length_totals lengths = measure(self, node);
+    int64_t longest = size_max(lengths.longest, self->pad_to ? self->pad_to[node] : 0);
     layout_set_shape(layout, plan, self->recipe.count, longest, lengths.sum, tensor);
     op_call *call = &self->tensor_calls[position];
     *call = (op_call){.out = tensor->data,
@@ -200,7 +334,7 @@ static collate_status shape_array(slot *self, size_t position, collate_error *er
                       .is_mask = plan->role == ROLE_MASK};
     int64_t size = dtype_size(call->dtype);
     if (call->total * size > plan->bytes)
-        return refuse_misfit(self, plan->field, error);
+        return refuse_misfit(self, error);
     if (!call->is_mask) {
         self->totals.output_bytes += call->total * size;
         self->totals.padding_bytes += (call->total - lengths.sum * plan->width) * size;
@@ -210,11 +344,16 @@ static collate_status shape_array(slot *self, size_t position, collate_error *er
 
 static collate_status shape_batch(slot *self, collate_error *error) {
     const batch_layout *layout = self->layout;
+    start_rows(self);
+    pipeline_walk(layout->pipeline, self->rows, self->recipe.count);
+    bool fits = true;
     for (int64_t row = 0; row < self->recipe.count; row++)
-        walk_row(self, row);
-    for (int i = 0; i < layout->pipeline->node_count; i++)
-        if (layout_handles(layout, i) && !node_fits(self, i))
-            return refuse_misfit(self, (size_t)layout->pipeline->nodes[i].field, error);
+        fits &= place_row(self, row);
+    for (int i = 0; i < layout->pipeline->needed_count; i++)
+        fits &= op_fits(self, needed_node(self, i));
+    if (!fits || self->stage_used > layout->piece_bytes ||
+        self->scratch_used > layout->scratch_bytes)
+        return refuse_misfit(self, error);
     for (size_t i = 0; i < layout->tensor_count; i++)
         if (role_has_op(layout->tensors[i].role))
             TRY(shape_array(self, i, error));
@@ -223,60 +362,83 @@ static collate_status shape_batch(slot *self, collate_error *error) {
 
 /* ---- The calls, the numbers and the text -------------------------------------------------- */
 
-static void list_clips(slot *self, int position, op_call *call) {
-    const pipeline *pipeline = self->layout->pipeline;
-    const pipeline_node *node = &pipeline->nodes[position];
-    call->instance = node->instance;
-    call->clips_at = take_stage(self, call->row_count * (int64_t)sizeof(clip_row));
-    int64_t mask_bytes = (int64_t)(edits_count_masks(&node->op->edits) * sizeof(mask_span));
-    int64_t masks_at = take_stage(self, call->row_count * mask_bytes);
-    clip_row *clips = (clip_row *)(self->stage_memory + call->clips_at);
-    for (int64_t i = 0, before = 0; i < call->row_count; before += clips[i++].frames) {
-        const row_shape *shapes = shapes_of(self, i);
-        row_place *places = places_of(self, i), *input = &places[node->input];
-        places[input->holder].feeds_op |= !shapes[position].is_bypassed;
-        clips[i] = (clip_row){.source = input->address,
-                              .length = shapes[node->input].length,
-                              .dtype = input->dtype,
-                              .frames = shapes[position].length,
-                              .frames_before = before,
-                              .own_frames = shapes[position].length,
-                              .masks_at = masks_at + i * mask_bytes};
-        pipeline_draw(pipeline, position, self->recipe.epoch, self->recipe.rows[i].record,
-                      &clips[i], (mask_span *)(self->stage_memory + clips[i].masks_at));
+static clip_row *clip_of(const slot *self, const op_call *call, int64_t row) {
+    return (clip_row *)(self->stage_memory + call->clips_at) + row;
+}
+
+/* On the host a worker does this again, once it knows where it holds the row. */
+static void point_at_inputs(const slot *self, int64_t row, const pipeline_node *node,
+                            clip_row *clip, const char *workspace) {
+    op_term *terms = (op_term *)(self->stage_memory + clip->terms_at);
+    for (int i = node->input_count - 1; i >= 0; i--) {
+        int input = node->inputs[i];
+        row_span span = pipeline_needs(node, i, &self->rows[row]);
+        int64_t skipped = span.count > 0 ? span.first - shapes_of(self, row)[input].made.first : 0;
+        clip->source = address_of(self, row, input, skipped, workspace);
+        clip->length = span.count;
+        clip->dtype = places_of(self, row)[input].dtype;
+        if (node->op->term_count == 0)
+            continue;
+        terms[i].source = clip->source;
+        terms[i].length = clip->length;
+        terms[i].dtype = (int32_t)clip->dtype;
+        terms[i].channels = (int32_t)self->layout->pipeline->nodes[input].facts.width;
     }
 }
 
-/* An op that writes no tensor leaves float32 rows in the scratch, or else in their worker's hands.
- */
-static void call_inner_op(slot *self, int position) {
+static void list_clips(slot *self, const pipeline_node *node, op_call *call) {
+    int64_t term_bytes = node->op->term_count * (int64_t)sizeof(op_term);
+    int64_t span_bytes = (int64_t)(op_count_spans(node->op) * sizeof(frame_span));
+    call->instance = node->instance;
+    call->clips_at = take_stage(self, call->row_count * (int64_t)sizeof(clip_row));
+    int64_t terms_at = take_stage(self, call->row_count * term_bytes);
+    int64_t spans_at = take_stage(self, call->row_count * span_bytes);
+    for (int64_t i = 0, before = 0; i < call->row_count;
+         before += clip_of(self, call, i++)->frames) {
+        const row_shape *shape = &shapes_of(self, i)[node->position];
+        clip_row *clip = clip_of(self, call, i);
+        *clip = (clip_row){.frames_before = before,
+                           .spans_at = spans_at + i * span_bytes,
+                           .terms_at = terms_at + i * term_bytes};
+        op_row row = {clip, (frame_span *)(self->stage_memory + clip->spans_at),
+                      (op_term *)(self->stage_memory + clip->terms_at)};
+        for (int j = 0; j < node->op->term_count; j++)
+            row.terms[j] = (op_term){.channel = CHANNELS_AS_THEY_ARE};
+        if (shape->is_bypassed)
+            continue;
+        clip->frames = shape->made.count;
+        clip->own_frames = shape->length;
+        point_at_inputs(self, i, node, clip, NULL);
+        pipeline_describe_row(self->layout->pipeline, node, &self->rows[i], &row);
+    }
+}
+
+/* An op that writes no tensor leaves its rows in the scratch, or else in their worker's hands. */
+static void call_inner_op(slot *self, const pipeline_node *node) {
     const batch_layout *layout = self->layout;
-    const pipeline_node *node = &layout->pipeline->nodes[position];
-    const node_use *use = &layout->uses[position];
     int64_t count = self->recipe.count;
-    op_call *call = &self->node_calls[position];
-    *call = (op_call){.out = use->is_staged ? (char *)self->scratch + use->scratch_at : NULL,
+    op_call *call = &self->node_calls[node->position];
+    *call = (op_call){.out = layout->uses[node->position].is_staged ? self->scratch : NULL,
                       .width = node->op->width,
                       .rows_at = take_stage(self, count * (int64_t)sizeof(pad_row)),
                       .row_count = count,
                       .dtype = COLLATE_FLOAT32,
                       .layout = LAYOUT_PACKED};
-    list_clips(self, position, call);
     for (int64_t i = 0; i < count; i++) {
-        const row_shape *shape = &shapes_of(self, i)[position];
-        row_place *places = places_of(self, i);
-        int64_t elements = shape->is_bypassed ? 0 : shape->length * call->width;
-        rows_of(self, call)[i] = (pad_row){.begin = call->total, .count = elements};
-        places[position] = places[node->input];
+        const row_shape *shape = &shapes_of(self, i)[node->position];
+        const row_place *place = &places_of(self, i)[node->position];
+        pad_row *row = &rows_of(self, call)[i];
+        *row = (pad_row){0};
         if (shape->is_bypassed)
             continue;
-        places[position] = (row_place){.staged_at = -1, .dtype = call->dtype, .holder = position};
-        call->span = size_max(call->span, elements);
-        if (call->out) {
-            places[position].address = (const char *)((float *)call->out + call->total);
-            call->total += size_round_up(elements, PAD_ROW_ALIGNMENT / sizeof(float));
-        }
+        row->begin =
+            (call->out ? place->address - self->scratch : place->held_at) / (int64_t)sizeof(float);
+        row->count = shape->made.count * call->width;
+        call->span = size_max(call->span, row->count);
+        /* On the host this would ask for streaming stores, and the row is read again at once. */
+        call->total += layout->on_host ? 0 : row->count;
     }
+    list_clips(self, node, call);
     if (!layout->on_host)
         add_to_job(self, call, self->scratch_fence);
 }
@@ -284,23 +446,40 @@ static void call_inner_op(slot *self, int position) {
 static void call_tensor_op(slot *self, size_t position) {
     const batch_layout *layout = self->layout;
     const tensor_layout *plan = &layout->tensors[position];
-    int last = layout->pipeline->fields[plan->field].node;
-    const pipeline_node *node = &layout->pipeline->nodes[last];
-    int from = node_writes_tensor(node) ? node->input : last;
+    const pipeline_node *node = pipeline_node_of(layout->pipeline, plan->field);
     bool is_written = layout_writer(layout, plan), is_packed = plan->layout == LAYOUT_PACKED;
-    bool pads_itself = is_written && node->fixed_length && !is_packed;
+    bool pads_itself = is_written && node->facts.fixed_length && !is_packed;
+    bool has_source = !is_written && plan->role == ROLE_ARRAY;
     op_call *call = &self->tensor_calls[position];
     call->rows_at = take_stage(self, call->row_count * (int64_t)sizeof(pad_row));
     for (int64_t i = 0, begin = 0; i < call->row_count; i++) {
-        int64_t count = pads_itself ? call->span : shapes_of(self, i)[last].length * plan->width;
-        const row_place *place = &places_of(self, i)[from];
-        rows_of(self, call)[i] = (pad_row){place->address, begin, count, place->dtype};
+        int64_t count =
+            pads_itself ? call->span : shapes_of(self, i)[node->position].length * plan->width;
+        rows_of(self, call)[i] =
+            (pad_row){has_source ? address_of(self, i, node->position, 0, NULL) : NULL, begin,
+                      count, places_of(self, i)[node->position].dtype};
         begin += is_packed ? count : call->span;
     }
     if (is_written)
-        list_clips(self, last, call);
+        list_clips(self, node, call);
     if (!layout_is_direct(layout, plan))
         add_to_job(self, call, self->batch->tensors[position].values->fence);
+}
+
+static const location *value_of(const slot *self, int64_t row, size_t field) {
+    return &piece_of(self, row, pipeline_node_of(self->layout->pipeline, field))->location;
+}
+
+static void build_draws(const slot *self, const tensor_layout *plan, collate_tensor *tensor) {
+    const pipeline_draw *draw = plan->draw;
+    int64_t each = size_max(draw->width, 1), bytes = each * dtype_size(plan->dtype);
+    tensor->ndim += draw->width > 0;
+    tensor->shape[1] = draw->width;
+    for (int64_t i = 0; i < self->recipe.count; i++)
+        convert_elements(self->batch->numbers + plan->at + i * bytes, plan->dtype,
+                         self->rows[i].draws + draw->at,
+                         dtype_is_float(plan->dtype) ? COLLATE_FLOAT64 : COLLATE_INT64, each,
+                         false);
 }
 
 static void build_numbers(const slot *self, const tensor_layout *plan, collate_tensor *tensor) {
@@ -325,7 +504,7 @@ static void build_numbers(const slot *self, const tensor_layout *plan, collate_t
             offsets[i + 1] = offsets[i] + (int32_t)row_length(self, i, plan->field);
             break;
         default: {
-            const location *value = &slot_piece(self, i, plan->field)->location;
+            const location *value = value_of(self, i, plan->field);
             convert_elements((char *)out + i * dtype_size(plan->dtype), plan->dtype, value->memory,
                              value->dtype, 1, false);
         }
@@ -338,9 +517,9 @@ static void build_text(const slot *self, const tensor_layout *plan, collate_tens
     const char **strings = tensor->data;
     char *text = (char *)(strings + self->recipe.count);
     for (int64_t i = 0; i < self->recipe.count; i++) {
-        const location *value = &slot_piece(self, i, plan->field)->location;
-        const char *source = plan->role == ROLE_KEY ? self->keys[i] : value->memory;
-        size_t length = plan->role == ROLE_KEY ? strlen(source) : (size_t)value->length;
+        const location *value = plan->role == ROLE_KEY ? NULL : value_of(self, i, plan->field);
+        const char *source = value ? value->memory : self->keys[i];
+        size_t length = value ? (size_t)value->length : strlen(source);
         strings[i] = memcpy(text, source, length);
         text[length] = '\0';
         text += length + 1;
@@ -366,15 +545,13 @@ static void stage_numbers(slot *self) {
 
 collate_status slot_lay_out(slot *self, collate_error *error) {
     const batch_layout *layout = self->layout;
-    self->stage_used = 0;
+    self->stage_used = self->scratch_used = 0;
     self->job_count = 0;
     self->totals = (slot_totals){0};
     TRY(shape_batch(self, error));
-    for (int i = 0; i < layout->pipeline->node_count; i++) {
-        const pipeline_node *node = &layout->pipeline->nodes[i];
-        if (node->is_needed && node->op && !node_writes_tensor(node))
-            call_inner_op(self, i);
-    }
+    for (int i = 0; i < layout->pipeline->needed_count; i++)
+        if (needed_node(self, i)->op && !needed_node(self, i)->writes_tensor)
+            call_inner_op(self, needed_node(self, i));
     for (size_t i = 0; i < layout->tensor_count; i++) {
         const tensor_layout *plan = &layout->tensors[i];
         collate_tensor *tensor = &self->batch->tensors[i].tensor;
@@ -386,6 +563,8 @@ collate_status slot_lay_out(slot *self, collate_error *error) {
         tensor->shape[0] = self->recipe.count;
         if (role_is_text(plan->role))
             build_text(self, plan, tensor);
+        else if (plan->draw)
+            build_draws(self, plan, tensor);
         else
             build_numbers(self, plan, tensor);
     }
@@ -425,86 +604,81 @@ static collate_status pad_piece(const slot *self, const op_call *call, int64_t r
     return COLLATE_OK;
 }
 
-/* A piece that is only padded is not held, but goes out a chunk at a time. */
-static collate_status hold_piece(const slot *self, int64_t row, int field, reader *reader,
-                                 char *workspace, collate_error *error) {
-    const piece *piece = slot_piece(self, row, (size_t)field);
-    row_place *place = &places_of(self, row)[field];
-    char *into = workspace + self->layout->uses[field].held_at;
-    if (place->staged_at >= 0) {
-        into = self->stage_memory + place->staged_at;
-    } else if (piece->location.memory) {
-        place->held = piece->location.memory + piece->skipped_bytes;
-        return COLLATE_OK;
-    } else if (!place->feeds_op) {
-        return COLLATE_OK;
-    }
-    place->held = into;
-    return reader_copy(reader, piece, into, error);
+static collate_status read_piece(const slot *self, int64_t row, const pipeline_node *node,
+                                 reader *reader, char *workspace, collate_error *error) {
+    const piece *piece = piece_of(self, row, node);
+    const row_place *place = &places_of(self, row)[node->position];
+    if (place->staged_at >= 0 && !self->layout->on_host)
+        return stage_for_device(piece, self->stage_memory + place->staged_at, reader, error);
+    if (place->staged_at >= 0)
+        return reader_copy(reader, piece, self->stage_memory + place->staged_at, error);
+    if (place->held_at >= 0)
+        return reader_copy(reader, piece, workspace + place->held_at, error);
+    return COLLATE_OK;
 }
 
-static void run_op(const slot *self, int64_t row, int position, char *workspace) {
+static void run_op(const slot *self, int64_t row, const pipeline_node *node, char *workspace) {
     const batch_layout *layout = self->layout;
-    const pipeline_node *node = &layout->pipeline->nodes[position];
-    const node_use *use = &layout->uses[position];
-    row_place *places = places_of(self, row);
-    op_call call;
-    if (node_writes_tensor(node)) {
-        call = self->tensor_calls[use->tensor];
-    } else {
-        call = self->node_calls[position];
-        places[position].held = call.out ? places[position].address : workspace + use->held_at;
-        if (!call.out)
-            call.out = workspace + use->held_at;
+    op_call call = node->writes_tensor ? self->tensor_calls[layout->uses[node->position].tensor]
+                                       : self->node_calls[node->position];
+    if (!call.out)
+        call.out = workspace;
+    point_at_inputs(self, row, node, clip_of(self, &call, row), workspace);
+    self->backend->table->run_row(&call, self->stage_memory, row, workspace + layout->held_bytes);
+}
+
+/* A piece that no op needs was not held, and goes out a chunk at a time. */
+static collate_status pad_result(const slot *self, int64_t row, const pipeline_node *node,
+                                 reader *reader, const char *workspace, collate_error *error) {
+    const op_call *call = &self->tensor_calls[self->layout->uses[node->position].tensor];
+    const row_place *place = &places_of(self, row)[node->position];
+    piece part = {.location = {.dtype = place->dtype,
+                               .memory = address_of(self, row, node->position, 0, workspace)}};
+    if (!part.location.memory) {
+        part = *piece_of(self, row, &self->layout->pipeline->nodes[place->holder]);
+        part.skipped_bytes += place->offset;
     }
-    self->backend->table->run_row(&call, self->stage_memory, row,
-                                  places[places[node->input].holder].held,
-                                  workspace + layout->held_bytes);
+    part.bytes = rows_of(self, call)[row].count * dtype_size(place->dtype);
+    return pad_piece(self, call, row, &part, reader, error);
 }
 
 /* On the host a worker takes a row all the way to the outputs while it is in the cache. */
-static collate_status fill_node(const slot *self, int64_t row, int position, reader *reader,
-                                char *workspace, collate_error *error) {
-    const pipeline_node *node = &self->layout->pipeline->nodes[position];
-    const node_use *use = &self->layout->uses[position];
-    if (!node->op)
-        TRY(hold_piece(self, row, position, reader, workspace, error));
-    else if (!shapes_of(self, row)[position].is_bypassed)
-        run_op(self, row, position, workspace);
-    if (use->tensor < 0 || use->is_staged || node_writes_tensor(node))
+static collate_status fill_node(const slot *self, int64_t row, const pipeline_node *node,
+                                reader *reader, char *workspace, collate_error *error) {
+    const batch_layout *layout = self->layout;
+    int tensor = layout->uses[node->position].tensor;
+    if (!node->type)
+        TRY(read_piece(self, row, node, reader, workspace, error));
+    else if (layout->on_host && !shapes_of(self, row)[node->position].is_bypassed)
+        run_op(self, row, node, workspace);
+    if (tensor < 0 || node->writes_tensor || !layout_is_direct(layout, &layout->tensors[tensor]))
         return COLLATE_OK;
-    const op_call *call = &self->tensor_calls[use->tensor];
-    const row_place *places = places_of(self, row), *place = &places[places[position].holder];
-    if (!place->held)
-        return pad_piece(self, call, row, slot_piece(self, row, (size_t)node->source), reader,
-                         error);
-    piece held = {{.dtype = place->dtype, .memory = place->held},
-                  .bytes = rows_of(self, call)[row].count * dtype_size(place->dtype)};
-    return pad_piece(self, call, row, &held, reader, error);
+    return pad_result(self, row, node, reader, workspace, error);
 }
 
 collate_status slot_fill(const slot *self, int64_t row, reader *reader, char *workspace,
                          collate_error *error) {
-    const batch_layout *layout = self->layout;
-    for (int i = 0; layout->on_host && i < layout->pipeline->node_count; i++)
-        if (layout_handles(layout, i))
-            TRY(fill_node(self, row, i, reader, workspace, error));
-    for (size_t i = 0; !layout->on_host && i < layout->stored_count; i++) {
-        const row_place *place = &places_of(self, row)[i];
-        if (layout_reads_array(layout, i) && place->staged_at >= 0)
-            TRY(stage_for_device(slot_piece(self, row, i), self->stage_memory + place->staged_at,
-                                 reader, error));
+    for (int i = 0; i < self->layout->pipeline->needed_count; i++) {
+        const pipeline_node *node = needed_node(self, i);
+        collate_status status = fill_node(self, row, node, reader, workspace, error);
+        if (status == COLLATE_OK)
+            continue;
+        if (node->records->dataset)
+            reader_advise(node->records->dataset, !self->skips_bad_records, error);
+        return status;
     }
     return COLLATE_OK;
 }
 
 void slot_read_ahead(const slot *self, reader *reader) {
-    const batch_layout *layout = self->layout;
-    for (int64_t row = 0; row < self->recipe.count; row++)
-        for (size_t i = 0; i < layout->stored_count; i++)
-            if (layout_reads_array(layout, i) &&
-                (layout->on_host || places_of(self, row)[i].staged_at >= 0))
-                reader_read_ahead(reader, slot_piece(self, row, i));
+    for (int64_t row = 0; row < self->recipe.count; row++) {
+        for (int i = 0; i < self->layout->pipeline->needed_count; i++) {
+            const pipeline_node *node = needed_node(self, i);
+            const row_place *place = &places_of(self, row)[node->position];
+            if (!node->type && (!place->address || place->staged_at >= 0))
+                reader_read_ahead(reader, piece_of(self, row, node));
+        }
+    }
 }
 
 void slot_flush(const slot *self) {

@@ -1,8 +1,8 @@
 /* A slot turns a recipe into a batch. The steps, in order:
  *
  *   slot_begin    waits until the stage is free
- *   (the caller fills in `recipe`, `keys` and each piece's location)
- *   slot_lay_out  walks the pipeline, sets the shapes, and builds the numbers and the text
+ *   (the caller fills in `recipe`)
+ *   slot_lay_out  walks the pipeline, lists each row's pieces, and builds the numbers and the text
  *   slot_fill     fetches one row's arrays; different rows may be filled at the same time
  *   slot_submit   hands the stage to the back end
  */
@@ -19,12 +19,13 @@ typedef struct {
 
 /* Where one row's values are at one node. */
 typedef struct {
-    const char *address; /* for the back end; NULL if only its worker sees them */
-    const char *held;    /* for that worker, once it has them in memory */
-    int64_t staged_at;   /* where a worker is to put the stored bytes, or -1 */
+    int holder; /* the node that has them: this one, unless the row bypasses it */
     collate_dtype dtype;
-    int holder;    /* the node that has them: this one, unless the row bypasses it */
-    bool feeds_op; /* so a worker needs all of the row at once */
+    int64_t offset; /* in bytes, from the start of the holder's */
+    /* Of a holder. A piece that has neither an address nor a place goes straight to its tensor. */
+    const char *address; /* for the back end; NULL if only its worker sees them */
+    int64_t held_at;     /* where they then are in that worker's workspace, or -1 */
+    int64_t staged_at;   /* where a worker is to put the stored bytes, or -1 */
 } row_place;
 
 typedef struct {
@@ -34,18 +35,22 @@ typedef struct {
     collate_batch *batch;            /* the caller's */
 
     recipe recipe;
+    bool skips_bad_records;
     const char **keys;      /* for each row */
-    piece *pieces;          /* [row][stored field]; the caller locates those that are read */
+    row_state *rows;        /* which point into the next two */
     row_shape *shapes;      /* [row][node] */
+    draw_value *draws;      /* [row][draw] */
+    piece *pieces;          /* [row][node that reads] */
     row_place *places;      /* [row][node] */
-    const int64_t *pad_to;  /* for each field, the least length to pad it to; or NULL */
+    const int64_t *pad_to;  /* for each node, the least length to pad it to; or NULL */
     int64_t *global_counts; /* for each tensor; the caller gives those that have such a role */
 
     backend_stage *stage;
     char *stage_memory;
     const char *stage_address; /* for the back end */
-    int64_t stage_capacity, stage_used;
-    void *scratch; /* of the layout's scratch_bytes, or NULL */
+    int64_t stage_capacity, stage_used, scratch_used;
+    char *scratch; /* for the rows of staged ops, or NULL */
+    int64_t scratch_capacity;
     backend_fence *scratch_fence;
     op_call *tensor_calls; /* for each tensor; only those of arrays and masks are set */
     op_call *node_calls;   /* for each node; only those of ops that write no tensor are set */
@@ -63,6 +68,8 @@ collate_status slot_reserve(slot *slot, const backend *backend, const batch_layo
 void slot_free(slot *slot);
 
 collate_status slot_begin(slot *slot, collate_error *error);
+/* Orders the recipe's rows, if the layout asks for that. */
+void slot_sort(slot *slot);
 /* Fails, with nothing written, if the rows are longer than the layout was sized for. */
 collate_status slot_lay_out(slot *slot, collate_error *error);
 /* Asks the disk for all that slot_fill will read. */
@@ -73,7 +80,3 @@ collate_status slot_fill(const slot *slot, int64_t row, reader *reader, char *wo
 /* A thread calls this after the last row that it fills. */
 void slot_flush(const slot *slot);
 collate_status slot_submit(slot *slot, collate_error *error);
-
-static inline piece *slot_piece(const slot *slot, int64_t row, size_t field) {
-    return &slot->pieces[(size_t)row * slot->layout->stored_count + field];
-}

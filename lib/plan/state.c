@@ -68,6 +68,14 @@ static collate_status check_version(const json_t *root, collate_error *error) {
 static bool same_value(const json_t *a, const json_t *b) {
     if (json_is_number(a) && json_is_number(b) && json_typeof(a) != json_typeof(b))
         return json_number_value(a) == json_number_value(b);
+    if (json_is_object(a) && json_is_object(b)) {
+        for (void *at = json_object_iter((json_t *)a); at;
+             at = json_object_iter_next((json_t *)a, at))
+            if (!same_value(json_object_iter_value(at),
+                            json_object_get(b, json_object_iter_key(at))))
+                return false;
+        return json_object_size(a) == json_object_size(b);
+    }
     if (!json_is_array(a) || !json_is_array(b))
         return json_equal(a, b);
     for (size_t i = 0; i < json_array_size(a); i++)
@@ -77,7 +85,7 @@ static bool same_value(const json_t *a, const json_t *b) {
 }
 
 static void append_value(collate_error *list, const json_t *value) {
-    char text[160] = "";
+    char text[400] = "";
     if (value)
         json_dumpb(value, text, sizeof text - 1, JSON_ENCODE_ANY | JSON_REAL_PRECISION(15));
     error_append(list, "%s", value ? text : "not set");

@@ -1,4 +1,4 @@
-/* Which stored fields run along time, and so would fall out of step when one of them is moved. */
+/* Which fields run along time, and so must stay in step when one of them is moved. */
 #include <math.h>
 #include <string.h>
 
@@ -12,21 +12,132 @@ enum {
     SLACK = 2,            /* frames, by which edge rules differ */
     LEAST_FRAME_RATE = 20 /* more than a transcript has characters a second */
 };
+#define SLACK_SECONDS 0.1
 
-static int64_t sampled_record(const collate_dataset *dataset, int64_t position) {
-    return position * dataset->summary.records / SAMPLED_RECORDS;
+/* ---- Fields that are known to ------------------------------------------------------------- */
+
+/* Under the option audio_field, a dataset of format 1 has two audio fields that need not agree. */
+static bool is_declared_audio(const pipeline *self, const pipeline_node *node) {
+    const collate_dataset *dataset = self->sets->dataset;
+    const collate_field *field = &self->sets->fields[node->stored];
+    return field->is_audio &&
+           ((int)node->stored == self->audio || !dataset || dataset->summary.format_version != 1 ||
+            setting_find(&self->settings->audio_fields, field->name));
+}
+
+void clock_place(const pipeline *self, pipeline_node *node) {
+    const collate_field *field = &self->sets->fields[node->stored];
+    if (field->has_rate ? field->rate > 0 : is_declared_audio(self, node))
+        node->facts.clock = STORED_CLOCK;
+    if (field->has_rate && !field->is_audio)
+        node->facts.rate = field->rate;
+}
+
+bool clock_takes(const transform *self, const pipeline *pipeline, int field) {
+    int clock = pipeline->nodes[self->input].facts.clock;
+    if (field == self->input_field)
+        return true;
+    return !self->output && clock != NO_CLOCK &&
+           pipeline_node_of(pipeline, (size_t)field)->facts.clock == clock &&
+           pipeline_uses(pipeline, self->position + 1, pipeline->fields[field].name);
+}
+
+static bool says_it_does_not(const pipeline *self, size_t stored) {
+    return self->sets->fields[stored].has_rate && self->sets->fields[stored].rate == 0;
+}
+
+static bool was_moved(const transform *mover, const pipeline *self, size_t field) {
+    return pipeline_node_of(self, field) >= mover->nodes;
+}
+
+collate_status clock_note_move(const transform *mover, pipeline *self, bool is_cut, bool matters,
+                               collate_error *error) {
+    pipeline_node *node = &self->nodes[mover->node];
+    int clock = node->facts.clock;
+    if (mover->output) {
+        node->facts.clock = self->clock_count++;
+        return COLLATE_OK;
+    }
+    if (clock == NO_CLOCK && says_it_does_not(self, node->stored))
+        return COLLATE_OK;
+    for (size_t i = 0; i < self->field_count; i++) {
+        pipeline_field *field = &self->fields[i];
+        int its_clock = pipeline_node_of(self, i)->facts.clock;
+        if (was_moved(mover, self, i) || its_clock == NO_CLOCK)
+            continue;
+        if (its_clock == clock && !field->left_by)
+            field->left_by = mover;
+        if (clock == NO_CLOCK && !mover->option &&
+            pipeline_uses(self, mover->position + 1, field->name))
+            return REFUSE(error,
+                          "nothing says whether field \"%s\" runs along time with \"%s\". Give its "
+                          "rows a second with the option field_rate, or 0 if it does not.",
+                          self->fields[mover->input_field].name, field->name);
+    }
+    if (clock > STORED_CLOCK || (!matters && !self->moved.by))
+        return COLLATE_OK;
+    self->moved.by = mover;
+    self->moved.source = node->source;
+    self->moved.is_cut |= is_cut;
+    self->moved.has_audio |= self->audio >= 0 && was_moved(mover, self, (size_t)self->audio);
+    return COLLATE_OK;
+}
+
+static double rate_of(const pipeline_node *node, int64_t record) {
+    const record_set *records = node->records;
+    double rate = node->facts.rate;
+    if (node->facts.rate_varies)
+        rate = records->locate(records->context, node->stored, record).sample_rate;
+    return rate > 0 ? rate : USUAL_RATE;
+}
+
+/* Edge rules differ by up to a window, and a wrong rate by far more. */
+static collate_status check_durations(const pipeline_node *first, const pipeline_node *other,
+                                      collate_error *error) {
+    const record_set *records = first->records;
+    for (int64_t record = 0; record < records->count; record++) {
+        double rates[] = {rate_of(first, record), rate_of(other, record)};
+        double one = (double)records->length(records->context, first->stored, record) / rates[0];
+        double two = (double)records->length(records->context, other->stored, record) / rates[1];
+        if (fabs(one - two) > fmax(SLACK_SECONDS, 2 * SLACK / fmin(rates[0], rates[1])))
+            return REFUSE(
+                error,
+                "record \"%s\": field \"%s\" lasts %.3f s at %g a second, but \"%s\" lasts "
+                "%.3f s at %g, so they cannot be kept in step. Give the right rate with "
+                "the option field_rate, or 0 for a field that does not run along time.",
+                records->key(records->context, record), records->fields[first->stored].name, one,
+                rates[0], records->fields[other->stored].name, two, rates[1]);
+    }
+    return COLLATE_OK;
+}
+
+collate_status clock_check_records(const pipeline *self, collate_error *error) {
+    const pipeline_node *moved = &self->nodes[self->moved.source];
+    if (!self->moved.by || moved->facts.clock != STORED_CLOCK)
+        return COLLATE_OK;
+    for (const pipeline_node *node = self->nodes; node < self->nodes + self->sets->field_count;
+         node++)
+        if (node != moved && node->is_needed && node->facts.clock == STORED_CLOCK)
+            TRY(check_durations(moved, node, error));
+    return COLLATE_OK;
+}
+
+/* ---- Fields of which nothing says so ------------------------------------------------------ */
+
+static int64_t sampled_record(const record_set *records, int64_t position) {
+    return position * records->count / SAMPLED_RECORDS;
 }
 
 typedef enum { IS_UNRELATED, MAY_FOLLOW, FOLLOWS } relation;
 
 /* With records of one length, only a second waveform or a whole number of samples a frame shows. */
-static relation relate_fixed(const collate_dataset *dataset, size_t position, size_t clock,
+static relation relate_fixed(const record_set *records, size_t position, size_t clock,
                              double length, double clock_length, double rate) {
-    const collate_field *field = &dataset->fields[position];
+    const collate_field *field = &records->fields[position];
     if (length <= 1)
         return IS_UNRELATED;
-    if (length == clock_length && ((int)clock == dataset->audio ||
-                                   field_width(field) == field_width(&dataset->fields[clock])))
+    if (length == clock_length && ((int)clock == records->audio ||
+                                   field_width(field) == field_width(&records->fields[clock])))
         return FOLLOWS;
     if (!dtype_is_float(field->dtype) && fmod(clock_length, length) == 0 &&
         length >= fmax(LEAST_FRAME_RATE * clock_length / rate, 4 * SLACK))
@@ -35,12 +146,13 @@ static relation relate_fixed(const collate_dataset *dataset, size_t position, si
 }
 
 /* Whether its lengths lie on a line through those of `clock`, as steeply as frames do. */
-static relation relate(const collate_dataset *dataset, size_t field, size_t clock, double rate) {
+static relation relate(const record_set *records, size_t field, size_t clock, double rate) {
     double lengths[SAMPLED_RECORDS], times[SAMPLED_RECORDS];
     int low = 0, high = 0;
     for (int i = 0; i < SAMPLED_RECORDS; i++) {
-        lengths[i] = (double)dataset_length(dataset, field, sampled_record(dataset, i));
-        times[i] = (double)dataset_length(dataset, clock, sampled_record(dataset, i)) / rate;
+        lengths[i] = (double)records->length(records->context, field, sampled_record(records, i));
+        times[i] =
+            (double)records->length(records->context, clock, sampled_record(records, i)) / rate;
         low = times[i] < times[low] ? i : low;
         high = times[i] > times[high] ? i : high;
     }
@@ -51,7 +163,7 @@ static relation relate(const collate_dataset *dataset, size_t field, size_t cloc
         is_on_line &= fabs(lengths[low] + slope * (times[i] - times[low]) - lengths[i]) <= SLACK;
     if (spread == 0) {
         relation found =
-            relate_fixed(dataset, field, clock, lengths[low], rint(times[low] * rate), rate);
+            relate_fixed(records, field, clock, lengths[low], rint(times[low] * rate), rate);
         return found == MAY_FOLLOW && !is_on_line ? IS_UNRELATED : found;
     }
     if (!is_on_line)
@@ -71,34 +183,49 @@ static const char *remedy_for(const collate_field *field) {
     return strcmp(last, "feats") == 0 ? ", and compute it with features" : "";
 }
 
-/* Nothing says which fields run along time, so go by names, types and lengths. */
-collate_status clock_check(const pipeline *pipeline, const transform_inputs *inputs,
-                           collate_error *error) {
-    const collate_dataset *dataset = inputs->dataset;
-    size_t moved = (size_t)pipeline->moved.field;
-    const char *option = pipeline->moved.option, *moved_name = dataset->fields[moved].name;
-    double rate = pipeline->fields[moved].rate > 0 ? pipeline->fields[moved].rate : USUAL_RATE;
-    for (size_t i = 0; i < dataset->field_count; i++) {
-        const collate_field *field = &dataset->fields[i];
-        if (i == moved || field->ndim == 0 || !is_loaded(inputs, (int)i))
-            continue;
-        const char *remedy = remedy_for(field);
-        bool varies = field->total_length != size_mul(dataset->summary.records, field->shape[0]);
-        relation found = relate(dataset, i, moved, rate);
-        if (*remedy || (varies && dtype_is_float(field->dtype)) || found == FOLLOWS)
+/* Goes by names, types and lengths. */
+static collate_status check_undeclared(const pipeline *self, size_t position,
+                                       collate_error *error) {
+    const record_set *records = self->sets;
+    const collate_field *field = &records->fields[position];
+    const pipeline_node *moved = &self->nodes[self->moved.source];
+    const char *place = self->moved.by->place, *moved_name = records->fields[moved->stored].name;
+    const char *remedy = remedy_for(field);
+    bool varies = field->total_length != size_mul(records->count, field->shape[0]);
+    relation found = relate(records, position, moved->stored, rate_of(moved, 0));
+    if (*remedy || (varies && dtype_is_float(field->dtype)) || found == FOLLOWS)
+        return REFUSE(error,
+                      "%s changes field \"%s\", so the stored field \"%s\" would be out of step "
+                      "with it. Leave that out with the option fields%s. Or say what it is, with "
+                      "audio_fields or field_rate.",
+                      place, moved_name, field->name, remedy);
+    if (varies && self->moved.is_cut)
+        log_message(COLLATE_LOG_WARNING, "field \"%s\" is cropped, but \"%s\" stays whole",
+                    moved_name, field->name);
+    else if (found == MAY_FOLLOW)
+        log_message(COLLATE_LOG_WARNING,
+                    "%s changes field \"%s\", but \"%s\" stays whole, and its lengths do not tell "
+                    "whether it runs along time. If it does, it is now out of step: give its "
+                    "field_rate, or leave it out with the option fields.",
+                    place, moved_name, field->name);
+    return COLLATE_OK;
+}
+
+collate_status clock_check_fields(const pipeline *self, collate_error *error) {
+    for (size_t i = 0; i < self->field_count; i++) {
+        const pipeline_field *field = &self->fields[i];
+        if (field->left_by && pipeline_node_of(self, i)->is_delivered)
             return REFUSE(error,
-                          "option %s changes field \"%s\", so the stored field \"%s\" would be out "
-                          "of step with it. Leave that out with the option fields%s.",
-                          option, moved_name, field->name, remedy);
-        if (varies && pipeline->moved.is_cut)
-            log_message(COLLATE_LOG_WARNING, "field \"%s\" is cropped, but \"%s\" stays whole",
-                        moved_name, field->name);
-        else if (found == MAY_FOLLOW)
-            log_message(COLLATE_LOG_WARNING,
-                        "option %s changes field \"%s\", but \"%s\" stays whole, and its lengths "
-                        "do not tell whether it runs along time. If it does, it is now out of "
-                        "step: leave it out with the option fields.",
-                        option, moved_name, field->name);
+                          "%s changes the audio, so field \"%s\" would be out of step with it. "
+                          "Compute it after that transform, leave it out with the option fields, "
+                          "or give the transform an output.",
+                          field->left_by->place, field->name);
+    }
+    for (size_t i = 0; self->moved.by && i < self->sets->field_count; i++) {
+        const pipeline_node *node = &self->nodes[i];
+        if (node->position != self->moved.source && node->is_array && node->is_needed &&
+            node->facts.clock == NO_CLOCK && !says_it_does_not(self, i))
+            TRY(check_undeclared(self, i, error));
     }
     return COLLATE_OK;
 }

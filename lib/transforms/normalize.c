@@ -1,9 +1,30 @@
 /* Giving each bin of feats mean 0 and deviation 1, over its record or by a file of statistics. */
+#include <float.h>
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/json_file.h"
 #include "transforms/table.h"
+
+enum { BY_UTTERANCE, BY_MEAN, BY_GLOBAL, BY_FIXED };
+
+typedef struct {
+    transform head;
+    int64_t by;
+    char *stats;
+    double mean, std;
+} normalize;
+
+static const option keys[] = {
+    KEY(normalize, by, "by", CHOICE, CHOICES("utterance|mean|global|fixed"), "utterance",
+        "Each bin's mean and deviation over the record; only that mean; those in stats; or one "
+        "mean and std for all."),
+    KEY(normalize, stats, "stats", PATH, NONE, NULL,
+        "For global: the JSON file that `collate-inspect stats` prints."),
+    KEY(normalize, mean, "mean", NUMBER, RANGE(-INT32_MAX, INT32_MAX), NULL,
+        "For fixed. Default: 0."),
+    KEY(normalize, std, "std", NUMBER, RANGE(0, INT32_MAX), NULL, "For fixed. Default: 1.")};
 
 static collate_status read_list(const json_t *root, const char *name, int width, float *into,
                                 collate_error *error) {
@@ -34,45 +55,95 @@ static collate_status read_moments(const json_t *root, int width, float *moments
     return COLLATE_OK;
 }
 
-static collate_status load_moments(const char *path, op_spec *spec, collate_error *error) {
+static collate_status make_moments(op_spec *spec, collate_error *error) {
     spec->edits.moments = calloc(2 * (size_t)spec->width, sizeof(float));
-    if (!spec->edits.moments)
-        return FAIL_MEMORY(error);
+    return spec->edits.moments ? COLLATE_OK : FAIL_MEMORY(error);
+}
+
+static collate_status load_moments(const char *path, const char *key, op_spec *spec,
+                                   collate_error *error) {
+    TRY(make_moments(spec, error));
     json_t *root;
     collate_status status = json_file_read(path, &root, error);
     if (status == COLLATE_OK)
         status = read_moments(root, spec->width, spec->edits.moments, error);
     json_decref(root);
     if (status != COLLATE_OK)
-        error_prefix(error, "option normalize_stats: %s", path);
+        error_prefix(error, "option %s: %s", key, path);
     return status;
 }
 
-int64_t normalize_choose(const settings *settings) {
-    if (settings->normalize != UNSET)
-        return settings->normalize;
-    if (settings->normalize_stats)
+int64_t normalize_choose(int64_t by, const char *stats, int64_t features) {
+    if (by != UNSET)
+        return by;
+    if (stats)
         return NORMALIZE_GLOBAL;
-    return settings->features == FEATURES_NEMO ? NORMALIZE_UTTERANCE : NORMALIZE_NONE;
+    return features == FEATURES_NEMO ? NORMALIZE_UTTERANCE : NORMALIZE_NONE;
 }
 
-static collate_status configure(pipeline *pipeline, const transform_inputs *inputs,
+collate_status normalize_frames(pipeline_node *node, int64_t by, const char *stats,
                                 collate_error *error) {
-    const settings *settings = inputs->settings;
-    int64_t by = normalize_choose(settings);
     if (by == NORMALIZE_NONE)
         return COLLATE_OK;
-    int field;
-    transform *self;
-    TRY(need_frames(pipeline, inputs, "normalize", &field, error));
-    TRY(pipeline_add(pipeline, &normalize_transform, sizeof *self, field, &self, error));
-    self->op->edits.by_record = by == NORMALIZE_UTTERANCE;
+    node->edit_stage = EDIT_NORMALIZE;
+    node->op->edits.by_record = by == NORMALIZE_UTTERANCE;
     if (by != NORMALIZE_GLOBAL)
         return COLLATE_OK;
-    if (!settings->normalize_stats)
+    if (!stats)
         return REFUSE(error, "option normalize=global needs normalize_stats: a file with the "
                              "output of `collate-inspect stats`");
-    return load_moments(settings->normalize_stats, self->op, error);
+    return load_moments(stats, "normalize_stats", node->op, error);
 }
 
-const transform_type normalize_transform = {.configure = configure};
+static collate_status fix_moments(const normalize *self, op_spec *spec, collate_error *error) {
+    if (isnan(self->mean) && isnan(self->std))
+        return REFUSE(error, "by=fixed needs the key mean or std");
+    if (self->std < FLT_MIN)
+        return REFUSE(error, "option std must be more than 0");
+    TRY(make_moments(spec, error));
+    for (int i = 0; i < spec->width; i++) {
+        spec->edits.moments[i] = isnan(self->mean) ? 0 : (float)self->mean;
+        spec->edits.moments[spec->width + i] = isnan(self->std) ? 1 : (float)(1 / self->std);
+    }
+    return COLLATE_OK;
+}
+
+static collate_status configure(transform *head, pipeline *pipeline, collate_error *error) {
+    const normalize *self = (normalize *)head;
+    pipeline_node *node;
+    TRY(find_editor(head, pipeline, EDIT_NORMALIZE, true, &node, error));
+    if (head->option)
+        return normalize_frames(node, self->by, self->stats, error);
+    if ((self->by == BY_GLOBAL) != (self->stats != NULL))
+        return REFUSE(error, "by=global and the key stats go together. That is a file with the "
+                             "output of `collate-inspect stats`.");
+    if (self->by == BY_FIXED)
+        return fix_moments(self, node->op, error);
+    if (!isnan(self->mean) || !isnan(self->std))
+        return REFUSE(error, "the keys mean and std have no effect without by=fixed");
+    if (self->by == BY_GLOBAL)
+        return load_moments(self->stats, "stats", node->op, error);
+    node->op->edits.by_record = true;
+    node->op->edits.keeps_scale = self->by == BY_MEAN;
+    return COLLATE_OK;
+}
+
+/* `by` then has the option's values. */
+static collate_status from_options(transform *head, const settings *settings, int turn,
+                                   collate_error *error) {
+    (void)turn;
+    normalize *self = (normalize *)head;
+    self->by = normalize_choose(settings->normalize, settings->normalize_stats, settings->features);
+    head->option = self->by == NORMALIZE_NONE ? NULL : "normalize";
+    if (settings->normalize_stats && !(self->stats = strdup(settings->normalize_stats)))
+        return FAIL_MEMORY(error);
+    return COLLATE_OK;
+}
+
+const transform_type normalize_transform = {
+    NAMED("normalize", "Takes a mean from each bin, and divides it by a deviation."),
+    .size = sizeof(normalize),
+    KEYS(keys),
+    .works_on = ON_FRAMES,
+    .from_options = from_options,
+    .configure = configure};

@@ -1,93 +1,297 @@
+/* Building the nodes, and their ops' instances. */
 #include "transforms/pipeline.h"
 
+#include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
-#include "base/size.h"
+#include "base/log.h"
+#include "base/suggest.h"
 #include "plan/lengths.h"
+#include "transforms/table.h"
 
-/* ---- Building ----------------------------------------------------------------------------- */
+/* ---- Adding nodes ------------------------------------------------------------------------- */
 
-collate_status pipeline_start(pipeline *self, const transform_inputs *inputs,
-                              collate_error *error) {
-    size_t count = inputs->field_count;
-    *self = (pipeline){.seed = (uint64_t)inputs->settings->seed,
-                       .fields = calloc(count + MOST_TRANSFORMS, sizeof *self->fields),
-                       .nodes = calloc(count + MOST_TRANSFORMS, sizeof *self->nodes),
-                       .audio = inputs->audio};
-    if (!self->fields || !self->nodes)
+static collate_status next_node(pipeline *self, pipeline_node **node, collate_error *error) {
+    if (self->node_count == (int)self->sets->field_count + MOST_ADDED_NODES)
+        return REFUSE(error, "the list needs more than %d steps for a record. Make it shorter.",
+                      MOST_ADDED_NODES);
+    *node = &self->nodes[self->node_count];
+    (*node)->position = self->node_count++;
+    return COLLATE_OK;
+}
+
+static bool rate_varies(const record_set *records, size_t field) {
+    int first = records->rate_at(records->context, field, 0), rate = first;
+    for (int64_t i = 1; rate == first && rate >= 0; i++)
+        rate = records->rate_at(records->context, field, i);
+    return rate >= 0;
+}
+
+collate_status pipeline_add_read(pipeline *self, const transform *owner, const record_set *records,
+                                 size_t stored, pipeline_node **added, collate_error *error) {
+    TRY(next_node(self, added, error));
+    const collate_field *field = &records->fields[stored];
+    bool varies = field->is_audio && rate_varies(records, stored);
+    **added = (pipeline_node){.position = (*added)->position,
+                              .facts = {.width = field_width(field),
+                                        .is_audio = field->is_audio,
+                                        .rate = varies ? 0 : field->sample_rate,
+                                        .rate_varies = varies,
+                                        .clock = NO_CLOCK},
+                              .is_array = owner || field->ndim > 0,
+                              .source = (*added)->position,
+                              .records = records,
+                              .stored = stored,
+                              .piece = self->piece_count++,
+                              .owner = owner,
+                              .is_basis = true,
+                              .field = owner ? owner->input_field : (int)stored};
+    return COLLATE_OK;
+}
+
+collate_status pipeline_start(pipeline *self, const record_set *records, collate_error *error) {
+    size_t most = records->field_count + MOST_ADDED_NODES;
+    self->fields = calloc(records->field_count + 2 * (size_t)MOST_TRANSFORMS, sizeof *self->fields);
+    self->nodes = calloc(most, sizeof *self->nodes);
+    self->needed = calloc(most, sizeof *self->needed);
+    if (!self->fields || !self->nodes || !self->needed)
         return FAIL_MEMORY(error);
-    self->field_count = count;
-    self->node_count = (int)count;
-    for (int i = 0; i < self->node_count; i++) {
-        self->fields[i] = (pipeline_field){.node = i, .rate = inputs->fields[i].sample_rate};
-        self->nodes[i] = (pipeline_node){.input = -1, .source = i, .field = i};
+    self->sets[self->set_count++] = *records;
+    self->audio = records->audio;
+    self->clock_count = 1;
+    for (size_t i = 0; i < records->field_count; i++) {
+        pipeline_node *node;
+        TRY(pipeline_add_read(self, NULL, self->sets, i, &node, error));
+        clock_place(self, node);
+        self->fields[self->field_count++] =
+            (pipeline_field){records->fields[i].name, .node = (int)i};
     }
     return COLLATE_OK;
 }
 
-int pipeline_add_field(pipeline *self, const transform_inputs *inputs, const char *name) {
-    int stored = fields_position(inputs->fields, inputs->field_count, name);
-    return stored >= 0 ? stored : (int)self->field_count++;
+static void note_reader(pipeline_node *input, const transform *reader) {
+    input->readers += input->last_reader != reader;
+    input->last_reader = reader;
 }
 
-collate_status pipeline_emit(pipeline *self, op_kind kind, const char *name, int input, int output,
-                             collate_error *error) {
-    const pipeline_node *from = pipeline_node_of(self, (size_t)input);
-    op_spec *op = malloc(sizeof *op);
-    if (!op)
-        return FAIL_MEMORY(error);
-    *op = (op_spec){.kind = kind, .width = 1};
-    pipeline_node *node = &self->nodes[self->node_count];
-    *node = (pipeline_node){.input = self->fields[input].node,
+void pipeline_add_input(pipeline *self, pipeline_node *node, int input) {
+    node->inputs[node->input_count++] = input;
+    note_reader(&self->nodes[input], node->owner);
+    if (node->op && !op_can_write_tensor(node->op) && node->op->kind != OP_GATHER)
+        node->op->term_count = node->input_count;
+}
+
+collate_status pipeline_add_node(pipeline *self, const transform *owner, const node_type *type,
+                                 int input, pipeline_node **added, collate_error *error) {
+    TRY(next_node(self, added, error));
+    const pipeline_node *from = &self->nodes[input];
+    pipeline_node *node = *added;
+    *node = (pipeline_node){.position = node->position,
+                            .facts = from->facts,
+                            .is_array = true,
                             .source = from->source,
-                            .field = output,
-                            .transforms = from->transforms,
-                            .name = name,
-                            .op = op};
-    self->fields[output].node = self->node_count++;
-    if (output == self->audio && node_writes_tensor(node))
-        return REFUSE(error, "option audio_field: field \"%s\" is to be computed", name);
+                            .records = from->records,
+                            .stored = from->stored,
+                            .is_partner = from->is_partner,
+                            .shares_room = from->shares_room,
+                            .type = type,
+                            .owner = owner,
+                            .can_bypass = type->can_bypass || transform_can_skip(owner),
+                            .is_basis = owner->type->lengths == DRAWS_LENGTHS,
+                            .field = from->field};
+    if (type->kind != NO_OP) {
+        node->op = calloc(1, sizeof *node->op);
+        if (!node->op)
+            return FAIL_MEMORY(error);
+        node->op->kind = type->kind;
+        node->op->width = (int)size_min(from->facts.width, INT32_MAX);
+        node->facts.is_computed |= type->kind != OP_GATHER;
+    }
+    pipeline_add_input(self, node, input);
     return COLLATE_OK;
 }
 
-collate_status pipeline_add(pipeline *self, const transform_type *type, size_t size, int field,
-                            void *added, collate_error *error) {
-    transform *fresh = calloc(1, size);
-    if (!fresh)
-        return FAIL_MEMORY(error);
-    pipeline_node *node = pipeline_node_of(self, (size_t)field);
-    *fresh = (transform){type, self->fields[field].node, node->op};
-    node->transforms |= UINT64_C(1) << self->transform_count;
-    self->transforms[self->transform_count++] = fresh;
-    if (added)
-        *(void **)added = fresh;
+int pipeline_find(const pipeline *self, const char *name) {
+    for (size_t i = 0; i < self->field_count; i++)
+        if (strcmp(self->fields[i].name, name) == 0)
+            return (int)i;
+    return -1;
+}
+
+collate_status pipeline_take_field(const pipeline *self, transform *taker, const char *name,
+                                   collate_error *error) {
+    int field = pipeline_find(self, name);
+    if (field < 0) {
+        suggestion meant = {.word = name};
+        for (size_t i = 0; i < self->field_count; i++)
+            suggest_offer(&meant, self->fields[i].name);
+        error_set(error, COLLATE_ERROR_ARGUMENT, "there is no field \"%s\" at that point.", name);
+        if (meant.best)
+            error_append(error, " Did you mean \"%s\"?", meant.best);
+        for (size_t i = 0; !meant.best && i < self->field_count; i++)
+            error_append(error, "%s \"%s\"", i ? "," : " The fields are", self->fields[i].name);
+        return COLLATE_ERROR_ARGUMENT;
+    }
+    const pipeline_node *node = pipeline_node_of(self, (size_t)field);
+    if (!node->is_array)
+        return REFUSE(error, "field \"%s\" is not an array", name);
+    taker->input_field = field;
+    taker->input = node->position;
     return COLLATE_OK;
 }
+
+collate_status pipeline_emit(pipeline *self, transform *owner, const node_type *type, int field,
+                             const char *output, pipeline_node **added, collate_error *error) {
+    const pipeline_field *from = &self->fields[field];
+    int64_t width = self->nodes[from->node].facts.width;
+    if (type->kind != NO_OP && (width == 0 || width > MOST_EDITED_BINS))
+        return REFUSE(error, "%s needs 1 to %d values in a step of field \"%s\"", owner->subject,
+                      MOST_EDITED_BINS, from->name);
+    TRY(pipeline_add_node(self, owner, type, from->node, added, error));
+    int into = output ? pipeline_find(self, output) : field;
+    if (into < 0) {
+        into = (int)self->field_count++;
+        self->fields[into].name = output;
+    }
+    self->fields[into].left_by = from->left_by;
+    self->fields[into].node = (*added)->position;
+    (*added)->field = into;
+    if (field == owner->input_field && owner->node < 0)
+        owner->node = (*added)->position;
+    return COLLATE_OK;
+}
+
+/* ---- After the last transform ------------------------------------------------------------- */
+
+static bool can_write_tensor(const pipeline_node *node) {
+    return node->op && op_can_write_tensor(node->op) && !node->can_bypass && node->readers == 0;
+}
+
+static void mark_needed(pipeline *self) {
+    for (int i = 0; i < self->node_count; i++) {
+        pipeline_node *node = &self->nodes[i];
+        node->is_needed = node->is_delivered = false;
+        node->readers = 0;
+        node->last_reader = NULL;
+    }
+    for (size_t i = 0; i < self->field_count; i++)
+        if (selection_wants(self->settings, self->fields[i].name))
+            pipeline_node_of(self, i)->is_needed = pipeline_node_of(self, i)->is_delivered = true;
+    for (int i = self->node_count - 1; i >= 0; i--) {
+        const pipeline_node *node = &self->nodes[i];
+        for (int j = 0; node->is_needed && j < node->input_count; j++) {
+            self->nodes[node->inputs[j]].is_needed = true;
+            self->nodes[node->inputs[j]].feeds_op |= node->op || node->feeds_op;
+            note_reader(&self->nodes[node->inputs[j]], node->owner);
+        }
+    }
+}
+
+/* Padding would give the frames after a row's own another value than the fixed length needs. */
+static collate_status add_writers(pipeline *self, collate_error *error) {
+    static const node_type copy = {.kind = OP_FRAME_EDITS};
+    for (size_t i = 0; i < self->field_count; i++) {
+        pipeline_node *last = pipeline_node_of(self, i), *writer;
+        if (!last->is_delivered || !last->facts.fixed_length || can_write_tensor(last))
+            continue;
+        TRY(pipeline_add_node(self, last->owner, &copy, last->position, &writer, error));
+        writer->ignores_p = true;
+        writer->can_bypass = false;
+        self->fields[i].node = writer->position;
+    }
+    return COLLATE_OK;
+}
+
+static collate_status add_draw(pipeline *self, const transform *owner, const char *name,
+                               pipeline_draw draw, collate_error *error) {
+    if (asprintf(&draw.name, "%s.%s", owner->name, name) < 0)
+        return FAIL_MEMORY(error);
+    self->draws[self->draw_count++] = draw;
+    if (pipeline_find(self, draw.name) >= 0 || pipeline_find(self, owner->name) >= 0)
+        return REFUSE(error, "%s: a field has the name \"%s\" too. Give it another name.",
+                      owner->place, pipeline_find(self, draw.name) >= 0 ? draw.name : owner->name);
+    return COLLATE_OK;
+}
+
+static collate_status list_draws(pipeline *self, collate_error *error) {
+    size_t most = 1;
+    for (int i = 0; i < self->transform_count; i++)
+        most += 1 + self->transforms[i]->type->draw_count;
+    self->draws = calloc(most, sizeof *self->draws);
+    if (!self->draws)
+        return FAIL_MEMORY(error);
+    for (int i = 0; i < self->transform_count; i++) {
+        transform *each = self->transforms[i];
+        each->draws_at = self->draw_values++;
+        if (each->name)
+            TRY(add_draw(self, each, "applied",
+                         (pipeline_draw){.dtype = COLLATE_BOOL, .at = each->draws_at}, error));
+        for (size_t j = 0; j < each->type->draw_count; j++) {
+            pipeline_draw draw = {NULL, each->draws[j].dtype, self->draw_values,
+                                  each->draws_lists ? each->draw_width : 0};
+            self->draw_values += each->draw_width;
+            if (each->name && each->draws[j].name && each->draw_width > 0)
+                TRY(add_draw(self, each, each->draws[j].name, draw, error));
+        }
+    }
+    return COLLATE_OK;
+}
+
+static bool has_effect(const pipeline *self, const transform *each) {
+    bool is_needed = each->node < 0 || self->nodes[each->node].is_needed;
+    for (const pipeline_node *node = each->nodes; node < each->nodes_end; node++)
+        is_needed |= node->is_needed;
+    return is_needed;
+}
+
+collate_status pipeline_finish(pipeline *self, collate_error *error) {
+    mark_needed(self);
+    TRY(add_writers(self, error));
+    mark_needed(self);
+    for (pipeline_node *node = self->nodes; node < self->nodes + self->node_count; node++) {
+        node->writes_tensor = node->is_delivered && can_write_tensor(node);
+        if (node->is_needed && node->is_array)
+            self->needed[self->needed_count++] = node->position;
+    }
+    for (int i = 0; i < self->transform_count; i++) {
+        const transform *each = self->transforms[i];
+        if (each->json && !has_effect(self, each))
+            log_message(COLLATE_LOG_WARNING,
+                        "%s has no effect: nothing that is delivered comes from field \"%s\" after "
+                        "it. Check the order of the list, and the option fields.",
+                        each->place, self->fields[self->nodes[each->node].field].name);
+    }
+    return list_draws(self, error);
+}
+
+void pipeline_describe(const pipeline *self, collate_field *fields) {
+    const record_set *records = self->sets;
+    for (size_t i = 0; i < self->field_count; i++) {
+        const pipeline_node *node = pipeline_node_of(self, i);
+        const node_facts *facts = &node->facts;
+        collate_field *field = &fields[i];
+        *field = records->fields[node->stored];
+        if (facts->ndim)
+            *field = (collate_field){.dtype = field->dtype,
+                                     .ndim = facts->ndim,
+                                     .shape = {0, facts->ndim > 1 ? facts->width : 0}};
+        field->name = i < records->field_count ? records->fields[i].name : self->fields[i].name;
+        field->is_audio = facts->is_audio;
+        field->sample_rate = facts->is_audio ? (int)facts->rate : 0;
+        if (facts->is_float32)
+            field->dtype = COLLATE_FLOAT32;
+        field->shape[0] = pipeline_length(self, node->position, LENGTH_MOST, ANY_RECORD);
+        field->total_length = pipeline_total(self, node->position);
+    }
+}
+
+/* ---- Instances ---------------------------------------------------------------------------- */
 
 static void drop_instance(const pipeline *self, pipeline_node *node) {
     if (node->instance)
         self->backend->table->instance_destroy(self->backend->context, node->instance);
     node->instance = NULL;
-}
-
-void pipeline_free(pipeline *self) {
-    for (int i = 0; i < self->node_count; i++) {
-        op_spec *op = self->nodes[i].op;
-        if (!op)
-            continue;
-        drop_instance(self, &self->nodes[i]);
-        free(op->spectrogram.window);
-        free(op->spectrogram.filters);
-        free(op->spectrogram.weights);
-        free(op->edits.moments);
-        free(op->resampling.weights);
-        free(op);
-    }
-    for (int i = 0; i < self->transform_count; i++)
-        free(self->transforms[i]);
-    free(self->nodes);
-    free(self->fields);
-    *self = (pipeline){0};
 }
 
 /* Doubling keeps a collator from making instances again and again. */
@@ -101,9 +305,11 @@ collate_status pipeline_reserve(pipeline *self, int position, const backend *bac
     op_spec *op = node->op;
     if (node->instance && rows <= op->rows && longest <= op->longest && sum <= op->sum)
         return COLLATE_OK;
+    const transform_type *type = node->owner->type;
     if (longest > LONGEST_OP_ROW)
         return REFUSE(error, "cannot compute %s for a record of length %lld; the most is %d",
-                      node->name, (long long)longest, LONGEST_OP_ROW);
+                      type->gives ? type->gives : type->info.topic, (long long)longest,
+                      LONGEST_OP_ROW);
     drop_instance(self, node);
     self->backend = backend;
     op->rows = grown(op->rows, rows);
@@ -116,106 +322,25 @@ collate_status pipeline_reserve(pipeline *self, int position, const backend *bac
     return status;
 }
 
-/* ---- Walking ------------------------------------------------------------------------------ */
-
-/* Takes the first transform out of a set of them; NULL if it is empty. */
-static const transform *take_first(const pipeline *self, uint64_t *set) {
-    if (*set == 0)
-        return NULL;
-    const transform *first = self->transforms[__builtin_ctzll(*set)];
-    *set &= *set - 1;
-    return first;
-}
-
-void pipeline_need(pipeline *self, size_t field) {
-    for (int at = self->fields[field].node; at >= 0; at = self->nodes[at].input)
-        self->nodes[at].is_needed = true;
-}
-
-int64_t pipeline_length(const pipeline *self, size_t field, int64_t epoch, int64_t record,
-                        int64_t length) {
-    draw_key key = {self->seed, epoch, record};
-    uint64_t rest = pipeline_node_of(self, field)->transforms;
-    for (const transform *each; (each = take_first(self, &rest));)
-        if (each->type->length && !(each->type->augments && epoch == LENGTH_STORED))
-            length = each->type->length(each, &key, length);
-    return length;
-}
-
-int64_t pipeline_derive(const pipeline *self, size_t field, int64_t source_length) {
-    return pipeline_length(self, field, LENGTH_STORED, 0, source_length);
-}
-
-int64_t pipeline_most_before(const pipeline *self, int node, int64_t length) {
-    const pipeline_node *last = pipeline_node_of(self, (size_t)self->nodes[node].source);
-    uint64_t later = last->transforms & ~self->nodes[node].transforms;
-    for (int i = self->transform_count - 1; i >= 0; i--) {
-        const transform *each = self->transforms[i];
-        if (later >> i & 1 && each->type->most_input)
-            length = each->type->most_input(each, length);
-    }
-    return length;
-}
-
-bool pipeline_augments(const pipeline *self, size_t field) {
-    uint64_t rest = pipeline_node_of(self, field)->transforms;
-    for (const transform *each; (each = take_first(self, &rest));)
-        if (each->type->augments)
-            return true;
-    return false;
-}
-
-static bool can_lengthen(const pipeline *self, const pipeline_node *node) {
-    for (; node->op; node = &self->nodes[node->input])
-        if (node->op->kind != OP_FRAME_EDITS)
-            return true;
-    return false;
-}
-
-void pipeline_describe(const pipeline *self, const collate_field *stored, collate_field *fields) {
-    for (size_t i = 0; i < self->field_count; i++) {
-        const collate_field *source = &stored[pipeline_source(self, i)];
-        fields[i] = self->fields[i].computed.name ? self->fields[i].computed : *source;
-        fields[i].shape[0] = pipeline_length(self, i, LENGTH_MOST, 0, source->shape[0]);
-        if (can_lengthen(self, pipeline_node_of(self, i)))
-            fields[i].total_length = SIZE_HUGE;
-    }
-}
-
-void pipeline_choose(const pipeline *self, int64_t epoch, int64_t record, row_shape *shapes) {
-    draw_key key = {self->seed, epoch, record};
-    int newest = -1; /* a node's first transform comes before those of any later node */
-    for (int i = 0; i < self->transform_count; i++) {
-        const transform *each = self->transforms[i];
-        const pipeline_node *node = &self->nodes[each->node];
-        if (!node->is_needed)
+void pipeline_free_nodes(pipeline *self) {
+    for (int i = 0; i < self->node_count; i++) {
+        op_spec *op = self->nodes[i].op;
+        if (!op)
             continue;
-        row_shape *row = &shapes[each->node];
-        if (node->op && each->node > newest) {
-            const row_shape *input = &shapes[node->input];
-            *row = (row_shape){.length = input->length, .from = input->from, .to = input->to};
-            newest = each->node;
-        }
-        if (each->type->choose)
-            each->type->choose(each, &key, row, &shapes[node->source]);
-        if (each->type->length)
-            row->length = each->type->length(each, &key, row->length);
+        drop_instance(self, &self->nodes[i]);
+        free(op->spectrogram.window);
+        free(op->spectrogram.filters);
+        free(op->spectrogram.weights);
+        free(op->edits.moments);
+        free(op->resampling.weights);
+        free(op);
     }
-}
-
-void pipeline_draw(const pipeline *self, int node, int64_t epoch, int64_t record, clip_row *row,
-                   mask_span *masks) {
-    draw_key key = {self->seed, epoch, record};
-    uint64_t rest = self->nodes[node].transforms;
-    for (const transform *each; (each = take_first(self, &rest));)
-        if (each->node == node && each->type->draw)
-            each->type->draw(each, &key, row, masks);
-}
-
-int pipeline_identify(const pipeline *self, json_t *identity) {
-    int failed = 0;
-    for (int i = 0; i < self->transform_count; i++)
-        if (self->transforms[i]->type->identify)
-            failed |= self->transforms[i]->type->identify(self->transforms[i], identity);
-    return failed;
+    for (int i = 1; i < self->set_count; i++)
+        collate_dataset_close((collate_dataset *)self->sets[i].dataset);
+    for (int i = 0; i < self->draw_count; i++)
+        free(self->draws[i].name);
+    free(self->draws);
+    free(self->needed);
+    free(self->nodes);
+    free(self->fields);
 }

@@ -100,11 +100,12 @@ static void make_frames(const frame_plan *plan, const float *samples, float *int
     transform_frames(plan, x, power);
 
     vec *bins = x; /* still in the cache */
+    for (int64_t k = 0; gram->takes_root && 2 * k <= gram->n_fft; k++)
+        power[k] = square_root(power[k] + gram->root_add);
     if (gram->filter_count)
         apply_filters(gram, power, bins);
     else
-        for (int64_t k = 0; k < width; k++)
-            bins[k] = square_root(power[k]);
+        bins = power;
     if (gram->log)
         take_logarithm(gram, bins, width);
     /* The last square can spill into the next frame, so it goes first. */

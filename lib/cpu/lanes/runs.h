@@ -63,6 +63,47 @@ static void normalize(float *restrict frames, int64_t count, int width,
             frame[i] = (frame[i] - moments[i]) * moments[width + i];
 }
 
+/* In doubles, or a small variance would be lost beside a large mean. */
+INLINE void total_run(const float *values, int64_t count, bool only_squares, term_totals *totals) {
+    dvec sum = {0}, squares = {0}, sizes = {0};
+    vec peaks = {0};
+    for (int64_t i = 0; i < count; i += LANES) {
+        vec run = load(values + i);
+        if (count - i < LANES)
+            run = pick(lane_numbers() < (int)(count - i), run, splat(0));
+        dvec wide = __builtin_convertvector(run, dvec);
+        squares += wide * wide;
+        if (only_squares)
+            continue;
+        vec size = (vec)((ivec)run & INT32_MAX);
+        sum += wide;
+        sizes += __builtin_convertvector(size, dvec);
+        peaks = at_least(peaks, size);
+    }
+    for (int i = 0; i < LANES; i++) {
+        totals->sum += sum[i];
+        totals->squares += squares[i];
+        totals->sizes += sizes[i];
+        totals->peak = fmax(totals->peak, peaks[i]);
+    }
+}
+
+static void total_values(const float *values, int64_t count, measure_kind measure,
+                         term_totals *totals) {
+    if (measure == MEASURE_RMS)
+        total_run(values, count, true, totals);
+    else
+        total_run(values, count, false, totals);
+}
+
+static void add_term(float *restrict into, const float *restrict values, int64_t count,
+                     term_scale scale, bool adds) {
+    for (int64_t i = 0; adds && i < count; i++)
+        into[i] += (values[i] - scale.offset) * scale.gain;
+    for (int64_t i = 0; !adds && i < count; i++)
+        into[i] = (values[i] - scale.offset) * scale.gain;
+}
+
 /* A lane is a tap. Each output's products are summed across the lanes, LANES outputs at a time. */
 INLINE void resample_taps(const resampler *ratio, int64_t taps, const float *weights,
                           const float *samples, float *into, int64_t count) {

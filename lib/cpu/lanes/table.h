@@ -5,5 +5,15 @@
 #include "cpu/lanes/runs.h"
 #include "cpu/lanes/spectrum.h"
 
-const cpu_lanes LANES_TABLE = {LANES,       make_frames,     make_spectrum, add_noise, emphasise,
-                               limit_range, measure_moments, normalize,     resample};
+const cpu_lanes LANES_TABLE = {.lanes = LANES,
+                               .frames = make_frames,
+                               .spectrum = make_spectrum,
+                               .convolve = convolve,
+                               .total = total_values,
+                               .add_term = add_term,
+                               .add_noise = add_noise,
+                               .emphasise = emphasise,
+                               .limit_range = limit_range,
+                               .moments = measure_moments,
+                               .normalize = normalize,
+                               .resample = resample};

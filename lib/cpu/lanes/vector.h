@@ -21,6 +21,7 @@
 #define UNROLL _Pragma("GCC unroll 16")
 
 typedef float vec __attribute__((vector_size(4 * LANES), may_alias));
+typedef double dvec __attribute__((vector_size(8 * LANES)));
 typedef int32_t ivec __attribute__((vector_size(4 * LANES)));
 
 typedef struct {

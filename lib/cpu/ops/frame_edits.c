@@ -15,7 +15,7 @@ typedef struct {
     const cpu_lanes *lanes;
     int width;
     float *record; /* all the frames, or NULL */
-    float silence;
+    float silence, mask_value;
     const float *moments;
     char *workspace;
 } editor;
@@ -27,11 +27,12 @@ static int64_t record_floats(const op_spec *spec) {
     return edits_need_record(&spec->edits) ? (frames + BLOCK) * spec->width : 0;
 }
 
-void edits_prepare(op_instance *instance) {
+static collate_status prepare(op_instance *instance, collate_error *error) {
     int64_t width = instance->spec->width;
     instance->workspace_bytes = floats_bytes(record_floats(instance->spec)) +
                                 floats_bytes(BLOCK * width) + floats_bytes(2 * width) +
                                 floats_bytes(4 * width);
+    return instance->spec->kind == OP_FEATURES ? spectrogram_prepare(instance, error) : COLLATE_OK;
 }
 
 static void make_frames(const editor *self, int64_t first, int64_t count, float *into) {
@@ -41,22 +42,31 @@ static void make_frames(const editor *self, int64_t first, int64_t count, float 
         spectrogram_run(self->job, first, count, into, self->workspace);
 }
 
-static void survey_record(editor *self, float *moments, double *sums) {
+static void fill(float *into, int64_t count, float value) {
+    for (int64_t i = 0; i < count; i++)
+        into[i] = value;
+}
+
+static void measure_record(editor *self, float *moments, double *sums) {
     const clip_row *clip = self->job->clip;
     make_frames(self, 0, clip->frames, self->record);
     if (self->steps->range != 0)
         self->silence =
             fmaxf(self->silence, self->lanes->limit_range(self->record, clip->frames * self->width,
                                                           self->steps->range));
-    if (self->steps->by_record) {
-        self->lanes->moments(self->record, clip->own_frames, self->width, moments, sums);
-        self->moments = moments;
+    if (!edits_need_moments(self->steps))
+        return;
+    self->lanes->moments(self->record, clip->own_frames, self->width, moments, sums);
+    if (self->steps->masks_with_mean) {
+        double sum = 0;
+        for (int i = 0; i < self->width; i++)
+            sum += moments[i];
+        self->mask_value = (float)(sum / self->width);
+        return;
     }
-}
-
-static void fill(float *into, int64_t count, float value) {
-    for (int64_t i = 0; i < count; i++)
-        into[i] = value;
+    if (self->steps->keeps_scale)
+        fill(moments + self->width, self->width, 1);
+    self->moments = moments;
 }
 
 static void fetch_frame(const editor *self, int64_t frame, float *restrict into) {
@@ -75,21 +85,20 @@ static void fetch_frame(const editor *self, int64_t frame, float *restrict into)
 }
 
 static void mask_block(const editor *self, int64_t first, int64_t count, float *block) {
-    const mask_span *mask = self->job->masks;
+    const frame_span *mask = self->job->spans;
     for (int i = 0; i < self->steps->time_masks; i++, mask++) {
         int64_t from = size_max(mask->first, first);
         int64_t to = size_min(mask->first + mask->count, first + count);
         if (from < to)
-            fill(block + (from - first) * self->width, (to - from) * self->width,
-                 self->steps->mask_value);
+            fill(block + (from - first) * self->width, (to - from) * self->width, self->mask_value);
     }
     int64_t own = size_min(count, self->job->clip->own_frames - first);
     for (int i = 0; i < self->steps->freq_masks; i++, mask++)
         for (int64_t frame = 0; frame < own; frame++)
-            fill(block + frame * self->width + mask->first, mask->count, self->steps->mask_value);
+            fill(block + frame * self->width + mask->first, mask->count, self->mask_value);
 }
 
-void edits_run(const row_job *job, char *workspace) {
+static void run(const row_job *job, char *workspace) {
     const op_spec *spec = job->instance->spec;
     int64_t width = spec->width, frames = job->row->count / width;
     editor self = {job,
@@ -97,6 +106,7 @@ void edits_run(const row_job *job, char *workspace) {
                    job->instance->kernels->lanes,
                    spec->width,
                    .silence = spec->edits.silence,
+                   .mask_value = spec->edits.mask_value,
                    .moments = spec->edits.moments};
     float *record = take_floats(&workspace, record_floats(spec));
     float *block = take_floats(&workspace, BLOCK * width);
@@ -105,7 +115,7 @@ void edits_run(const row_job *job, char *workspace) {
     self.workspace = workspace;
     if (edits_need_record(self.steps)) {
         self.record = record;
-        survey_record(&self, moments, sums);
+        measure_record(&self, moments, sums);
     }
     for (int64_t first = 0; first < frames; first += BLOCK) {
         int64_t count = size_min(BLOCK, frames - first);
@@ -119,3 +129,5 @@ void edits_run(const row_job *job, char *workspace) {
         put_frames(job, first, count, block);
     }
 }
+
+const cpu_op edits_op = {prepare, run};

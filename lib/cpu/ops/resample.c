@@ -1,6 +1,4 @@
 /* Gives lanes/runs.h a piece of a clip at a time to resample, with zeros beyond its ends. */
-#include <string.h>
-
 #include "base/size.h"
 #include "cpu/instance.h"
 
@@ -15,29 +13,34 @@ static int64_t inputs_for(const resampler *ratio, int64_t outputs) {
     return (outputs + MOST_LANES) * ratio->from / ratio->to + ratio->taps;
 }
 
-void resample_prepare(op_instance *instance) {
+static collate_status prepare(op_instance *instance, collate_error *error) {
+    (void)error;
     const resampling *all = &instance->spec->resampling;
     for (const resampler *ratio = all->ratios; ratio < all->ratios + all->count; ratio++)
         instance->workspace_bytes = size_max(
             instance->workspace_bytes, floats_bytes(inputs_for(ratio, outputs_in_piece(ratio))) +
                                            floats_bytes(outputs_in_piece(ratio)));
+    return COLLATE_OK;
 }
 
-void resample_run(const row_job *job, char *workspace) {
+static void run(const row_job *job, char *workspace) {
+    const clip_row *clip = job->clip;
     const resampling *all = &job->instance->spec->resampling;
-    const resampler *ratio = &all->ratios[job->clip->ratio];
-    int64_t piece = outputs_in_piece(ratio);
+    const resampler *ratio = &all->ratios[clip->ratio];
+    int64_t piece = outputs_in_piece(ratio), end = clip->first + clip->frames;
     float *inputs = take_floats(&workspace, inputs_for(ratio, piece));
     float *outputs = take_floats(&workspace, piece);
-    for (int64_t done = 0; done < job->row->count; done += piece) {
-        int64_t count = size_min(piece, job->row->count - done), span = inputs_for(ratio, count);
-        int64_t first = done / ratio->to * ratio->from - ratio->taps / 2 + 1;
-        int64_t low = size_max(first, 0), high = size_min(first + span, job->clip->length);
-        if (high - low < span)
-            memset(inputs, 0, (size_t)span * sizeof *inputs);
-        load_floats(job, low, high - low, inputs + (low - first));
-        job->instance->kernels->lanes->resample(ratio, all->weights + ratio->weights_at, inputs,
-                                                outputs, count);
-        put_frames(job, done, count, outputs);
+    for (int64_t at = clip->first / ratio->to * ratio->to; at < end; at += piece) {
+        int64_t count = size_min(piece, end - at), unwanted = size_max(clip->first - at, 0);
+        int64_t first = at / ratio->to * ratio->from - ratio->taps / 2 + 1 - clip->skipped;
+        for (int channel = 0; channel < job->op->width; channel++) {
+            load_channel(job, job->terms, channel, first, inputs_for(ratio, count), inputs);
+            job->instance->kernels->lanes->resample(ratio, all->weights + ratio->weights_at, inputs,
+                                                    outputs, count);
+            put_channel(job, channel, at + unwanted - clip->first, count - unwanted,
+                        outputs + unwanted);
+        }
     }
 }
+
+const cpu_op resample_op = {prepare, run};
