@@ -20,10 +20,14 @@ int name_rank(const char *name, const char *list) {
     return -1;
 }
 
+bool name_is_exactly_audio(const char *name) {
+    return name_is_in(name, AUDIO_NAMES) && strstr(AUDIO_NAMES, name);
+}
+
 /* Any name in lower case goes before one in another case. */
 int audio_preference(const char *name) {
     int rank = name_rank(name, AUDIO_NAMES);
-    return rank < 0 ? 0 : (strstr(AUDIO_NAMES, name) ? 2 : 1) * MOST_NAMES - rank;
+    return rank < 0 ? 0 : (name_is_exactly_audio(name) ? 2 : 1) * MOST_NAMES - rank;
 }
 
 bool name_is_rate(const char *name) {

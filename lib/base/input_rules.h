@@ -27,6 +27,8 @@ static inline bool name_is_in(const char *name, const char *list) {
 
 /* How much a name stands for the audio field; 0 if it does not. */
 int audio_preference(const char *name);
+/* Whether it is one of AUDIO_NAMES to the letter, and not only in another case. */
+bool name_is_exactly_audio(const char *name);
 
 bool name_is_rate(const char *name);
 enum { NO_RATE, RATE_ELSEWHERE };

@@ -114,6 +114,8 @@ static const char *difference(const collate_field *a, const collate_field *b, bo
         return "is the audio in only one of them";
     if (a->sample_rate != b->sample_rate && !is_resampled)
         return "has different sample rates, which the transform resample would bring to one";
+    if (a->has_rate != b->has_rate || a->rate != b->rate)
+        return "has different rates in rows a second (field_rate gives them one)";
     return same_classes(a, b) ? NULL : "has different classes, so its ids mean different things";
 }
 
@@ -207,6 +209,26 @@ static collate_status join_sources(collate_dataset *dataset, const settings *set
     return COLLATE_OK;
 }
 
+/* Where a source's main audio field is among the joined fields, or -1. */
+static int main_audio_of(const collate_dataset *dataset, const source *each) {
+    if (each->audio < 0)
+        return -1;
+    return fields_position(dataset->fields, dataset->field_count, each->fields[each->audio].name);
+}
+
+static collate_status join_main_audio(collate_dataset *dataset, collate_error *error) {
+    dataset->audio = main_audio_of(dataset, dataset->sources[0]);
+    for (int64_t i = 1; i < dataset->source_count; i++)
+        if (main_audio_of(dataset, dataset->sources[i]) != dataset->audio)
+            return REFUSE(error,
+                          "cannot open %s and %s as one: their main audio fields differ. Choose "
+                          "one with the option audio_field.",
+                          dataset->sources[0]->path, dataset->sources[i]->path);
+    if (dataset->audio >= 0)
+        dataset->summary.audio_field = dataset->fields[dataset->audio].name;
+    return COLLATE_OK;
+}
+
 /* ---- Opening and closing --------------------------------------------------------------------- */
 
 static bool is_in_any_index(const collate_dataset *dataset, size_t field) {
@@ -237,8 +259,7 @@ static collate_status check_range(const collate_dataset *dataset, size_t positio
 
 static collate_status choose_fields(collate_dataset *dataset, const settings *settings,
                                     collate_error *error) {
-    dataset->audio =
-        fields_find_audio(dataset->fields, dataset->field_count, settings->audio_field);
+    TRY(join_main_audio(dataset, error));
     dataset->choices = calloc(dataset->field_count + 1, sizeof *dataset->choices);
     if (!dataset->choices)
         return FAIL_MEMORY(error);

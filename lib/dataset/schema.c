@@ -85,25 +85,43 @@ collate_status fields_mark_audio(collate_field *fields, size_t count, const char
 
 static collate_status set_rate(collate_field *field, double rate, collate_error *error) {
     if (!(rate >= 0 && rate <= INT32_MAX))
-        return REFUSE(error, "option field_rate: field \"%s\" cannot have %g rows a second",
+        return REFUSE(error,
+                      "option field_rate: field \"%s\" cannot have %g rows a second. Give a "
+                      "positive number, or 0 if it does not run along time",
                       field->name, rate);
     if (rate > 0 && field->ndim == 0)
-        return REFUSE(error, "option field_rate: field \"%s\" is not an array", field->name);
-    if (rate > 0 && field->is_audio) {
-        if (rate != floor(rate) || (field->sample_rate && rate != field->sample_rate))
-            return REFUSE(error, "option field_rate: the audio in field \"%s\" is not at %g Hz",
-                          field->name, rate);
-        field->sample_rate = (int)rate;
-    }
+        return REFUSE(error,
+                      "option field_rate: field \"%s\" is not an array, so it has no rows. Leave "
+                      "it out of the option",
+                      field->name);
     field->has_rate = true;
     field->rate = rate;
     return COLLATE_OK;
 }
 
-collate_status fields_put_on_clock(collate_field *fields, size_t count, const settings *settings,
-                                   int *audio, collate_error *error) {
-    int at;
+/* The rows of audio are its samples, so its two rates are one. */
+static collate_status match_rates(collate_field *field, collate_error *error) {
+    if (!field->is_audio || field->rate == 0)
+        return COLLATE_OK;
+    if (field->sample_rate && field->rate != field->sample_rate)
+        return REFUSE(error,
+                      "option field_rate: the audio in field \"%s\" is at %d Hz, not %g. Leave it "
+                      "out of the option, or resample with `collate-convert --sample-rate`",
+                      field->name, field->sample_rate, field->rate);
+    if (field->rate != floor(field->rate))
+        return REFUSE(error,
+                      "option field_rate: field \"%s\" is audio, so its rate must be a whole "
+                      "number of Hz, not %g",
+                      field->name, field->rate);
+    field->sample_rate = (int)field->rate;
+    return COLLATE_OK;
+}
+
+collate_status fields_mark_further_audio(collate_field *fields, size_t count,
+                                         const settings *settings, int *audio,
+                                         collate_error *error) {
     for (size_t i = 0; i < settings->audio_fields.count; i++) {
+        int at;
         TRY(fields_find(fields, count, "audio_fields", settings->audio_fields.items[i].field, &at,
                         error));
         if (!holds_samples(&fields[at], INT64_MAX))
@@ -115,12 +133,27 @@ collate_status fields_put_on_clock(collate_field *fields, size_t count, const se
         if (*audio < 0)
             *audio = at;
     }
+    return COLLATE_OK;
+}
+
+collate_status fields_put_on_clock(collate_field *fields, size_t count, const settings *settings,
+                                   int *audio, collate_error *error) {
+    TRY(fields_mark_further_audio(fields, count, settings, audio, error));
     for (size_t i = 0; i < settings->field_rate.count; i++) {
         const setting_item *item = &settings->field_rate.items[i];
+        int at;
         TRY(fields_find(fields, count, "field_rate", item->field, &at, error));
         TRY(set_rate(&fields[at], item->real, error));
     }
+    for (size_t i = 0; i < count; i++)
+        TRY(match_rates(&fields[i], error));
     return COLLATE_OK;
+}
+
+void fields_share_rate(collate_field *fields, size_t count, int audio) {
+    for (size_t i = 0; i < count && audio >= 0; i++)
+        if (fields[i].is_audio && fields[i].sample_rate == 0)
+            fields[i].sample_rate = fields[audio].sample_rate;
 }
 
 const collate_value *record_find_audio(const collate_record *record, const char *audio_field) {
@@ -293,9 +326,10 @@ void schema_free(schema *self) {
     *self = (schema){0};
 }
 
-int schema_rate_of(const schema *schema, const collate_value *const *values) {
-    const collate_value *audio = values[schema->audio];
-    int rate = audio->sample_rate, nearest = NO_RATE;
+/* Only a field that is nearer than `nearest` counts. */
+static int stated_rate(const schema *schema, const collate_value *audio, int nearest,
+                       const collate_value *const *values) {
+    int rate = audio->sample_rate;
     for (size_t i = 0; i < schema->count && audio->sample_rate == 0; i++) {
         const collate_value *value = values[i];
         int nearness = rate_nearness(value->name, audio->name);
@@ -307,4 +341,12 @@ int schema_rate_of(const schema *schema, const collate_value *const *values) {
         rate = stated ? stated : rate;
     }
     return rate;
+}
+
+int schema_rate_of(const schema *schema, const collate_value *const *values) {
+    return stated_rate(schema, values[schema->audio], NO_RATE, values);
+}
+
+int schema_further_rate_of(const schema *schema, size_t field, const collate_value *const *values) {
+    return stated_rate(schema, values[field], RATE_ELSEWHERE, values);
 }

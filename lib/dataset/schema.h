@@ -24,6 +24,9 @@ collate_status schema_check(schema *schema, const collate_record *record, const 
 void schema_note(collate_field *field, const collate_value *value);
 /* The rate that a checked record states for its audio, or 0. */
 int schema_rate_of(const schema *schema, const collate_value *const *values);
+/* The rate that it states for a further audio field, or 0. What it states inside another group,
+ * such as the main audio's, does not count. */
+int schema_further_rate_of(const schema *schema, size_t field, const collate_value *const *values);
 void schema_free(schema *schema);
 
 /* Refuses, with COLLATE_ERROR_RECORD, a name that no field can have. */
@@ -36,6 +39,12 @@ collate_status fields_mark_audio(collate_field *fields, size_t count, const char
  * is none, the first of audio_fields becomes it. */
 collate_status fields_put_on_clock(collate_field *fields, size_t count, const settings *settings,
                                    int *audio, collate_error *error);
+/* The part of that which audio_fields alone does. */
+collate_status fields_mark_further_audio(collate_field *fields, size_t count,
+                                         const settings *settings, int *audio,
+                                         collate_error *error);
+/* Gives the main audio field's rate to the audio fields that have none. Call it last. */
+void fields_share_rate(collate_field *fields, size_t count, int audio);
 /* The value of a checked record that fields_mark_audio would choose, or NULL. */
 const collate_value *record_find_audio(const collate_record *record, const char *audio_field);
 /* The marked field that `audio_field` names or, if that is NULL, any; or -1. */

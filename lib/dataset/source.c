@@ -4,13 +4,56 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* With the option, the field that was stored as the audio stays marked too. */
-static collate_status choose_audio(source *self, const settings *settings, collate_error *error) {
-    self->audio = fields_find_audio(self->fields, self->field_count, NULL);
-    if (settings->audio_field)
-        TRY(fields_mark_audio(self->fields, self->field_count, settings->audio_field, &self->audio,
-                              error));
-    TRY(fields_put_on_clock(self->fields, self->field_count, settings, &self->audio, error));
+#include "base/convert.h"
+
+/* A field of numbers beside or above the audio field, or -1. */
+static int rate_field(const source *self, const char *audio) {
+    int found = -1, nearest = RATE_ELSEWHERE;
+    for (size_t i = 0; i < self->field_count; i++) {
+        const collate_field *info = &self->fields[i];
+        int nearness = rate_nearness(info->name, audio);
+        if (info->ndim == 0 && info->dtype != COLLATE_TEXT && nearness > nearest) {
+            found = (int)i;
+            nearest = nearness;
+        }
+    }
+    return found;
+}
+
+static int rate_in(const source *self, int field, int64_t record) {
+    if (field < 0)
+        return 0;
+    location value = source_locate(self, (size_t)field, record);
+    return rate_from_number(
+        element_as_double(element_load(value.memory, value.dtype, 0), value.dtype));
+}
+
+collate_status source_find_rate(source *self, size_t field, source_rate_fn otherwise,
+                                collate_error *error) {
+    collate_field *audio = &self->fields[field];
+    int stating = rate_field(self, audio->name);
+    if (stating < 0 && !otherwise)
+        return COLLATE_OK;
+    for (int64_t record = 0, first = 0; record < self->summary.records; record++) {
+        int rate = rate_in(self, stating, record);
+        if (!rate && otherwise)
+            rate = otherwise(self, field, record);
+        if (rate && audio->sample_rate && rate != audio->sample_rate)
+            return FAIL(error, COLLATE_ERROR_DATA,
+                        "field \"%s\": the audio of record \"%s\" is at %d Hz, but that of \"%s\" "
+                        "is at %d Hz. Resample the records to one rate",
+                        audio->name, source_key(self, record), rate, source_key(self, first),
+                        audio->sample_rate);
+        if (!audio->sample_rate) {
+            audio->sample_rate = rate;
+            first = record;
+        }
+    }
+    return COLLATE_OK;
+}
+
+static collate_status apply_sample_rate(source *self, const settings *settings,
+                                        collate_error *error) {
     if (self->audio < 0 || settings->sample_rate == UNSET)
         return COLLATE_OK;
     int *rate = &self->fields[self->audio].sample_rate;
@@ -21,6 +64,32 @@ static collate_status choose_audio(source *self, const settings *settings, colla
                       "it with `collate-convert --sample-rate`.",
                       settings->sample_rate, self->path, *rate);
     *rate = (int)settings->sample_rate;
+    return COLLATE_OK;
+}
+
+/* A field that was not stored as audio has no rate yet, though its records may state one. */
+static collate_status find_further_rates(source *self, const settings *settings,
+                                         collate_error *error) {
+    for (size_t i = 0; i < self->field_count; i++) {
+        const collate_field *field = &self->fields[i];
+        if (field->sample_rate == 0 && setting_find(&settings->audio_fields, field->name))
+            TRY(source_find_rate(self, i, NULL, error));
+    }
+    return COLLATE_OK;
+}
+
+/* With audio_field, the field that was stored as the main audio stays marked too. */
+static collate_status choose_audio(source *self, const settings *settings, collate_error *error) {
+    if (settings->audio_field)
+        TRY(fields_mark_audio(self->fields, self->field_count, settings->audio_field, &self->audio,
+                              error));
+    collate_status status = find_further_rates(self, settings, error);
+    if (status != COLLATE_OK)
+        error_prefix(error, "%s", self->path);
+    TRY(status);
+    TRY(fields_put_on_clock(self->fields, self->field_count, settings, &self->audio, error));
+    TRY(apply_sample_rate(self, settings, error));
+    fields_share_rate(self->fields, self->field_count, self->audio);
     return COLLATE_OK;
 }
 

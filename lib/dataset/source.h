@@ -76,7 +76,7 @@ struct source {
     size_t field_count;
     collate_field *fields; /* this, each one's `classes` and the next are freed at close */
     field_index *field_indexes;
-    int audio;               /* the audio field's position, or -1 */
+    int audio;               /* the main audio field's position, or -1 */
     collate_field key_field; /* the lengths of the keys */
     field_index keys;
 };
@@ -88,6 +88,13 @@ collate_status source_open(const source_type *const *types, const char *path,
 void source_close(source *source);
 
 location source_locate(const source *source, size_t field, int64_t record);
+
+/* What a type of source says about the sample rate of one value, or 0. */
+typedef int (*source_rate_fn)(const source *source, size_t field, int64_t record);
+/* Gives an audio field the rate that its records state, in a field of numbers beside or above it or
+ * else by `otherwise`, which may be NULL. They must all state the same. */
+collate_status source_find_rate(source *source, size_t field, source_rate_fn otherwise,
+                                collate_error *error);
 
 /* The location's length alone, which is much less work. */
 static inline int64_t source_length(const source *source, size_t field, int64_t record) {

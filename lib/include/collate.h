@@ -299,8 +299,9 @@ typedef struct collate_field {
 typedef struct collate_summary {
     int64_t records, shards, bytes;
     int format_version;
-    int64_t skipped;   /* records that on_bad_record=skip left out at open */
-    bool uses_libhdf5; /* to read records, and not only at open */
+    int64_t skipped;         /* records that on_bad_record=skip left out at open */
+    bool uses_libhdf5;       /* to read records, and not only at open */
+    const char *audio_field; /* the name of the main audio field, or NULL */
 } collate_summary;
 
 /* Calls on a dataset may overlap, and it keeps working after fork. */

@@ -163,7 +163,7 @@ static collate_status probe_space(int fd, const container_array *arrays, int64_t
     return COLLATE_OK;
 }
 
-static collate_status fill(int fd, const container_array *arrays, int64_t count, const char *magic,
+static collate_status fill(int fd, const container_array *arrays, int64_t count,
                            format_header *header, collate_error *error) {
     for (int64_t i = 0; i < count; i++)
         TRY(file_write_at(fd, arrays[i].data, arrays[i].bytes, arrays[i].position, error));
@@ -171,15 +171,14 @@ static collate_status fill(int fd, const container_array *arrays, int64_t count,
 
     file_map map;
     TRY(file_map_open(fd, &map, error));
-    *header = (format_header){
-        .version = FORMAT_VERSION, .bytes = map.bytes, .checksum = format_checksum(&map)};
-    memcpy(header->magic, magic, sizeof header->magic);
+    header->bytes = map.bytes;
+    header->checksum = format_checksum(&map);
     file_map_close(&map);
     return file_write_at(fd, header, sizeof *header, 0, error);
 }
 
 static collate_status write_file(container_array *arrays, int64_t count, const char *path,
-                                 const char *magic, format_header *header, collate_error *error) {
+                                 format_header *header, collate_error *error) {
     int fd = open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0666);
     if (fd < 0)
         return FAIL_ERRNO(error, "cannot create");
@@ -187,15 +186,17 @@ static collate_status write_file(container_array *arrays, int64_t count, const c
     if (status == COLLATE_OK)
         status = lay_out(arrays, count, path, fd, error);
     if (status == COLLATE_OK)
-        status = fill(fd, arrays, count, magic, header, error);
+        status = fill(fd, arrays, count, header, error);
     return close(fd) != 0 && status == COLLATE_OK ? FAIL_ERRNO(error, "cannot write") : status;
 }
 
 collate_status container_write(container *container, const char *path, const char *magic,
-                               format_header *header, collate_error *error) {
+                               uint64_t version, format_header *header, collate_error *error) {
+    *header = (format_header){.version = version};
+    memcpy(header->magic, magic, sizeof header->magic);
     collate_status status =
         write_file(BUFFER_ITEMS(container->arrays, container_array),
-                   BUFFER_COUNT(container->arrays, container_array), path, magic, header, error);
+                   BUFFER_COUNT(container->arrays, container_array), path, header, error);
     if (status != COLLATE_OK)
         error_prefix(error, "%s", path);
     return status;

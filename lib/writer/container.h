@@ -29,5 +29,5 @@ collate_status container_add_buffer(container *container, const char *group, con
                                     collate_error *error);
 /* Starts the file on its way to the disk, but does not wait for that. */
 collate_status container_write(container *container, const char *path, const char *magic,
-                               format_header *header, collate_error *error);
+                               uint64_t version, format_header *header, collate_error *error);
 void container_free(container *container);

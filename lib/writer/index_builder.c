@@ -99,7 +99,7 @@ static collate_status write_shard(index_builder *builder, const char *path, buff
         if (builder->schema.fields[i].ndim > 0)
             TRY(prepare_field(builder, i, &offsets[i], file, error));
     format_header header;
-    TRY(container_write(file, path, FORMAT_SHARD_MAGIC, &header, error));
+    TRY(container_write(file, path, FORMAT_SHARD_MAGIC, FORMAT_FIRST_VERSION, &header, error));
 
     for (size_t i = 0, array = 0; i < builder->schema.count; i++) {
         builder_field *field = &builder->fields[i];

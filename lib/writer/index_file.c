@@ -1,4 +1,4 @@
-/* Writing a builder's index.h5. index_read.c is its counterpart. */
+/* Writing a builder's index.h5. formats/native/index.c is its counterpart. */
 #include <jansson.h>
 #include <stdlib.h>
 #include <string.h>
@@ -22,6 +22,27 @@ static json_t *describe_field(const collate_field *info, const builder_field *fi
     return NULL;
 }
 
+/* Version 1 knows one audio field, and no rates but that field's. */
+static uint64_t version_needed(const schema *schema) {
+    for (size_t i = 0; i < schema->count; i++)
+        if (schema->fields[i].has_rate || (schema->fields[i].is_audio && (int)i != schema->audio))
+            return FORMAT_CLOCK_VERSION;
+    return FORMAT_FIRST_VERSION;
+}
+
+/* Nonzero if it fails. */
+static int describe_clock(const schema *schema, json_t *root) {
+    json_t *audio =
+        schema->audio < 0 ? json_null() : json_string(schema->fields[schema->audio].name);
+    int failed = json_object_set_new(root, "audio_field", audio);
+    for (size_t i = 0; i < schema->count; i++) {
+        const collate_field *info = &schema->fields[i];
+        failed |= json_object_set_new(json_array_get(json_object_get(root, "fields"), i), "rate",
+                                      info->has_rate ? json_real(info->rate) : json_null());
+    }
+    return failed;
+}
+
 static char *describe(const index_builder *builder) {
     json_t *fields = json_array();
     int failed = 0;
@@ -31,6 +52,8 @@ static char *describe(const index_builder *builder) {
     json_t *root = json_pack("{sI sI sI so}", "records", (json_int_t)builder->schema.records,
                              "shards", (json_int_t)builder->shard_count, "shard_bytes",
                              (json_int_t)builder->bytes, "fields", fields);
+    if (version_needed(&builder->schema) >= FORMAT_CLOCK_VERSION)
+        failed |= describe_clock(&builder->schema, root);
     char *text = root && !failed ? json_dumps(root, JSON_COMPACT) : NULL;
     json_decref(root);
     return text;
@@ -76,7 +99,8 @@ static collate_status write_index(index_builder *builder, const char *descriptio
     for (size_t i = 0; i < builder->schema.count; i++)
         TRY(add_field(file, &builder->schema.fields[i], &builder->fields[i], error));
     format_header header;
-    return container_write(file, path, FORMAT_INDEX_MAGIC, &header, error);
+    return container_write(file, path, FORMAT_INDEX_MAGIC, version_needed(&builder->schema),
+                           &header, error);
 }
 
 collate_status builder_write_index(index_builder *builder, const char *path, collate_error *error) {

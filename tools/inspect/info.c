@@ -20,10 +20,11 @@ static json_t *describe_field(const collate_field *field) {
     for (size_t i = 0; i < field->class_count; i++)
         failed |= json_array_append_new(classes, json_lenient_string(field->classes[i]));
     json_t *entry = json_pack(
-        "{ss so sI sI sb si sf so}", "dtype", collate_dtype_name(field->dtype), "shape", shape,
+        "{ss so sI sI sb si sf so so}", "dtype", collate_dtype_name(field->dtype), "shape", shape,
         "longest", (json_int_t)field->shape[0], "total_length", (json_int_t)field->total_length,
         "audio", field->is_audio, "sample_rate", field->sample_rate, "seconds",
-        seconds_of(field, (double)field->total_length), "classes", classes);
+        seconds_of(field, (double)field->total_length), "classes", classes, "rate",
+        field->has_rate ? json_real(field->rate) : json_null());
     if (!failed)
         return entry;
     json_decref(entry);
@@ -40,16 +41,19 @@ static collate_status print_json(const collate_dataset *dataset, collate_error *
             return FAIL_MEMORY(error);
         }
     }
-    TRY(json_print(json_pack("{si sI sI sI so}", "format_version", summary->format_version,
+    json_t *audio = summary->audio_field ? json_lenient_string(summary->audio_field) : json_null();
+    TRY(json_print(json_pack("{si sI sI sI so so}", "format_version", summary->format_version,
                              "records", (json_int_t)summary->records, "shards",
                              (json_int_t)summary->shards, "bytes", (json_int_t)summary->bytes,
-                             "fields", fields),
+                             "fields", fields, "audio_field", audio),
                    JSON_INDENT(2), error));
     putchar('\n');
     return COLLATE_OK;
 }
 
-static void print_field(const collate_field *field, int name_width, int64_t records) {
+/* `main_audio` is NULL unless there are several audio fields to tell it from. */
+static void print_field(const collate_field *field, int name_width, int64_t records,
+                        const char *main_audio) {
     printf("  %-*s  %s", name_width, text_escaped(field->name).text,
            collate_dtype_name(field->dtype));
     double mean = (double)field->total_length / (double)records;
@@ -65,6 +69,12 @@ static void print_field(const collate_field *field, int name_width, int64_t reco
                field->sample_rate);
     else if (field->is_audio)
         printf("; audio at an unknown rate");
+    if (main_audio && strcmp(field->name, main_audio) == 0)
+        printf("; the main audio field");
+    if (field->has_rate && field->rate == 0)
+        printf("; does not run along time");
+    else if (field->has_rate)
+        printf("; %.10g rows a second", field->rate);
     if (field->class_count > 0)
         printf("; %zu classes:", field->class_count);
     for (size_t i = 0; i < field->class_count && i < CLASSES_SHOWN; i++)
@@ -81,12 +91,15 @@ static void print_text(const collate_dataset *dataset, const char *path) {
                summary->shards == 1 ? "" : "s", summary->format_version);
     putchar('\n');
     const collate_field *field;
-    size_t name_width = 0;
-    for (size_t i = 0; (field = collate_dataset_field(dataset, i)); i++)
+    size_t name_width = 0, audio_fields = 0;
+    for (size_t i = 0; (field = collate_dataset_field(dataset, i)); i++) {
         if (strlen(field->name) > name_width)
             name_width = strlen(field->name);
+        audio_fields += field->is_audio;
+    }
+    const char *main_audio = audio_fields > 1 ? summary->audio_field : NULL;
     for (size_t i = 0; (field = collate_dataset_field(dataset, i)); i++)
-        print_field(field, (int)name_width, summary->records);
+        print_field(field, (int)name_width, summary->records, main_audio);
 }
 
 collate_status inspect_info(const inspection *inspection, collate_error *error) {

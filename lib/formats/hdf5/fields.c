@@ -74,6 +74,8 @@ static collate_status screen_field(screening *self, field_cells *field, collate_
         leave_out(self, field, COLLATE_LOG_WARNING, &why);
         return COLLATE_OK;
     }
+    field->is_named_audio = audio_preference(field->name) > 0 ||
+                            setting_find(&self->settings->audio_fields, field->name);
     shape_choose(field);
     for (int64_t record = 0; record < field->keys->count && field->cells; record++) {
         if (self->is_bad[record] || shape_check(field, record, &why) == COLLATE_OK)
@@ -150,8 +152,9 @@ static collate_status settle(screening *self, collate_error *error) {
     const char *chosen = self->settings->audio_field;
     TRY(fields_mark_audio(head->fields, head->field_count, chosen, &head->audio, error));
     hdf5_of(head)->may_keep_audio =
-        !chosen && head->audio >= 0 && !strstr(AUDIO_NAMES, head->fields[head->audio].name);
-    return COLLATE_OK;
+        !chosen && head->audio >= 0 && !name_is_exactly_audio(head->fields[head->audio].name);
+    return fields_mark_further_audio(head->fields, head->field_count, self->settings, &head->audio,
+                                     error);
 }
 
 collate_status fields_settle(source *head, const settings *settings, collate_error *error) {

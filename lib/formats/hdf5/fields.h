@@ -29,5 +29,5 @@ static inline hdf5_source *hdf5_of(const source *head) {
 collate_status fields_settle(source *head, const settings *settings, collate_error *error);
 /* Fills in the index, and reads the fields that are small enough to be kept in memory. */
 collate_status fields_index(source *head, collate_error *error);
-/* Finds the audio field's rate, and checks that all records have the same. */
+/* Finds each audio field's rate, and checks that all records have the same. */
 collate_status fields_find_rate(source *head, collate_error *error);

@@ -37,7 +37,8 @@ static collate_status index_field(source *head, size_t position, scratch *scratc
     int64_t records = head->summary.records, end = 0;
     bool is_text = info->dtype == COLLATE_TEXT, has_offsets = is_text || info->ndim > 0;
     int64_t bytes = info->total_length * field_width(info) * dtype_size(info->dtype);
-    bool may_keep = !info->is_audio || hdf5_of(head)->may_keep_audio;
+    bool may_keep =
+        !info->is_audio || ((int)position == head->audio && hdf5_of(head)->may_keep_audio);
     bool keep = info->ndim == 0 || (may_keep && bytes <= FORMAT_SHORT_BYTES * records);
 
     if (has_offsets)
@@ -101,47 +102,17 @@ collate_status fields_index(source *head, collate_error *error) {
 
 /* ---- The sample rate ---------------------------------------------------------------------- */
 
-/* A field of numbers beside or below the audio field, or -1. */
-static int rate_field(const source *head) {
-    const char *audio = head->fields[head->audio].name;
-    int found = -1;
-    for (size_t i = 0; i < head->field_count; i++) {
-        const collate_field *info = &head->fields[i];
-        int nearest = found < 0 ? RATE_ELSEWHERE : rate_nearness(head->fields[found].name, audio);
-        if (info->ndim == 0 && info->dtype != COLLATE_TEXT &&
-            rate_nearness(info->name, audio) > nearest)
-            found = (int)i;
-    }
-    return found;
-}
-
-static int rate_of(const source *head, int field, int64_t record) {
+/* The nearest attribute or single value, from the record's dataset up to the root. */
+static int rate_above(const source *head, size_t field, int64_t record) {
     int rate = 0;
-    if (field >= 0) {
-        location value = source_locate(head, (size_t)field, record);
-        rate = rate_from_number(
-            element_as_double(element_load(value.memory, value.dtype, 0), value.dtype));
-    }
-    const node *at = cells_of(head, (size_t)head->audio)[record].node;
-    for (; at && !rate; at = node_parent(at))
+    for (const node *at = cells_of(head, field)[record].node; at && !rate; at = node_parent(at))
         rate = at->sample_rate;
     return rate;
 }
 
 collate_status fields_find_rate(source *head, collate_error *error) {
-    if (head->audio < 0)
-        return COLLATE_OK;
-    int field = rate_field(head), *known = &head->fields[head->audio].sample_rate;
-    for (int64_t record = 0, first = 0; record < head->summary.records; record++) {
-        int rate = rate_of(head, field, record);
-        if (rate && *known && rate != *known)
-            return FAIL(error, COLLATE_ERROR_DATA,
-                        "the audio of record \"%s\" is at %d Hz, but that of \"%s\" is at %d Hz",
-                        source_key(head, record), rate, source_key(head, first), *known);
-        if (!*known) {
-            *known = rate;
-            first = record;
-        }
-    }
+    for (size_t i = 0; i < head->field_count; i++)
+        if (head->fields[i].is_audio)
+            TRY(source_find_rate(head, i, rate_above, error));
     return COLLATE_OK;
 }

@@ -81,7 +81,7 @@ static bool holds_boxed_numbers(const field_cells *field) {
 /* Whether the arrays are [N] or [1, N], and the second kind means N samples. */
 static bool holds_clips(const field_cells *field, const cell *example) {
     int64_t samples = stored_elements(field, example);
-    bool is_clear = audio_preference(field->name) > 0 || samples > WIDEST_FRAME;
+    bool is_clear = field->is_named_audio || samples > WIDEST_FRAME;
     FOR_EACH_CELL(at, field) {
         if (!has_elements(field, at))
             continue;
@@ -105,7 +105,7 @@ static int varying_axis(const field_cells *field, const cell *example) {
     }
     bool is_tied; /* then the check of each record's shape fails */
     int found = axis_that_varies(changes, COLLATE_MAX_DIMS, &is_tied);
-    if (found == NO_AXIS && audio_preference(field->name) > 0 && cell_ndim(example) == 2)
+    if (found == NO_AXIS && field->is_named_audio && cell_ndim(example) == 2)
         return audio_time_axis(stored_shape(field, example), 0);
     return found < 0 ? 0 : found;
 }

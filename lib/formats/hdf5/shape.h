@@ -7,7 +7,8 @@ typedef struct {
     const tree *tree;
     const string_set *keys;
     const char *name;
-    cell *cells; /* one for each key, and at least one with a node */
+    cell *cells;         /* one for each key, and at least one with a node */
+    bool is_named_audio; /* by its own name, or by the option audio_fields */
     /* From shape_choose: */
     const cell *model; /* is like most others, and is not empty unless they all are */
     bool is_boxed;     /* holds numbers, some of them as arrays of one */

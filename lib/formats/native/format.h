@@ -3,7 +3,11 @@
 
 #include "base/file.h"
 
-#define FORMAT_VERSION 1
+/* Each file is written in the lowest version that it needs. */
+#define FORMAT_FIRST_VERSION 1
+#define FORMAT_CLOCK_VERSION 2 /* an index with rates of fields, or with several audio fields */
+#define FORMAT_VERSION 2       /* the newest that is read */
+
 #define FORMAT_HEADER_BYTES 512 /* HDF5's user block */
 #define FORMAT_SHORT_BYTES 2048 /* an array field whose mean is at most this is in the index */
 #define FORMAT_INDEX_NAME "index.h5"

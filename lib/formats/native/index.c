@@ -190,6 +190,35 @@ static collate_status read_description(index_reader *reader, json_t **fields,
     return COLLATE_OK;
 }
 
+static collate_status read_rate(const json_t *entry, collate_field *info, collate_error *error) {
+    const json_t *rate = json_object_get(entry, "rate");
+    if (json_is_null(rate))
+        return COLLATE_OK;
+    info->has_rate = true;
+    info->rate = json_number_value(rate);
+    if (!json_is_number(rate) || info->rate < 0 || info->rate > INT32_MAX ||
+        (info->rate > 0 && info->ndim == 0))
+        return MALFORMED(error, "a field's rate");
+    return COLLATE_OK;
+}
+
+/* No checksum covers the header's version, so the schema has to bear it out. */
+static collate_status read_clock(native_source *dataset, const json_t *fields,
+                                 collate_error *error) {
+    source *head = &dataset->head;
+    const json_t *audio = json_object_get(dataset->description, "audio_field");
+    if ((audio != NULL) != (head->summary.format_version >= FORMAT_CLOCK_VERSION))
+        return MALFORMED(error, "the schema is not of the header's format version");
+    head->audio = fields_find_audio(head->fields, head->field_count, json_string_value(audio));
+    if (!audio)
+        return COLLATE_OK;
+    if (json_is_string(audio) != (head->audio >= 0))
+        return MALFORMED(error, "the main audio field");
+    for (size_t i = 0; i < head->field_count; i++)
+        TRY(read_rate(json_array_get(fields, i), &head->fields[i], error));
+    return COLLATE_OK;
+}
+
 static collate_status read_arrays(index_reader *reader, collate_error *error) {
     native_source *dataset = reader->dataset;
     json_t *fields;
@@ -208,7 +237,7 @@ static collate_status read_arrays(index_reader *reader, collate_error *error) {
     for (size_t i = 0; i < dataset->head.field_count; i++)
         TRY(read_field(reader, json_array_get(fields, i), &dataset->head.fields[i],
                        &dataset->head.field_indexes[i], error));
-    return COLLATE_OK;
+    return read_clock(dataset, fields, error);
 }
 
 static collate_status read_file(native_source *dataset, int fd, const char *path,
