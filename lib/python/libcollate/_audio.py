@@ -9,13 +9,12 @@ import numpy as np
 
 from . import _native
 from ._messages import logger, printable
-from ._values import to_native
 
 Source = str | os.PathLike[str] | bytes | bytearray | memoryview
 
 
 class Clip(NamedTuple):
-    """Samples whose rate is known."""
+    """Samples, as the extension takes them, whose rate is known."""
 
     samples: Any
     rate: int
@@ -30,7 +29,7 @@ def _load(value: object, rate: int) -> tuple[Clip, int]:
 
 def resample(name: str, clip: Clip, rate: int) -> Clip:
     try:
-        return _load((to_native(name, clip.samples), clip.rate), rate)[0]
+        return _load((clip.samples, clip.rate), rate)[0]
     except _native.DataError as error:
         raise ValueError(f'field "{name}": {error}') from None
 

@@ -25,6 +25,8 @@ class Field:
     sample_rate: int | None
     classes: tuple[str, ...]
     """The name of each id, for a field of class ids."""
+    rate: float | None = None
+    """Rows a second, as field_rate gave them; 0 if it does not run along time."""
 
 
 @with_options(_native.FOR_DATASET)
@@ -64,10 +66,16 @@ class Dataset:
     @property
     def fields(self) -> Mapping[str, Field]:
         """Every stored field, by name."""
+        described = _native.dataset_fields(self._handle)
         return {
-            name: Field(dtype, shape, is_audio, rate or None, tuple(classes))
-            for name, dtype, shape, is_audio, rate, classes in _native.dataset_fields(self._handle)
+            name: Field(dtype, shape, is_audio, sample_rate or None, tuple(classes), rate)
+            for name, dtype, shape, is_audio, sample_rate, classes, rate in described
         }
+
+    @property
+    def audio_field(self) -> str | None:
+        """The name of the main audio field."""
+        return _native.dataset_summary(self._handle)[1]
 
     def __len__(self) -> int:
         return _native.dataset_length(self._handle)

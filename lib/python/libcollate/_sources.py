@@ -7,8 +7,10 @@ import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
+from . import _native
 from ._audio import Clip
 from ._dataset import Dataset
+from ._values import to_native
 
 _ARROW_ROWS = 64  # converted at a time, which bounds the memory
 
@@ -19,6 +21,8 @@ class Table:
     classes: dict[str, Sequence[str]] = dataclasses.field(default_factory=dict)
     sample_rates: dict[str, int] = dataclasses.field(default_factory=dict)  # to resample to
     audio_field: str | None = None
+    audio_fields: list[str] = dataclasses.field(default_factory=list)
+    field_rates: dict[str, float] = dataclasses.field(default_factory=dict)
     is_time_first: bool = False  # for certain
 
 
@@ -71,13 +75,19 @@ def _own_table(dataset: Dataset) -> Table:
     delivered = dataset[0].keys()
     fields = {name: field for name, field in dataset.fields.items() if name in delivered}
     rates = {name: field.sample_rate for name, field in fields.items() if field.sample_rate}
-    rows = (row | {name: Clip(row[name], rate) for name, rate in rates.items()} for row in dataset)
-    chosen = dataset._options.get("audio_field")
-    audio = [name for name, field in fields.items() if field.is_audio and chosen in (None, name)]
+    rows = (
+        row | {name: Clip(to_native(name, row[name]), rate) for name, rate in rates.items()}
+        for row in dataset
+    )
+    version, main = _native.dataset_summary(dataset._handle)
+    # Version 1 has one audio field, and audio_field puts another in its place.
+    has_several = version > 1 or dataset._options.get("audio_fields")
     return Table(
         rows,
         classes={name: field.classes for name, field in fields.items() if field.classes},
-        audio_field=next(iter(audio), None),
+        audio_field=main if main in fields else None,
+        audio_fields=[name for name, field in fields.items() if field.is_audio and has_several],
+        field_rates={name: field.rate for name, field in fields.items() if field.rate is not None},
         is_time_first=True,
     )
 

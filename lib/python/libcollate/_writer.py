@@ -13,7 +13,7 @@ import numpy as np
 from . import _native
 from ._audio import Clip, Decoder, resample
 from ._messages import make_printable, printable
-from ._options import Options, with_options
+from ._options import TABLE, Options, with_options
 from ._sources import Table, as_table
 from ._values import as_mapping, put, to_native
 
@@ -27,11 +27,50 @@ def _is_encoded_audio(value: Mapping[Any, Any]) -> bool:
     return value.keys() == {"bytes", "path"}
 
 
+def _items(options: Options, name: str) -> list[str]:
+    """Of a list or a per-field option, as they would be typed: "clean", or "pitch:100"."""
+    configured = options._config.get(name, [])
+    if isinstance(configured, Mapping):
+        configured = [f"{field}:{value}" for field, value in configured.items()]
+    elif isinstance(configured, str):
+        configured = [configured]
+    if TABLE[name].per_field:
+        return [*configured, *options._values.get(name, [])]
+    names = ",".join(options._values.get(name, configured)).split(",")
+    return [each.strip(" ") for each in names if each.strip(" ")]
+
+
+def _given_rates(options: Options) -> dict[str, float]:
+    pairs = (item.rpartition(":") for item in _items(options, "field_rate"))
+    return {field: float(rate) for field, _, rate in pairs}
+
+
+def _with_roles(options: dict[str, Any], table: Table) -> Options:
+    """The options, and what a Dataset says of its fields where they do not."""
+    given = Options(_native.FOR_WRITER, options)
+    added: dict[str, Any] = {}
+    if table.audio_field and not given.get("audio_field"):
+        added["audio_field"] = table.audio_field
+    if table.audio_fields:
+        added["audio_fields"] = [*_items(given, "audio_fields"), *table.audio_fields]
+    rates = dict(table.field_rates)
+    if given.get("features"):
+        rates.pop("feats", None)  # they are computed anew, perhaps with another hop
+    for name in table.audio_fields:
+        if rates.get(name):
+            rates[name] = int(given.get("sample_rate") or rates[name])
+    if rates:
+        added["field_rate"] = rates | _given_rates(given)
+    return Options(_native.FOR_WRITER, options | added) if added else given
+
+
 class _Flattener:
     """Flattens records, decodes their audio and finds their keys."""
 
     def __init__(self, options: Options, key: str | None, table: Table) -> None:
         self._audio_field = options.get("audio_field")
+        self._audio_fields = _items(options, "audio_fields")
+        self._field_rates = _given_rates(options)
         self._rate = int(options.get("sample_rate") or 0)
         self._rates = table.sample_rates
         self._is_time_first = table.is_time_first
@@ -39,24 +78,30 @@ class _Flattener:
         self._decoder = Decoder()
         self._turns: dict[str, bool] = {}
         self._made_keys: set[str] = set()
-        self._file: str | None = None  # the current record's first audio file
+        self._files: dict[str, str | None] = {}  # the current record's audio files, by field
 
     def flatten(self, record: Any, position: int) -> tuple[str | None, dict[str, object]]:
-        self._file = None
+        self._files = {}
         given: dict[str, object] = {}
         self._gather(as_mapping(record), "", given)
         key = self._key(given)
         given.pop("record_key", None)
         fields = {name: self._convert(name, value) for name, value in given.items()}
         if self._rate or self._rates:
+            self._find_further_rates(fields, given)
             self._resample(fields, given)
         for name, value in fields.items():
             if isinstance(value, Clip):
-                fields[name] = to_native(name, value.samples), value.rate
+                fields[name] = value.samples, value.rate
         return self._made_key(given, position) if key is None else key, fields
 
     def _audio_preference(self, name: str) -> int:
         return name == self._audio_field if self._audio_field else _name_rules(name)[1]
+
+    def _main_audio(self, fields: Mapping[str, Any]) -> str | None:
+        """As the writer will choose it."""
+        name = max(fields, key=self._audio_preference, default="")
+        return name if self._audio_preference(name) > 0 else next(iter(self._audio_fields), None)
 
     def _gather(self, tree: Mapping[Any, Any], prefix: str, fields: dict[str, object]) -> None:
         for part, value in tree.items():
@@ -67,14 +112,14 @@ class _Flattener:
 
     def _convert(self, name: str, value: Any) -> object:
         if isinstance(value, Mapping):
-            self._file = self._file or value["path"]
+            self._files[name] = value["path"]
             if value["bytes"] is None and value["path"] is None:
                 raise ValueError(f'field "{name}" has neither bytes nor a path')
             source = value["path"] if value["bytes"] is None else value["bytes"]
             return self._decoder.decode(name, source)
-        is_path = isinstance(value, str) and name == (self._audio_field or "audio")
-        if is_path or isinstance(value, os.PathLike):
-            self._file = self._file or os.fspath(value)
+        is_audio = name == (self._audio_field or "audio") or name in self._audio_fields
+        if (is_audio and isinstance(value, str)) or isinstance(value, os.PathLike):
+            self._files[name] = os.fspath(value)
             return self._decoder.decode(name, value)
         if isinstance(value, bytes | bytearray | memoryview):
             return self._decoder.decode(name, value)
@@ -83,7 +128,7 @@ class _Flattener:
     def _time_first(self, name: str, value: Any) -> object:
         """torchaudio gives [channels, samples]. A field's first record must show that it does."""
         native = to_native(name, value)
-        is_audio = self._audio_preference(name) > 0
+        is_audio = self._audio_preference(name) > 0 or name in self._audio_fields
         if self._is_time_first or not self._turns.get(name, is_audio or _name_rules(name)[2]):
             return native
         shape = _native.channels_first_shape(native)
@@ -98,16 +143,29 @@ class _Flattener:
         array = value if hasattr(value, "T") else np.asarray(value)
         return to_native(name, array[0] if channels == 1 else array.T)
 
+    def _find_further_rates(self, fields: dict[str, Any], given: Mapping[str, Any]) -> None:
+        """Arrays beside a clip are resampled with it, or they would be taken for its new rate."""
+        main = self._main_audio(fields) or ""
+        if not isinstance(fields.get(main), Clip):
+            return
+        for name in self._audio_fields:
+            if name not in fields or isinstance(fields[name], Clip) or self._field_rates.get(name):
+                continue
+            stating = max(given, key=lambda each: _rate_nearness(each, name))
+            stated = given[stating] if _rate_nearness(stating, name) > 0 else None
+            if stated is None or isinstance(stated, str) or np.ndim(stated) or not stated >= 1:
+                stated = self._rates.get(main) or fields[main].rate
+            fields[name] = Clip(fields[name], round(float(stated)))
+
     def _resample(self, fields: dict[str, Any], given: Mapping[str, Any]) -> None:
         """A field that stated a clip's old rate follows it, if it stands beside that clip."""
-        audio = max(fields, key=self._audio_preference, default="")
-        has_audio = self._audio_preference(audio) > 0
+        audio = self._main_audio(fields)
         for name, clip in fields.items():
             rate = self._rate or self._rates.get(name)
             if not isinstance(clip, Clip) or not rate or rate == clip.rate:
                 continue
             fields[name] = resample(name, clip, rate)
-            is_main = name == audio if has_audio else "." not in name
+            is_main = name == audio if audio else "." not in name
             for each, stated in given.items():
                 is_beside = _rate_nearness(each, name) > (0 if is_main else 1)
                 if is_beside and np.array_equal(stated, clip.rate):
@@ -122,8 +180,11 @@ class _Flattener:
         """Another name of a key, else the file's stem. Where that is taken, a longer one."""
         names = sorted((name for name in fields if _name_rules(name)[0] >= 0), key=_name_rules)
         keys = [_first_text(fields, names) or ""]
-        if not keys[0] and self._file:
-            keys = [PurePath(self._file).stem, self._file]
+        file = next(filter(None, self._files.values()), None)
+        if self._audio_fields:
+            file = self._files.get(self._main_audio(fields) or "") or file
+        if not keys[0] and file:
+            keys = [PurePath(file).stem, file]
         if not keys[0] and not self._made_keys and not names:
             return None
         keys[0] = keys[0] or str(position)
@@ -170,7 +231,7 @@ def write(
     """Makes a dataset, holding about one shard in memory. A failure leaves nothing behind.
 
     A value is an array, a tensor, a list of numbers, a number, text, a dict of these, or audio
-    to decode: a pathlib.Path, encoded bytes, {"bytes": ..., "path": ...}, or a str in the audio
+    to decode: a pathlib.Path, encoded bytes, {"bytes": ..., "path": ...}, or a str in an audio
     field. None counts as absent.
 
     Args:
@@ -182,10 +243,8 @@ def write(
         classes: For a field of class ids, their names. A field of text becomes ids: positions
             in the given names or, with None, in its sorted values.
     """
-    checked = Options(_native.FOR_WRITER, options)
     table = as_table(records)
-    if table.audio_field and not checked.get("audio_field"):
-        checked = Options(_native.FOR_WRITER, options | {"audio_field": table.audio_field})
+    checked = _with_roles(options, table)
     writer = _native.writer_open(os.fsencode(folder), checked.to_native())
     try:
         _add_records(writer, table.rows, _Flattener(checked, key, table))

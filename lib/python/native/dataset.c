@@ -13,12 +13,25 @@ static PyObject *dataset_length(PyObject *Py_UNUSED(module), PyObject *handle) {
     return PyLong_FromLongLong(collate_dataset_summary(dataset)->records);
 }
 
+static PyObject *dataset_summary(PyObject *Py_UNUSED(module), PyObject *handle) {
+    collate_dataset *dataset;
+    if (!as_dataset(handle, &dataset))
+        return NULL;
+    const collate_summary *summary = collate_dataset_summary(dataset);
+    return Py_BuildValue("(iN)", summary->format_version,
+                         summary->audio_field ? text_to_python(summary->audio_field)
+                                              : Py_NewRef(Py_None));
+}
+
 static PyObject *field_to_python(const collate_field *field) {
     PyObject *shape = shape_to_python(field->shape, field->ndim);
     PyObject *classes = shape ? texts_to_python(field->classes, field->class_count) : NULL;
     PyObject *name = classes ? text_to_python(field->name) : NULL;
-    return Py_BuildValue("(NsNOiN)", name, collate_dtype_name(field->dtype), shape,
-                         field->is_audio ? Py_True : Py_False, field->sample_rate, classes);
+    PyObject *rate = NULL;
+    if (name)
+        rate = field->has_rate ? PyFloat_FromDouble(field->rate) : Py_NewRef(Py_None);
+    return Py_BuildValue("(NsNOiNN)", name, collate_dtype_name(field->dtype), shape,
+                         field->is_audio ? Py_True : Py_False, field->sample_rate, classes, rate);
 }
 
 static PyObject *dataset_fields(PyObject *Py_UNUSED(module), PyObject *handle) {
@@ -115,6 +128,7 @@ static PyObject *writer_finish(PyObject *Py_UNUSED(module), PyObject *handle) {
 
 PyMethodDef dataset_functions[] = {{"dataset_open", dataset_open, METH_VARARGS, NULL},
                                    {"dataset_length", dataset_length, METH_O, NULL},
+                                   {"dataset_summary", dataset_summary, METH_O, NULL},
                                    {"dataset_fields", dataset_fields, METH_O, NULL},
                                    {"dataset_read", dataset_read, METH_VARARGS, NULL},
                                    {"writer_open", writer_open, METH_VARARGS, NULL},
