@@ -4,9 +4,9 @@ find_library(CSV_LIBRARY csv REQUIRED)
 # Apart from the plug-in, so that the fuzz targets can link it too.
 add_library(collate_convert STATIC
   archive.c arena.c audio.c cells.c classes.c conversion.c files.c input.c item.c keyed_list.c
-  keys.c names.c output.c pool.c prepare.c request.c samples.c shapes.c strided.c survey.c
-  text_file.c tokens.c
-  formats/csv_rows.c formats/dataset.c formats/folder.c formats/json_fields.c
+  keys.c names.c output.c pool.c prepare.c request.c roles.c samples.c shapes.c strided.c
+  survey.c text_file.c tokens.c
+  formats/audio_columns.c formats/csv_rows.c formats/dataset.c formats/folder.c formats/json_fields.c
   formats/json_manifest.c formats/kaldi_ark.c formats/kaldi_lists.c formats/kaldi_location.c
   formats/kaldi_matrix.c formats/lhotse.c formats/table.c formats/webdataset.c
   pickle/array.c pickle/fields.c pickle/globals.c pickle/layouts.c pickle/machine.c pickle/npy.c

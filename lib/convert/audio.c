@@ -260,14 +260,17 @@ collate_status audio_load(const void *data, job *work, collate_value *value, col
     return status;
 }
 
+field field_of_audio(conversion *run, audio_source source) {
+    return (field){.dtype = COLLATE_FLOAT32,
+                   .ndim = 1,
+                   .is_audio = true,
+                   .load = audio_load,
+                   .data = arena_copy(&run->arena, &source, sizeof source)};
+}
+
 void item_add_audio(conversion *run, item *into, audio_source source) {
     const char *name = run->request.audio_field ? run->request.audio_field : "audio";
-    item_add_field(run, into, name,
-                   (field){.dtype = COLLATE_FLOAT32,
-                           .ndim = 1,
-                           .is_audio = true,
-                           .load = audio_load,
-                           .data = arena_copy(&run->arena, &source, sizeof source)});
+    item_add_field(run, into, name, field_of_audio(run, source));
 }
 
 void item_name_after_file(conversion *run, item *self, const char *relative,

@@ -18,11 +18,14 @@ typedef struct {
     audio_extent extent;
     const int *channels; /* those to take, from 0; NULL for all */
     int channel_count;
+    const char *column; /* of the manifest that lists it, or NULL */
 } audio_source;
 
 bool audio_has_signature(span bytes);
 /* A field_load_fn for an audio_source. It gives [N, channels]. */
 collate_status audio_load(const void *source, job *job, collate_value *value, collate_error *error);
+field field_of_audio(conversion *conversion, audio_source source);
+/* Under the name that audio_field gives, or as "audio". */
 void item_add_audio(conversion *conversion, item *item, audio_source source);
 /* Names the item after the audio file, unless it has a key. `relative` is its path in the input. */
 void item_name_after_file(conversion *conversion, item *item, const char *relative,

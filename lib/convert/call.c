@@ -26,9 +26,12 @@ collate_status collate_convert(const char *const *inputs, size_t count, const ch
     const converter_table *converter;
     TRY(converter_load(&converter, error));
     report = report ? report : report_to_log;
-    convert_call call = {inputs, count, folder, options, settings_of(options), report, context};
+    collate_options *copy;
+    TRY(options_copy(options, &copy, error));
+    convert_call call = {inputs, count, folder, copy, settings_of(options), report, context};
     collate_error why = {0}; /* the converter also drafts its messages in it */
     collate_status status = converter->convert(&call, &why);
+    collate_options_destroy(copy);
     if (status != COLLATE_OK && error)
         *error = why;
     return status;

@@ -28,6 +28,8 @@ typedef struct {
     buffer datasets; /* collate_dataset *: those that items are read from */
     class_list *classes;
     const char *label_field, *transcript_field; /* NULL if there is none */
+    const char *main_audio; /* NULL where the writer is left to find it by its name */
+    struct role *roles;
     struct token_table *tokens;
     locale_t locale, callers_locale;
 

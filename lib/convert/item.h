@@ -13,7 +13,7 @@ typedef struct {
     collate_record *stored; /* the record of a dataset that the values come from */
     collate_record record;
     const char *filtered; /* why the record is left out on request, or NULL */
-    int sample_rate;      /* of its audio, or 0 */
+    int sample_rate;      /* of its main audio, or 0 */
     int64_t samples, bytes, unknown_tokens;
     collate_status status;
     collate_error error;
@@ -42,6 +42,7 @@ typedef struct field {
     uint8_t time_axis;
     bool is_audio : 1, drops_other_axis : 1, is_one_number : 1;
     bool is_time_first : 1; /* for certain, so that --time-axis has nothing left to settle */
+    bool has_rate : 1;      /* in the dataset that it comes from */
 } field;
 
 typedef struct item {

@@ -6,6 +6,13 @@
 #include "convert/classes.h"
 #include "convert/files.h"
 #include "convert/pool.h"
+#include "convert/prepare.h"
+#include "convert/roles.h"
+
+typedef struct {
+    int rate;             /* 0 until a record has one */
+    collate_error origin; /* says which record that was */
+} rate_tally;
 
 typedef struct {
     conversion *conversion;
@@ -13,8 +20,8 @@ typedef struct {
     collate_writer *writer;
     pool *loaders;
     int64_t unknown_tokens;
-    int sample_rate;
-    collate_error rate_origin; /* says which record set the rate */
+    rate_tally main_rate;
+    rate_tally *rates; /* one for each role */
     label_tally labels;
 } output;
 
@@ -45,21 +52,34 @@ static collate_status check_known_problems(const conversion *run, collate_error 
     return COLLATE_OK;
 }
 
-static collate_status check_rate(output *self, const item *from, const job *work,
+static collate_status check_rate(rate_tally *tally, int rate, const job *work,
                                  collate_error *error) {
-    if (work->sample_rate == 0 || work->sample_rate == self->sample_rate)
+    if (rate == 0 || rate == tally->rate)
         return COLLATE_OK;
-    error_set(error, COLLATE_ERROR_DATA, "%d Hz", work->sample_rate);
-    item_locate(from, work->record.key, error);
-    if (self->sample_rate == 0) {
-        self->sample_rate = work->sample_rate;
-        self->rate_origin = *error;
+    error_set(error, COLLATE_ERROR_DATA, "%d Hz", rate);
+    item_locate(work->item, work->record.key, error);
+    if (tally->rate == 0) {
+        tally->rate = rate;
+        tally->origin = *error;
         return COLLATE_OK;
     }
     collate_error other = *error;
     return FAIL(error, COLLATE_ERROR_DATA,
                 "the sample rates differ (%.450s; %.450s). Give --sample-rate to resample.",
-                self->rate_origin.message, other.message);
+                tally->origin.message, other.message);
+}
+
+static collate_status check_rates(output *self, const job *work, collate_error *error) {
+    rate_tally *tally = self->rates;
+    for (const role *each = self->conversion->roles; each; each = each->next, tally++) {
+        const collate_value *audio = each->is_audio ? job_find_value(work, each->field) : NULL;
+        collate_status status =
+            audio ? check_rate(tally, audio->sample_rate, work, error) : COLLATE_OK;
+        if (status != COLLATE_OK)
+            error_prefix(error, "field \"%s\"", each->field);
+        TRY(status);
+    }
+    return check_rate(&self->main_rate, work->sample_rate, work, error);
 }
 
 static void count_written(output *self, const job *work) {
@@ -84,7 +104,7 @@ static collate_status take_job(output *self, job *work, collate_error *error) {
     }
     collate_status status = work->status;
     if (status == COLLATE_OK) {
-        TRY(check_rate(self, work->item, work, error));
+        TRY(check_rates(self, work, error));
         status = collate_writer_add(self->writer, &work->record, error);
         if (status == COLLATE_OK)
             count_written(self, work);
@@ -107,6 +127,11 @@ static collate_status write_dataset(void *context, collate_error *error) {
     output *self = context;
     conversion *run = self->conversion;
     TRY(conversion_tell(run, COLLATE_EVENT_WRITING, run->request.output, error));
+    size_t roles = 0;
+    for (const role *each = run->roles; each; each = each->next)
+        roles++;
+    self->rates = arena_zeros(&run->arena, roles * sizeof *self->rates);
+    TRY(roles_set_options(run, run->call->options, error));
     TRY(collate_writer_open(run->request.output, run->call->options, &self->writer, error));
     TRY(pool_start(run, &self->loaders, error));
     int64_t released_at = 0;

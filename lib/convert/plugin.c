@@ -1,14 +1,17 @@
 #include "convert/plugin.h"
 
+#include "base/dtype.h"
 #include "convert/audio.h"
 #include "convert/input.h"
 #include "convert/output.h"
+#include "convert/roles.h"
 #include "convert/samples.h"
 #include "convert/survey.h"
 
 static collate_status run_stages(void *context, collate_error *error) {
     conversion *run = context;
     TRY(request_read(&run->request, run->call, &run->arena, error));
+    roles_take_options(run, run->call->settings);
     TRY(output_check(run, error));
     for (size_t i = 0; i < run->call->input_count; i++)
         TRY(input_read(run, run->call->inputs[i], error));
@@ -38,6 +41,9 @@ static collate_status prepare_clip(void *context, collate_error *error) {
         audio_source source = {.bytes = {clip->shape[0] > 0 ? clip->data : "", clip->shape[0]}};
         TRY(audio_load(&source, &self->work, clip, error));
         self->channels = (int)clip->shape[1];
+    } else if (!dtype_holds_samples(clip->dtype) || clip->ndim < 1 || clip->ndim > 2) {
+        return FAIL(error, COLLATE_ERROR_DATA,
+                    "it is not an array of int16 or float samples, [N] or [N, channels]");
     } else {
         self->work.conversion->request.channel = CHANNELS_KEEP;
     }

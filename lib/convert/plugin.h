@@ -10,8 +10,8 @@ typedef struct {
     const char *const *inputs;
     size_t input_count;
     const char *folder;
-    const collate_options *options;
-    const settings *settings; /* of those options */
+    collate_options *options; /* a copy for the writer, to which the inputs can add */
+    const settings *settings; /* as the caller gave them */
     collate_progress_fn report;
     void *context;
 } convert_call;

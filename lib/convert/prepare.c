@@ -5,11 +5,12 @@
 
 #include "base/convert.h"
 #include "base/size.h"
+#include "convert/roles.h"
 #include "convert/samples.h"
 #include "convert/strided.h"
 #include "convert/tokens.h"
 
-static collate_value *find_value(const job *work, const char *name) {
+collate_value *job_find_value(const job *work, const char *name) {
     for (size_t i = 0; name && i < work->record.value_count; i++)
         if (strcmp(work->record.values[i].name, name) == 0)
             return (collate_value *)&work->record.values[i];
@@ -43,28 +44,56 @@ static double number_in(const collate_value *value) {
     return element_as_double(element_load(value->data, value->dtype, 0), value->dtype);
 }
 
-static collate_status adjust_audio(job *work, collate_value *audio, collate_error *error) {
+/* The field that states the audio's rate, or NULL. Only the main audio takes one from elsewhere. */
+static collate_value *rate_field(const job *work, const collate_value *audio, bool is_main) {
     collate_value *values = (collate_value *)work->record.values, *stated = NULL;
-    for (size_t i = 0; i < work->record.value_count; i++)
-        if (nearness_of(&values[i], audio) > (stated ? nearness_of(stated, audio) : NO_RATE))
+    int nearest = is_main ? NO_RATE : RATE_ELSEWHERE;
+    for (size_t i = 0; i < work->record.value_count; i++) {
+        if (nearness_of(&values[i], audio) > nearest) {
             stated = &values[i];
+            nearest = nearness_of(stated, audio);
+        }
+    }
+    return stated;
+}
+
+static collate_status find_rate(const job *work, collate_value *audio,
+                                const collate_value *main_audio, collate_error *error) {
+    const collate_value *stated = rate_field(work, audio, audio == main_audio);
     if (stated && audio->sample_rate == 0) {
         audio->sample_rate = rate_from_number(number_in(stated));
         if (audio->sample_rate == 0)
             return FAIL(error, COLLATE_ERROR_DATA, "field \"%s\": %g is not a sample rate",
                         stated->name, number_in(stated));
     }
+    const role *own = roles_find(work->conversion, audio->name);
+    int given = own && !own->rate_origin ? rate_from_number(own->rate) : 0;
+    if (given && audio->sample_rate && audio->sample_rate != given)
+        return REFUSE(
+            error,
+            "--field-rate: the audio in field \"%s\" is at %d Hz, not %g. Leave it out of "
+            "the option, and resample with --sample-rate",
+            audio->name, audio->sample_rate, own->rate);
+    if (audio->sample_rate == 0)
+        audio->sample_rate = given ? given : main_audio->sample_rate;
+    return COLLATE_OK;
+}
+
+static collate_status adjust_audio(job *work, collate_value *audio, bool is_main,
+                                   collate_error *error) {
+    collate_value *values = (collate_value *)work->record.values;
+    const collate_value *stated = rate_field(work, audio, is_main);
     int original_rate = audio->sample_rate;
     TRY(samples_adjust(work, audio, error));
-    work->sample_rate = audio->sample_rate;
-    work->samples = audio->shape[0];
     for (size_t i = 0; i < work->record.value_count && audio->sample_rate != original_rate; i++) {
         int64_t rate = audio->sample_rate;
         bool is_its_rate = &values[i] == stated || nearness_of(&values[i], audio) > RATE_ELSEWHERE;
         if (is_its_rate && rint(number_in(&values[i])) == original_rate) {
             values[i].dtype = COLLATE_INT64;
             values[i].data = arena_copy(&work->arena, &rate, sizeof rate);
-        } else if (&values[i] != audio && values[i].ndim > 0 && dtype_is_float(values[i].dtype)) {
+        } else if (is_main && &values[i] != audio && values[i].ndim > 0 &&
+                   dtype_is_float(values[i].dtype) &&
+                   !roles_find(work->conversion, values[i].name)) {
             note(work->conversion, "the audio is resampled, but \"%s\" stays as it is",
                  values[i].name);
         }
@@ -72,10 +101,37 @@ static collate_status adjust_audio(job *work, collate_value *audio, collate_erro
     return COLLATE_OK;
 }
 
+static collate_value *further_audio(const job *work, const role *own,
+                                    const collate_value *main_audio) {
+    collate_value *value = own->is_audio ? job_find_value(work, own->field) : NULL;
+    return value == main_audio ? NULL : value;
+}
+
+/* All rates are found first, since resampling changes those that the others go by. */
+static collate_status adjust_all_audio(job *work, collate_value *main_audio, collate_error *error) {
+    TRY(find_rate(work, main_audio, main_audio, error));
+    for (const role *each = work->conversion->roles; each; each = each->next) {
+        collate_value *audio = further_audio(work, each, main_audio);
+        if (audio)
+            TRY(find_rate(work, audio, main_audio, error));
+    }
+    TRY(adjust_audio(work, main_audio, true, error));
+    work->sample_rate = main_audio->sample_rate;
+    work->samples = main_audio->shape[0];
+    for (const role *each = work->conversion->roles; each; each = each->next) {
+        collate_value *audio = further_audio(work, each, main_audio);
+        collate_status status = audio ? adjust_audio(work, audio, false, error) : COLLATE_OK;
+        if (status != COLLATE_OK)
+            error_prefix(error, "field \"%s\"", each->field);
+        TRY(status);
+    }
+    return COLLATE_OK;
+}
+
 /* `spare` is room for one more value. */
 static collate_status add_token_ids(job *work, collate_value *spare, collate_error *error) {
     const conversion *run = work->conversion;
-    const collate_value *transcript = find_value(work, run->transcript_field);
+    const collate_value *transcript = job_find_value(work, run->transcript_field);
     if (!transcript || transcript->dtype != COLLATE_TEXT)
         return FAIL(error, COLLATE_ERROR_DATA, "it has no transcript for --tokens");
     *spare = (collate_value){.name = "label"};
@@ -85,7 +141,7 @@ static collate_status add_token_ids(job *work, collate_value *spare, collate_err
 
 static collate_status check_class(const job *work, collate_error *error) {
     const conversion *run = work->conversion;
-    const collate_value *label = find_value(work, run->label_field);
+    const collate_value *label = job_find_value(work, run->label_field);
     const class_list *classes = label ? conversion_find_classes(run, label->name) : NULL;
     if (!classes || label->dtype != COLLATE_TEXT ||
         string_set_find(&classes->names, label->data) >= 0)
@@ -113,8 +169,8 @@ static collate_status check_subsampling(const collate_value *audio, int subsampl
 /* CTC needs a frame for each label, and one more for a blank between equal neighbours. */
 static collate_status apply_ctc_filter(job *work, const collate_value *audio,
                                        collate_error *error) {
-    const collate_value *label = find_value(work, work->conversion->label_field);
-    const collate_value *input = find_value(work, "feats");
+    const collate_value *label = job_find_value(work, work->conversion->label_field);
+    const collate_value *input = job_find_value(work, "feats");
     input = input ? input : audio;
     if (!input || input->ndim == 0 || !label || label->ndim != 1)
         return FAIL(error, COLLATE_ERROR_ARGUMENT,
@@ -144,7 +200,7 @@ static collate_status prepare(void *context, collate_error *error) {
     collate_value *next = values, *audio = NULL;
     for (const field *each = from->fields; each; each = each->next, next++) {
         TRY(load_field(each, work, next, error));
-        const char *chosen = work->conversion->request.audio_field;
+        const char *chosen = work->conversion->main_audio;
         if (each->is_audio && (!audio || (chosen && strcmp(each->name, chosen) == 0)))
             audio = next;
         work->bytes += size_product(next->shape, next->ndim) * dtype_size(next->dtype);
@@ -152,7 +208,7 @@ static collate_status prepare(void *context, collate_error *error) {
     work->record.values = values;
     work->record.value_count = (size_t)(next - values);
     if (audio)
-        TRY(adjust_audio(work, audio, error));
+        TRY(adjust_all_audio(work, audio, error));
     if (work->conversion->tokens)
         TRY(add_token_ids(work, next, error));
     TRY(check_class(work, error));

@@ -6,3 +6,5 @@
 /* Leaves the record, or the failure, in `job`. */
 void job_run(job *job, conversion *conversion, const item *item);
 void job_clear(job *job);
+/* Of the loaded record. NULL if it has no such value, or `name` is NULL. */
+collate_value *job_find_value(const job *job, const char *name);

@@ -56,7 +56,11 @@ collate_status request_read(request *self, const convert_call *call, arena *memo
                       .channel = CHANNELS_AVERAGE,
                       .subsampling = (int)given->subsampling,
                       .skip_bad = given->skip_bad,
-                      .ctc_filter = given->ctc_filter};
+                      .ctc_filter = given->ctc_filter,
+                      .has_one_audio_column =
+                          given->audio_fields.given && given->audio_fields.count == 0,
+                      .computes_feats = given->features != UNSET,
+                      .computes_fft_mag = given->fft_mag};
     if (given->channel && strcmp(given->channel, "keep") == 0)
         self->channel = CHANNELS_KEEP;
     else if (given->channel)

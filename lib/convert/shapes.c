@@ -5,6 +5,7 @@
 
 #include "base/dtype.h"
 #include "base/size.h"
+#include "convert/roles.h"
 #include "convert/survey.h"
 
 enum { SEVERAL_AXES = NO_AXIS - 1 };
@@ -66,9 +67,14 @@ static bool could_be_audio(const field *value) {
            (value->ndim == 2 && size_min(value->shape[0], value->shape[1]) <= MOST_CHANNELS);
 }
 
+static bool is_named_audio(const conversion *run, const char *name) {
+    if (roles_name_audio(run, name) || (run->main_audio && strcmp(name, run->main_audio) == 0))
+        return true;
+    return !run->request.audio_field && name_is_in(name, AUDIO_NAMES);
+}
+
 static bool is_audio_column(const conversion *run, const column *values) {
-    const char *named = run->request.audio_field;
-    if (named ? strcmp(values->name, named) != 0 : !name_is_in(values->name, AUDIO_NAMES))
+    if (!is_named_audio(run, values->name))
         return false;
     int axis = varying_axis(values, 2);
     int64_t fitting = 0;

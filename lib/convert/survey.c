@@ -8,6 +8,7 @@
 #include "convert/classes.h"
 #include "convert/keyed_list.h"
 #include "convert/names.h"
+#include "convert/roles.h"
 #include "convert/tokens.h"
 
 typedef struct {
@@ -122,6 +123,7 @@ static collate_status settle_column(conversion *run, column values, collate_erro
         return COLLATE_OK;
     }
     TRY(shapes_settle(run, &values, error));
+    TRY(roles_check(run, &values, error));
     settle_gaps(run, &values);
     return COLLATE_OK;
 }
@@ -174,7 +176,7 @@ static collate_status settle_fields(conversion *run, field_table *table, collate
         TRY(classes_read(run, error));
     for (int64_t i = 0; i < table->names.count; i++)
         TRY(settle_column(run, column_at(run, table, i), error));
-
+    roles_settle_main_audio(run);
     return run->request.tokens ? prepare_tokens(run, table, error) : COLLATE_OK;
 }
 

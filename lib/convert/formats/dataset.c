@@ -5,6 +5,7 @@
 #include "base/convert.h"
 #include "base/size.h"
 #include "convert/input.h"
+#include "convert/roles.h"
 
 typedef struct {
     collate_dataset *dataset;
@@ -64,6 +65,23 @@ static collate_status load(const void *data, job *work, collate_value *value,
     return FAIL(error, COLLATE_ERROR_DATA, "field \"%s\" is missing", source->field->name);
 }
 
+/* The library must know the audio, to scale it and to find its rate. Other fields that field_rate
+ * names need not be in the input, as the label from --labels is not. */
+static collate_status choose_audio(conversion *run, collate_options *options,
+                                   collate_error *error) {
+    const setting_list *named = &run->call->settings->audio_fields;
+    const char *names = "";
+    for (size_t i = 0; i < named->count; i++) {
+        const role *own = roles_find(run, named->items[i].field);
+        names = arena_format(&run->arena, "%s,%s", names, own->field);
+        if (own->rate > 0 && !own->rate_origin)
+            TRY(collate_options_set(options, "field_rate",
+                                    arena_format(&run->arena, "%s:%.17g", own->field, own->rate),
+                                    error));
+    }
+    return *names ? collate_options_set(options, "audio_fields", names + 1, error) : COLLATE_OK;
+}
+
 static collate_status choose_options(const request *asked, collate_options *options,
                                      collate_error *error) {
     const char *const chosen[][2] = {{"audio_field", asked->audio_field},
@@ -81,16 +99,21 @@ static collate_status open_as_stored(conversion *run, const char *path, collate_
                                      collate_dataset **dataset, collate_error *error) {
     TRY(collate_dataset_open(path, options, dataset, error));
     const collate_field *each;
-    for (size_t i = 0; (each = collate_dataset_field(*dataset, i)); i++) {
+    bool has_other_type = false;
+    collate_status status = COLLATE_OK;
+    for (size_t i = 0; status == COLLATE_OK && (each = collate_dataset_field(*dataset, i)); i++) {
         if (!each->is_audio || each->dtype == COLLATE_FLOAT32 || each->dtype == COLLATE_INT16)
             continue;
         const char *stored =
             arena_format(&run->arena, "%s:%s", each->name, collate_dtype_name(each->dtype));
-        collate_dataset_close(*dataset);
-        TRY(collate_options_set(options, "dtype", stored, error));
-        return collate_dataset_open(path, options, dataset, error);
+        status = collate_options_set(options, "dtype", stored, error);
+        has_other_type = true;
     }
-    return COLLATE_OK;
+    if (!has_other_type)
+        return COLLATE_OK;
+    collate_dataset_close(*dataset);
+    TRY(status);
+    return collate_dataset_open(path, options, dataset, error);
 }
 
 static collate_status open_input(conversion *run, const char *path, bool is_foreign,
@@ -98,6 +121,8 @@ static collate_status open_input(conversion *run, const char *path, bool is_fore
     collate_options *options;
     TRY(collate_options_create(&options, error));
     collate_status status = choose_options(&run->request, options, error);
+    if (status == COLLATE_OK)
+        status = choose_audio(run, options, error);
     if (status == COLLATE_OK && is_foreign) {
         run->progress.options = options;
         status = conversion_tell(run, COLLATE_EVENT_HDF5, path, error);
@@ -139,10 +164,42 @@ static void add_record(conversion *run, stored_record record) {
                        (field){.dtype = holds_one_class(each) ? COLLATE_TEXT : each->dtype,
                                .ndim = (uint8_t)each->ndim,
                                .is_audio = each->is_audio,
-                               .is_time_first = varies(record.dataset, each),
+                               .is_time_first = each->rate > 0 || varies(record.dataset, each),
+                               .has_rate = each->has_rate,
                                .load = load,
                                .data = arena_copy(&run->arena, &source, sizeof source)});
     }
+}
+
+/* The name under which a field is written, or NULL if another takes its place. */
+static const char *stored_name(const request *asked, const char *name) {
+    if ((asked->computes_feats && strcmp(name, "feats") == 0) ||
+        (asked->computes_fft_mag && strcmp(name, "fft_mag") == 0) ||
+        (asked->labels && strcmp(name, "label") == 0) ||
+        (asked->weights && strcmp(name, "weight") == 0))
+        return NULL;
+    return asked->tokens && strcmp(name, "label") == 0 ? "original_label" : name;
+}
+
+static collate_status take_roles(conversion *run, const collate_dataset *dataset, const char *path,
+                                 collate_error *error) {
+    const collate_summary *summary = collate_dataset_summary(dataset);
+    if (summary->format_version > 0 && summary->audio_field)
+        TRY(roles_add_main_audio(run, summary->audio_field, error));
+    /* Version 1 has one audio field, and --audio-field puts another in its place. */
+    const collate_field *each;
+    for (size_t i = 0; summary->format_version > 1 && (each = collate_dataset_field(dataset, i));
+         i++) {
+        const char *name = stored_name(&run->request, each->name);
+        if (name && each->is_audio)
+            roles_add_audio(run, name);
+        double rate = each->rate;
+        if (each->is_audio && rate > 0 && run->request.sample_rate > 0)
+            rate = run->request.sample_rate;
+        if (name && each->has_rate)
+            TRY(roles_add_rate(run, path, name, rate, error));
+    }
+    return COLLATE_OK;
 }
 
 collate_status dataset_read(conversion *run, const char *path, bool is_foreign,
@@ -151,6 +208,7 @@ collate_status dataset_read(conversion *run, const char *path, bool is_foreign,
     TRY(open_input(run, path, is_foreign, &dataset, error));
     BUFFER_PUSH(&run->datasets, void *, dataset);
     run->skipped_at_open += collate_dataset_summary(dataset)->skipped;
+    TRY(take_roles(run, dataset, path, error));
     const collate_field *each;
     for (size_t i = 0; (each = collate_dataset_field(dataset, i)); i++) {
         if (run->request.tokens || (run->request.labels && strcmp(each->name, "label") == 0))

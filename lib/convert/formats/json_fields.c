@@ -112,7 +112,7 @@ void item_add_json(conversion *run, item *into, const char *parent, json_t *obje
     add_members(run, into, parent, object, 1);
 }
 
-const char *json_take_text(conversion *run, json_t *object, const char *names) {
+const char *json_find_text(json_t *object, const char *names) {
     const char *key, *best = NULL;
     json_t *value;
     json_object_foreach (object, key, value) {
@@ -120,15 +120,23 @@ const char *json_take_text(conversion *run, json_t *object, const char *names) {
             (!best || name_rank(key, names) < name_rank(best, names)))
             best = key;
     }
-    if (!best)
+    return best;
+}
+
+const char *json_take_member(conversion *run, json_t *object, const char *key) {
+    if (!key)
         return NULL;
-    value = json_object_get(object, best);
+    json_t *value = json_object_get(object, key);
     const char *text =
         json_is_string(value)
             ? arena_format(&run->arena, "%s", json_string_value(value))
             : arena_format(&run->arena, "%" JSON_INTEGER_FORMAT, json_integer_value(value));
-    json_object_del(object, best);
+    json_object_del(object, key);
     return text;
+}
+
+const char *json_take_text(conversion *run, json_t *object, const char *names) {
+    return json_take_member(run, object, json_find_text(object, names));
 }
 
 bool json_get_seconds(conversion *run, item *into, json_t *object, const char *name,

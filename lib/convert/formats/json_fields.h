@@ -14,8 +14,12 @@ void item_add_json(conversion *conversion, item *item, const char *parent, json_
 /* Whether a member has the name of one of the item's fields. */
 bool json_overlaps(const item *item, json_t *object);
 
-/* Takes the first of `names` that is text or an integer out of the object, so that it does not
- * also become a field. NULL if there is none. */
+/* The key of the first of `names` that is text or an integer. NULL if there is none. */
+const char *json_find_text(json_t *object, const char *names);
+/* Takes such a member out of the object, so that it does not also become a field. NULL gives NULL.
+ */
+const char *json_take_member(conversion *conversion, json_t *object, const char *key);
+/* Both in one. */
 const char *json_take_text(conversion *conversion, json_t *object, const char *names);
 /* False if the member is missing or null. One that is no number makes the item bad. */
 bool json_get_seconds(conversion *conversion, item *item, json_t *object, const char *name,

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "convert/audio.h"
+#include "convert/formats/audio_columns.h"
 #include "convert/formats/json_fields.h"
 #include "convert/input.h"
 #include "convert/names.h"
@@ -17,6 +18,34 @@ bool json_recognise(const char *text) {
     return *text == '{';
 }
 
+/* The first member that names an audio file, if several do: they need no usual name. */
+static const char *first_of_several_files(json_t *object) {
+    const char *key, *first = NULL;
+    json_t *value;
+    json_object_foreach (object, key, value) {
+        if (!json_is_string(value) || !name_is_audio_file(json_string_value(value)))
+            continue;
+        if (first)
+            return first;
+        first = key;
+    }
+    return NULL;
+}
+
+static audio_source take_audio(conversion *run, item *added, json_t *object) {
+    audio_source source = {.path = {.list = added->file}, .column = "audio"};
+    const char *key = json_find_text(object, PATH_NAMES);
+    if (!key)
+        source.path.text = json_take_text(run, json_object_get(object, "audio"), "path");
+    if (!key && !source.path.text)
+        key = first_of_several_files(object);
+    if (key) {
+        source.column = field_name(run, added, NULL, key);
+        source.path.text = json_take_member(run, object, key);
+    }
+    return source;
+}
+
 static void read_object(conversion *run, item *added, json_t *object) {
     added->from_manifest = true;
     if (!json_is_object(object)) {
@@ -29,9 +58,7 @@ static void read_object(conversion *run, item *added, json_t *object) {
         lhotse_read(run, added, object);
         return;
     }
-    audio_source source = {.path = {json_take_text(run, object, PATH_NAMES), added->file, false}};
-    if (!source.path.text)
-        source.path.text = json_take_text(run, json_object_get(object, "audio"), "path");
+    audio_source source = take_audio(run, added, object);
     if (!source.path.text || !*source.path.text) {
         item_reject(run, added, "it names no audio file in audio_filepath, file_name or path");
         return;
@@ -76,7 +103,8 @@ static void read_document(conversion *run, const char *path, json_t *document) {
     }
 }
 
-collate_status json_read(conversion *run, const char *path, char *text, collate_error *error) {
+static collate_status read_objects(conversion *run, const char *path, char *text,
+                                   collate_error *error) {
     json_error_t failure;
     json_t *document = json_parse(run, text, &failure);
     if (document) {
@@ -99,4 +127,10 @@ collate_status json_read(conversion *run, const char *path, char *text, collate_
         json_decref(object);
     }
     return COLLATE_OK;
+}
+
+collate_status json_read(conversion *run, const char *path, char *text, collate_error *error) {
+    int64_t first = BUFFER_COUNT(run->items, void *);
+    TRY(read_objects(run, path, text, error));
+    return audio_columns_settle(run, path, first, error);
 }

@@ -5,6 +5,7 @@
 
 #include "base/size.h"
 #include "convert/audio.h"
+#include "convert/formats/audio_columns.h"
 #include "convert/formats/csv_rows.h"
 #include "convert/input.h"
 #include "convert/names.h"
@@ -145,7 +146,8 @@ static void read_row(conversion *run, const layout *table, const csv_rows *rows,
                      const csv_row *row) {
     item *added = item_add(run, table->path, row->line);
     added->from_manifest = true;
-    audio_source source = {.path = {cell_at(rows, row, table->file), table->path, false}};
+    audio_source source = {.path = {cell_at(rows, row, table->file), table->path, false},
+                           .column = table->names[table->file]};
     if (table->offset != NO_COLUMN) {
         const char *duration = cell_at(rows, row, table->duration);
         read_seconds(run, added, "offset", cell_at(rows, row, table->offset), &source.start);
@@ -182,11 +184,12 @@ static collate_status read_rows(conversion *run, layout *table, const csv_rows *
         return FAIL(error, COLLATE_ERROR_DATA, "it has a header but no rows");
     TRY(read_header(run, rows, table, error));
     const csv_row *all = BUFFER_ITEMS(rows->rows, csv_row);
+    int64_t first = BUFFER_COUNT(run->items, void *);
     for (int64_t i = 1; i < count; i++) /* files that were joined repeat their header */
         if (strcmp(cell_at(rows, &all[i], table->file), cell_at(rows, all, table->file)) != 0 ||
             !*cell_at(rows, all, table->file))
             read_row(run, table, rows, &all[i]);
-    return COLLATE_OK;
+    return audio_columns_settle(run, table->path, first, error);
 }
 
 collate_status table_read(conversion *run, const char *path, char *text, collate_error *error) {

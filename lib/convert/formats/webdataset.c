@@ -7,14 +7,16 @@
 #include "convert/input.h"
 #include "convert/names.h"
 #include "convert/pickle/fields.h"
+#include "convert/roles.h"
 #include "convert/text_file.h"
 
 #define LABEL_EXTENSIONS "cls cls2 class label index inx"
 #define TEXT_EXTENSIONS "txt text transcript"
 
-static bool item_has_audio(const item *self) {
+/* Other than what audio_fields names. */
+static bool item_has_audio(const conversion *run, const item *self) {
     const field *each = self->fields;
-    while (each && !each->is_audio)
+    while (each && (!each->is_audio || roles_name_audio(run, each->name)))
         each = each->next;
     return each != NULL;
 }
@@ -60,7 +62,10 @@ static void add_member(conversion *run, item *into, const archive_member *member
         item_reject(run, into,
                     "%s is a link. Make the tar file with --dereference --hard-dereference",
                     member->name);
-    else if (is_audio && item_has_audio(into))
+    else if (is_audio && name && roles_name_audio(run, name))
+        item_add_field(run, into, name,
+                       field_of_audio(run, (audio_source){.bytes = member->bytes}));
+    else if (is_audio && item_has_audio(run, into))
         item_reject(run, into, "the key is repeated: %s is its second audio file", member->name);
     else if (is_audio)
         item_add_audio(run, into, (audio_source){.bytes = member->bytes});

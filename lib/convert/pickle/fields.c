@@ -9,6 +9,7 @@
 #include "convert/audio.h"
 #include "convert/formats/kaldi_matrix.h"
 #include "convert/names.h"
+#include "convert/roles.h"
 
 #define LOCATION_NAMES "feats feat arkname"
 
@@ -144,6 +145,18 @@ const char *py_name(py_file *file, const py *object) {
     return py_is_text(object) && py_text(file, object, &text, NULL) == COLLATE_OK ? text : NULL;
 }
 
+/* A file is the main audio, unless audio_fields names it or, for NAME.bytes, its dict. */
+static void add_audio_file(conversion *run, item *into, const char *name, span bytes) {
+    audio_source source = {.bytes = bytes};
+    const char *dot = strrchr(name, '.');
+    if (dot && strcmp(dot, ".bytes") == 0 && !roles_name_audio(run, name))
+        name = arena_text(&run->arena, name, (size_t)(dot - name));
+    if (roles_name_audio(run, name))
+        item_add_field(run, into, name, field_of_audio(run, source));
+    else
+        item_add_audio(run, into, source);
+}
+
 /* Bytes are an audio file, as Hugging Face keeps one, or text, as in Python 2. */
 static collate_status add_bytes(py_file *file, item *into, const char *name, const py *object,
                                 collate_error *error) {
@@ -153,7 +166,7 @@ static collate_status add_bytes(py_file *file, item *into, const char *name, con
     if (audio_has_signature(head)) {
         TRY(py_spend(file, object->bytes->stored.size, error));
         TRY(py_bytes_head(object->bytes, SIZE_HUGE, file->arena, &head, error));
-        item_add_audio(file->conversion, into, (audio_source){.bytes = head});
+        add_audio_file(file->conversion, into, name, head);
     } else if (object->bytes->stored.size <= LONGEST_TEXT_AS_BYTES &&
                py_text(file, object, &text, NULL) == COLLATE_OK && text_is_utf8(text)) {
         item_add_text(file->conversion, into, name, text);

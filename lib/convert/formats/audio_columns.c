@@ -1,0 +1,183 @@
+#include "convert/formats/audio_columns.h"
+
+#include <string.h>
+#include <sys/stat.h>
+
+#include "convert/audio.h"
+#include "convert/names.h"
+#include "convert/roles.h"
+
+/* A column that names audio files, or is said to. */
+typedef struct candidate {
+    struct candidate *next;
+    const char *name;
+    bool is_audio;
+    bool has_file; /* of which one at least exists */
+} candidate;
+
+typedef struct {
+    conversion *conversion;
+    const char *path;
+    candidate *columns; /* in the order in which they were met */
+    bool has_further;   /* a column is audio that the reader left as text */
+} manifest;
+
+/* The audio that the reader took from a column, or NULL. */
+static field *listed_audio(const item *row) {
+    field *first = row->fields;
+    if (row->problem || !first || first->load != audio_load)
+        return NULL;
+    return ((const audio_source *)first->data)->column ? first : NULL;
+}
+
+static candidate *find_column(const manifest *self, const char *name) {
+    candidate *found = self->columns;
+    while (found && strcmp(found->name, name) != 0)
+        found = found->next;
+    return found;
+}
+
+static bool is_audio_column(const manifest *self, const char *name) {
+    const candidate *found = find_column(self, name);
+    return found && found->is_audio;
+}
+
+static candidate *add_column(manifest *self, const char *name) {
+    candidate **link = &self->columns;
+    while (*link && strcmp((*link)->name, name) != 0)
+        link = &(*link)->next;
+    if (!*link) {
+        *link = ARENA_NEW(&self->conversion->arena, candidate);
+        (*link)->name = name;
+    }
+    return *link;
+}
+
+static bool find_file(const conversion *run, listed_path listed, struct stat *about) {
+    arena scratch = {0};
+    const char *path;
+    bool exists =
+        path_find(run, &scratch, listed, &path, NULL) == COLLATE_OK && stat(path, about) == 0;
+    arena_free(&scratch);
+    return exists;
+}
+
+/* Tables often give a file twice, or the name that it once had. Neither is a second recording. */
+static void look_for_file(const conversion *run, listed_path taken, const char *text,
+                          candidate *column) {
+    listed_path listed = taken;
+    listed.text = text;
+    struct stat own, other;
+    if (!find_file(run, listed, &own))
+        return;
+    column->has_file = true;
+    column->is_audio =
+        !find_file(run, taken, &other) || own.st_dev != other.st_dev || own.st_ino != other.st_ino;
+}
+
+static void examine_row(manifest *self, const field *audio) {
+    const conversion *run = self->conversion;
+    const audio_source *source = audio->data;
+    const char *chosen = run->request.audio_field;
+    add_column(self, source->column)->is_audio = true;
+    for (const field *each = audio->next; each; each = each->next) {
+        if (each->dtype != COLLATE_TEXT)
+            continue;
+        bool is_named =
+            roles_name_audio(run, each->name) || (chosen && strcmp(each->name, chosen) == 0);
+        if (!is_named && (run->request.has_one_audio_column || !name_is_audio_file(each->data)))
+            continue;
+        candidate *column = add_column(self, each->name);
+        column->is_audio |= is_named;
+        if (!column->is_audio)
+            look_for_file(run, source->path, each->data, column);
+        self->has_further |= column->is_audio;
+    }
+}
+
+/* Says what became of the columns, and chooses the main one. */
+static collate_status take_columns(const manifest *self, collate_error *error) {
+    conversion *run = self->conversion;
+    const char *names = "";
+    for (const candidate *each = self->columns; each; each = each->next) {
+        if (!each->is_audio)
+            continue;
+        if (strchr(each->name, ','))
+            return FAIL(error, COLLATE_ERROR_DATA,
+                        "the name of the column \"%s\" has a comma, which audio_fields cannot "
+                        "list. Rename it",
+                        each->name);
+        roles_add_audio(run, each->name);
+        names = arena_format(&run->arena, "%s%s\"%s\"", names, *names ? ", " : "", each->name);
+    }
+    if (!run->main_audio || !is_audio_column(self, run->main_audio)) {
+        if (run->request.audio_field)
+            return REFUSE(error, "--audio-field: \"%s\" is not among its columns of audio, %s",
+                          run->request.audio_field, names);
+        TRY(roles_add_main_audio(run, self->columns->name, error));
+    }
+    note(run,
+         "%s: the columns %s are audio fields, and \"%s\" is the main one. --audio-field=NAME "
+         "chooses another",
+         self->path, names, run->main_audio);
+    return COLLATE_OK;
+}
+
+/* A segment is the same in every file, but for one that is said not to run along time. */
+static audio_source source_for(const conversion *run, const char *name, audio_source source) {
+    const role *own = roles_find(run, name);
+    if (own && own->has_rate && own->rate == 0) {
+        source.start = source.until = 0;
+        source.extent = UNTIL_END;
+    }
+    return source;
+}
+
+static void convert_row(const manifest *self, item *row, field *audio) {
+    conversion *run = self->conversion;
+    const audio_source taken = *(const audio_source *)audio->data;
+    audio->name = taken.column;
+    for (field *each = audio; each; each = each->next) {
+        if (!is_audio_column(self, each->name))
+            continue;
+        audio_source source = source_for(run, each->name, taken);
+        if (each != audio)
+            source.path.text = each->dtype == COLLATE_TEXT ? each->data : "";
+        if (!*source.path.text) {
+            item_reject(run, row, "its \"%s\" names no audio file", each->name);
+            return;
+        }
+        field_replace(each, field_of_audio(run, source));
+        if (each != audio && row->longer_keys[0] && strcmp(each->name, run->main_audio) == 0) {
+            row->key = NULL;
+            item_name_after_file(run, row, source.path.text, &source);
+        }
+    }
+}
+
+collate_status audio_columns_settle(conversion *run, const char *path, int64_t first,
+                                    collate_error *error) {
+    manifest self = {.conversion = run, .path = path};
+    item **rows = BUFFER_ITEMS(run->items, item *);
+    int64_t end = BUFFER_COUNT(run->items, void *);
+    for (int64_t i = first; i < end; i++) {
+        const field *audio = listed_audio(rows[i]);
+        if (audio)
+            examine_row(&self, audio);
+    }
+    for (const candidate *each = self.columns; each; each = each->next)
+        if (!each->is_audio && !each->has_file)
+            note(run,
+                 "%s: none of the files that \"%s\" names was found, so it stays text. "
+                 "--audio-fields=%s makes it audio",
+                 path, each->name, each->name);
+    if (!self.has_further)
+        return COLLATE_OK;
+    TRY(take_columns(&self, error));
+    for (int64_t i = first; i < end; i++) {
+        field *audio = listed_audio(rows[i]);
+        if (audio)
+            convert_row(&self, rows[i], audio);
+    }
+    return COLLATE_OK;
+}
