@@ -4,12 +4,17 @@
 #include <sys/stat.h>
 
 #include "base/size.h"
-#include "convert/audio.h"
 #include "convert/names.h"
 #include "convert/text_file.h"
 
 #define KNOWN_FORMATS                                                                              \
     "audio, a CSV, TSV or JSON manifest, a tar file, a Kaldi scp file or ark, a pickle or HDF5"
+
+static const input_format *const formats[] = {
+#define FORMAT(name) &name##_format,
+#include "convert/format_table.h"
+#undef FORMAT
+};
 
 /* Says what to do with a file that people may well try. */
 static collate_status refuse_if_known(span bytes, collate_error *error) {
@@ -46,20 +51,15 @@ static collate_status read_text(conversion *run, const char *path, span bytes,
         error_append(error, ". An input is " KNOWN_FORMATS);
         return error->status;
     }
-    span decoded = {text, (int64_t)strlen(text)};
     if (!text[strspn(text, BLANKS "\n")])
         return FAIL(error, COLLATE_ERROR_DATA, "the file is empty");
-    if (json_recognise(text) ||
-        (name_is_in(name_extension(path), "json jsonl") && strchr(text, '{')))
-        return json_read(run, path, text, error);
-    collate_status status =
-        name_is_in(name_extension(path), "scp") ? COLLATE_END : table_read(run, path, text, error);
-    if (status != COLLATE_END)
-        return status;
-    if (ark_recognise(decoded))
-        return ark_read(run, path, decoded, error);
-    if (scp_recognise(run, path, text))
-        return scp_read(run, path, text, error);
+    for (size_t i = 0; i < COUNT_OF(formats); i++) {
+        if (!formats[i]->read_text)
+            continue;
+        collate_status status = formats[i]->read_text(run, path, text, error);
+        if (status != COLLATE_END)
+            return status;
+    }
     return FAIL(error, COLLATE_ERROR_DATA,
                 "its format is not known. An input is " KNOWN_FORMATS ". A CSV or TSV file needs a "
                 "header, with a column of audio files such as \"path\"");
@@ -67,20 +67,12 @@ static collate_status read_text(conversion *run, const char *path, span bytes,
 
 collate_status input_read_bytes(conversion *run, const char *path, span bytes,
                                 collate_error *error) {
-    if (tar_recognise(bytes))
-        return tar_read(run, path, bytes, error);
-    if (pickle_recognise(bytes))
-        return pickle_read(run, path, bytes, error);
-    if (hdf5_recognise(bytes))
-        return dataset_read(run, path, true, error);
-    if (ark_recognise(bytes) && !name_is_in(name_extension(path), "csv tsv"))
-        return ark_read(run, path, bytes, error);
-    if (audio_has_signature(bytes)) { /* it was packed with gzip */
-        audio_source source = {.path = {.text = path}, .bytes = bytes};
-        item *added = item_add(run, path, 0);
-        item_name_after_file(run, added, path, &source);
-        item_add_audio(run, added, source);
-        return COLLATE_OK;
+    for (size_t i = 0; i < COUNT_OF(formats); i++) {
+        if (!formats[i]->read_bytes)
+            continue;
+        collate_status status = formats[i]->read_bytes(run, path, bytes, error);
+        if (status != COLLATE_END)
+            return status;
     }
     TRY(refuse_if_known(bytes, error));
     collate_status status = read_text(run, path, bytes, error);

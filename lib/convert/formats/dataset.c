@@ -223,3 +223,10 @@ collate_status dataset_read(conversion *run, const char *path, bool is_foreign,
     }
     return COLLATE_OK;
 }
+
+static collate_status read_bytes(conversion *run, const char *path, span bytes,
+                                 collate_error *error) {
+    return hdf5_recognise(bytes) ? dataset_read(run, path, true, error) : COLLATE_END;
+}
+
+const input_format hdf5_format = {.read_bytes = read_bytes};

@@ -44,6 +44,21 @@ item *audio_file_read(conversion *run, const char *path, const char *relative) {
     return added;
 }
 
+/* An audio file reaches this only if it was packed with gzip. */
+static collate_status read_packed_audio(conversion *run, const char *path, span bytes,
+                                        collate_error *error) {
+    (void)error;
+    if (!audio_has_signature(bytes))
+        return COLLATE_END;
+    audio_source source = {.path = {.text = path}, .bytes = bytes};
+    item *added = item_add(run, path, 0);
+    item_name_after_file(run, added, path, &source);
+    item_add_audio(run, added, source);
+    return COLLATE_OK;
+}
+
+const input_format packed_audio_format = {.read_bytes = read_packed_audio};
+
 static int by_name(const FTSENT **a, const FTSENT **b) {
     return strcmp((*a)->fts_name, (*b)->fts_name);
 }

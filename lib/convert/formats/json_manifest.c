@@ -11,7 +11,9 @@
 
 #define WHITE_SPACE BLANKS "\n"
 
-bool json_recognise(const char *text) {
+static bool is_json(const char *path, const char *text) {
+    if (name_is_in(name_extension(path), "json jsonl") && strchr(text, '{'))
+        return true;
     text += strspn(text, WHITE_SPACE);
     if (*text == '[')
         text += 1 + strspn(text + 1, WHITE_SPACE);
@@ -129,8 +131,13 @@ static collate_status read_objects(conversion *run, const char *path, char *text
     return COLLATE_OK;
 }
 
-collate_status json_read(conversion *run, const char *path, char *text, collate_error *error) {
+static collate_status read_text(conversion *run, const char *path, char *text,
+                                collate_error *error) {
+    if (!is_json(path, text))
+        return COLLATE_END;
     int64_t first = BUFFER_COUNT(run->items, void *);
     TRY(read_objects(run, path, text, error));
     return audio_columns_settle(run, path, first, error);
 }
+
+const input_format json_format = {.read_text = read_text};

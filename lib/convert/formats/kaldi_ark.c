@@ -1,9 +1,11 @@
 /* Kaldi's arks: a key, a space and a matrix, again and again. */
 #include <ctype.h>
 #include <inttypes.h>
+#include <string.h>
 
 #include "convert/formats/kaldi_matrix.h"
 #include "convert/input.h"
+#include "convert/names.h"
 
 enum { LONGEST_KEY = 4096 };
 
@@ -24,7 +26,7 @@ static int64_t first_key(span bytes) {
     return skip_space(bytes, SPAN_STARTS_WITH(bytes, "\xef\xbb\xbf") ? 3 : 0);
 }
 
-bool ark_recognise(span bytes) {
+static bool is_ark(span bytes) {
     int64_t start = first_key(bytes), end = skip_key(bytes, start), next = skip_space(bytes, end);
     if (end == start || next == end)
         return false;
@@ -71,3 +73,19 @@ collate_status ark_read(conversion *run, const char *path, span bytes, collate_e
     }
     return COLLATE_OK;
 }
+
+/* A table's first line can look like an ark's, so by that name it is tried as a table first. */
+static collate_status read_bytes(conversion *run, const char *path, span bytes,
+                                 collate_error *error) {
+    if (!is_ark(bytes) || name_is_in(name_extension(path), "csv tsv"))
+        return COLLATE_END;
+    return ark_read(run, path, bytes, error);
+}
+
+static collate_status read_text(conversion *run, const char *path, char *text,
+                                collate_error *error) {
+    span bytes = {text, (int64_t)strlen(text)};
+    return is_ark(bytes) ? ark_read(run, path, bytes, error) : COLLATE_END;
+}
+
+const input_format ark_format = {.read_bytes = read_bytes, .read_text = read_text};

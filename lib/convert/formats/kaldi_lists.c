@@ -88,7 +88,7 @@ static bool names_audio(conversion *run, const char *value) {
     return is_command(value) || name_is_audio_file(unquote(run, value));
 }
 
-bool scp_recognise(conversion *run, const char *path, const char *text) {
+static bool is_scp(conversion *run, const char *path, const char *text) {
     text += strspn(text, BLANKS "\n");
     char *value = line_trim(arena_text(&run->arena, text, strcspn(text, "\n")));
     line_take_word(&value);
@@ -178,12 +178,17 @@ static collate_status read_with_neighbours(conversion *run, const char *scp, cha
 }
 
 /* wav.scp stands for its folder, since only `segments` says what its records are. */
-collate_status scp_read(conversion *run, const char *path, char *text, collate_error *error) {
+static collate_status read_text(conversion *run, const char *path, char *text,
+                                collate_error *error) {
+    if (!is_scp(run, path, text))
+        return COLLATE_END;
     if (strcmp(name_of_file(path), "wav.scp") == 0)
         return read_with_neighbours(run, path, text, error);
     read_entries(run, path, text);
     return COLLATE_OK;
 }
+
+const input_format scp_format = {.read_text = read_text};
 
 collate_status kaldi_folder_read(conversion *run, const char *folder, collate_error *error) {
     const char *feats = path_inside(&run->arena, folder, "feats.scp");

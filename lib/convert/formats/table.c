@@ -192,7 +192,11 @@ static collate_status read_rows(conversion *run, layout *table, const csv_rows *
     return audio_columns_settle(run, table->path, first, error);
 }
 
-collate_status table_read(conversion *run, const char *path, char *text, collate_error *error) {
+/* A table has a header that names a column of audio files. */
+static collate_status read_text(conversion *run, const char *path, char *text,
+                                collate_error *error) {
+    if (name_is_in(name_extension(path), "scp"))
+        return COLLATE_END;
     header_place header = {0};
     for (const char *delimiter = DELIMITERS; *delimiter; delimiter++) {
         header_place found = find_header(run, text, *delimiter);
@@ -213,3 +217,5 @@ collate_status table_read(conversion *run, const char *path, char *text, collate
     csv_rows_free(&rows);
     return status;
 }
+
+const input_format table_format = {.read_text = read_text};

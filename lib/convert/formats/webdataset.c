@@ -21,10 +21,6 @@ static bool item_has_audio(const conversion *run, const item *self) {
     return each != NULL;
 }
 
-bool tar_recognise(span bytes) {
-    return span_has(bytes, 257, "ustar\0", 6) || span_has(bytes, 257, "ustar  \0", 8);
-}
-
 static char *decode_text(conversion *run, item *into, const archive_member *member) {
     char *text;
     collate_error error;
@@ -124,3 +120,11 @@ collate_status tar_read(conversion *run, const char *path, span bytes, collate_e
     buffer_free(&members);
     return status;
 }
+
+static collate_status read_bytes(conversion *run, const char *path, span bytes,
+                                 collate_error *error) {
+    bool is_tar = span_has(bytes, 257, "ustar\0", 6) || span_has(bytes, 257, "ustar  \0", 8);
+    return is_tar ? tar_read(run, path, bytes, error) : COLLATE_END;
+}
+
+const input_format tar_format = {.read_bytes = read_bytes};

@@ -251,10 +251,6 @@ static collate_status read_all(py_file *file, span bytes, collate_error *error) 
     return COLLATE_OK;
 }
 
-bool pickle_recognise(span bytes) {
-    return starts_pickle(bytes) || SPAN_STARTS_WITH(bytes, ZIP_SIGNATURE);
-}
-
 collate_status pickle_read(conversion *run, const char *path, span bytes, collate_error *error) {
     py_file file = py_file_open(run, path, bytes.size);
     collate_status status = read_all(&file, bytes, error);
@@ -263,3 +259,11 @@ collate_status pickle_read(conversion *run, const char *path, span bytes, collat
     py_file_close(&file);
     return status;
 }
+
+static collate_status read_bytes(conversion *run, const char *path, span bytes,
+                                 collate_error *error) {
+    bool is_pickle = starts_pickle(bytes) || SPAN_STARTS_WITH(bytes, ZIP_SIGNATURE);
+    return is_pickle ? pickle_read(run, path, bytes, error) : COLLATE_END;
+}
+
+const input_format pickle_format = {.read_bytes = read_bytes};
