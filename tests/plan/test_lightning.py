@@ -4,22 +4,8 @@ import pytest
 from plan_support import loader
 
 lightning = pytest.importorskip("lightning", reason="Lightning is not installed")
-torch = pytest.importorskip("torch")
+Recorder = pytest.importorskip("lightning_support").Recorder
 pytestmark = pytest.mark.filterwarnings("ignore")
-
-
-class Recorder(lightning.LightningModule):
-    def __init__(self):
-        super().__init__()
-        self.weight = torch.nn.Parameter(torch.ones(1))
-        self.seen = []
-
-    def configure_optimizers(self):
-        return torch.optim.SGD(self.parameters(), lr=0.1)
-
-    def training_step(self, batch):
-        self.seen.append((self.current_epoch, batch["record_index"].tolist()))
-        return self.weight.sum()
 
 
 class Renumbering(Recorder):

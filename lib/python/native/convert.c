@@ -36,21 +36,16 @@ static PyObject *convert(PyObject *Py_UNUSED(module), PyObject *arguments) {
     if (!PyArg_ParseTuple(arguments, "O!yO&O", &PyTuple_Type, &paths, &folder, as_options, &options,
                           &self.report))
         return NULL;
-    Py_ssize_t count = PyTuple_Size(paths);
-    const char **inputs = PyMem_Calloc((size_t)count + 1, sizeof *inputs);
+    size_t count;
+    const char **inputs = texts_from_python(paths, "y", &count);
     if (!inputs)
-        return PyErr_NoMemory();
-    bool ok = true;
-    for (Py_ssize_t i = 0; ok && i < count; i++)
-        ok = PyArg_Parse(PyTuple_GetItem(paths, i), "y", &inputs[i]);
-    if (ok) {
-        collate_error error;
-        self.thread = PyEval_SaveThread();
-        collate_status status =
-            collate_convert(inputs, (size_t)count, folder, options, on_event, &self, &error);
-        PyEval_RestoreThread(self.thread);
-        ok = !PyErr_Occurred() && succeeded(status, &error);
-    }
+        return NULL;
+    collate_error error;
+    self.thread = PyEval_SaveThread();
+    collate_status status =
+        collate_convert(inputs, count, folder, options, on_event, &self, &error);
+    PyEval_RestoreThread(self.thread);
+    bool ok = !PyErr_Occurred() && succeeded(status, &error);
     PyMem_Free(inputs);
     return ok ? Py_NewRef(Py_None) : NULL;
 }

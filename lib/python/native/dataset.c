@@ -101,17 +101,13 @@ static PyObject *writer_set_classes(PyObject *Py_UNUSED(module), PyObject *argum
     PyObject *classes;
     if (!PyArg_ParseTuple(arguments, "O&sO!", as_writer, &writer, &field, &PyTuple_Type, &classes))
         return NULL;
-    Py_ssize_t count = PyTuple_Size(classes);
-    const char **names = PyMem_Calloc((size_t)count + 1, sizeof *names);
+    size_t count;
+    const char **names = texts_from_python(classes, "s", &count);
     if (!names)
-        return PyErr_NoMemory();
-    bool ok = true;
-    for (Py_ssize_t i = 0; ok && i < count; i++)
-        ok = PyArg_Parse(PyTuple_GetItem(classes, i), "s", &names[i]);
+        return NULL;
     collate_error error;
-    ok = ok && succeeded(collate_writer_set_classes(writer, field, count ? names : NULL,
-                                                    (size_t)count, &error),
-                         &error);
+    bool ok = succeeded(
+        collate_writer_set_classes(writer, field, count ? names : NULL, count, &error), &error);
     PyMem_Free(names);
     return ok ? Py_NewRef(Py_None) : NULL;
 }

@@ -65,6 +65,22 @@ PyObject *texts_to_python(const char *const *texts, size_t count) {
     return list;
 }
 
+const char **texts_from_python(PyObject *tuple, const char *format, size_t *count) {
+    *count = (size_t)PyTuple_Size(tuple);
+    const char **texts = PyMem_Calloc(*count + 1, sizeof *texts);
+    if (!texts) {
+        PyErr_NoMemory();
+        return NULL;
+    }
+    for (size_t i = 0; i < *count; i++) {
+        if (!PyArg_Parse(PyTuple_GetItem(tuple, (Py_ssize_t)i), format, &texts[i])) {
+            PyMem_Free(texts);
+            return NULL;
+        }
+    }
+    return texts;
+}
+
 PyObject *shape_to_python(const int64_t *shape, int ndim) {
     PyObject *list = PyList_New(0);
     for (int axis = 0; list && axis < ndim; axis++)

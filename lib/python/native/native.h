@@ -66,6 +66,9 @@ PyObject *handle_open(const handle_kind *kind, handle_opener open, PyObject *arg
 /* Takes over `item`, which is NULL if making it failed. On failure `*list` is dropped. */
 void list_append(PyObject **list, PyObject *item);
 PyObject *texts_to_python(const char *const *texts, size_t count);
+/* Borrows the items of a tuple by the `format` of PyArg_Parse, "s" or "y". NULL on failure; the
+ * caller frees the array with PyMem_Free. */
+const char **texts_from_python(PyObject *tuple, const char *format, size_t *count);
 PyObject *shape_to_python(const int64_t *shape, int ndim);
 int64_t shape_elements(const int64_t *shape, int ndim);
 
