@@ -169,3 +169,26 @@ Test(writer, a_label_that_would_wrap_is_refused_at_open) {
     FAILS(collate_dataset_open(scratch("out"), options_from("dtype=label:int8"), &dataset, &error),
           COLLATE_ERROR_ARGUMENT, "record \"large\" does not fit into int8");
 }
+
+static collate_status add_pair(int noisy_rate, int clean_rate) {
+    static const float samples[] = {0.5f, -0.25f};
+    const collate_value values[] = {{"clean", COLLATE_FLOAT32, 1, {2}, samples, clean_rate},
+                                    {"audio", COLLATE_FLOAT32, 1, {1}, samples + 1, noisy_rate}};
+    return collate_writer_add(writer, &(collate_record){NULL, values, 2}, &error);
+}
+
+Test(writer, each_audio_field_has_one_rate_and_a_refused_record_sets_none) {
+    start("audio_fields=clean");
+    OK(add_pair(0, 48000));
+    FAILS(add_pair(8000, 44100), COLLATE_ERROR_RECORD, "\"clean\": its audio is at 44100 Hz");
+    FAILS(add_pair(8000, 0), COLLATE_ERROR_RECORD, "\"clean\": its audio is at 8000 Hz");
+    OK(add_pair(16000, 48000));
+    collate_dataset *dataset = finish();
+    const collate_field *clean = collate_dataset_field(dataset, 0);
+    cr_assert(clean->is_audio && clean->dtype == COLLATE_INT16 && !clean->has_rate);
+    cr_assert_eq(clean->sample_rate, 48000);
+    cr_assert_eq(collate_dataset_field(dataset, 1)->sample_rate, 16000);
+    cr_assert_eq(strcmp(collate_dataset_summary(dataset)->audio_field, "audio"), 0);
+    assert_value(dataset, 1, COLLATE_FLOAT32, (const float[]){0.5f, -0.25f}, 2 * sizeof(float));
+    collate_dataset_close(dataset);
+}
