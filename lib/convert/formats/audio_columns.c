@@ -98,7 +98,7 @@ static void examine_row(manifest *self, const field *audio) {
 /* Says what became of the columns, and chooses the main one. */
 static collate_status take_columns(const manifest *self, collate_error *error) {
     conversion *run = self->conversion;
-    const char *names = "";
+    const char *names = "", *first = NULL;
     for (const candidate *each = self->columns; each; each = each->next) {
         if (!each->is_audio)
             continue;
@@ -107,6 +107,8 @@ static collate_status take_columns(const manifest *self, collate_error *error) {
                         "the name of the column \"%s\" has a comma, which audio_fields cannot "
                         "list. Rename it",
                         each->name);
+        if (!first)
+            first = each->name;
         roles_add_audio(run, each->name);
         names = arena_format(&run->arena, "%s%s\"%s\"", names, *names ? ", " : "", each->name);
     }
@@ -114,7 +116,7 @@ static collate_status take_columns(const manifest *self, collate_error *error) {
         if (run->request.audio_field)
             return REFUSE(error, "--audio-field: \"%s\" is not among its columns of audio, %s",
                           run->request.audio_field, names);
-        TRY(roles_add_main_audio(run, self->columns->name, error));
+        TRY(roles_add_main_audio(run, first, error));
     }
     note(run,
          "%s: the columns %s are audio fields, and \"%s\" is the main one. --audio-field=NAME "
