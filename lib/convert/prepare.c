@@ -87,7 +87,8 @@ static collate_status adjust_audio(job *work, collate_value *audio, bool is_main
     TRY(samples_adjust(work, audio, error));
     for (size_t i = 0; i < work->record.value_count && audio->sample_rate != original_rate; i++) {
         int64_t rate = audio->sample_rate;
-        bool is_its_rate = &values[i] == stated || nearness_of(&values[i], audio) > RATE_ELSEWHERE;
+        bool is_stated = stated && &values[i] == stated;
+        bool is_its_rate = is_stated || nearness_of(&values[i], audio) > RATE_ELSEWHERE;
         if (is_its_rate && rint(number_in(&values[i])) == original_rate) {
             values[i].dtype = COLLATE_INT64;
             values[i].data = arena_copy(&work->arena, &rate, sizeof rate);
