@@ -54,6 +54,7 @@ typedef struct {
 /* What is computed from a dataset's fields, for whoever opens it to say. */
 typedef struct {
     bool (*reads)(const void *context, const char *field); /* even if it is not delivered */
+    bool (*gives)(const void *context, const char *name);  /* for `fields` and `dtype` to name */
     const void *context;
     bool reads_audio;
     bool resamples; /* so audio may differ in rate */
@@ -63,8 +64,7 @@ typedef struct settings {
 #define OPTION(name, topic, kind, ...) SETTING_##kind name;
 #include "base/option_table.h"
 #undef OPTION
-    /* No option. With it, `fields` and `dtype` may name what is computed, and are checked later. */
-    const field_user *user;
+    const field_user *user; /* no option; can be NULL */
 } settings;
 
 /* The settings inside `options`, or the defaults for NULL. */

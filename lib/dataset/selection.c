@@ -25,10 +25,14 @@ bool selection_includes(const settings *settings, const char *field) {
     return selection_wants(settings, field);
 }
 
+static bool is_computed(const settings *settings, const char *name) {
+    return settings->user && settings->user->gives(settings->user->context, name);
+}
+
 static collate_status select_name(const collate_field *fields, size_t count, const char *name,
                                   const settings *settings, field_choice *choices,
                                   collate_error *error) {
-    bool found = settings->user || strcmp(name, "record_key") == 0 ||
+    bool found = is_computed(settings, name) || strcmp(name, "record_key") == 0 ||
                  strcmp(name, "record_index") == 0 || strcmp(name, "record_valid") == 0;
     for (size_t i = 0; i < count; i++)
         if (selection_names(name, fields[i].name))
@@ -60,7 +64,7 @@ collate_status selection_make(const collate_field *fields, size_t count, const s
     for (size_t i = 0; i < settings->dtype.count; i++) {
         const setting_item *item = &settings->dtype.items[i];
         int at;
-        bool optional = settings->user;
+        bool optional = is_computed(settings, item->field);
         collate_status found =
             fields_find(fields, count, "dtype", item->field, &at, optional ? NULL : error);
         if (found == COLLATE_OK)

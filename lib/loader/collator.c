@@ -156,7 +156,7 @@ static collate_status take_rate(collation *job, size_t field, int *rate, collate
     collate_field *info = &schema->fields[field];
     int fallback = settings->sample_rate == UNSET ? 0 : (int)settings->sample_rate;
     bool is_main = (int)field == schema->audio;
-    *rate = values[field]->sample_rate;
+    *rate = is_main ? 0 : schema_further_rate_of(schema, field, values);
     if (*rate == 0 && (is_main || !(info->has_rate && info->rate > 0)))
         *rate = schema_rate_of(schema, values);
     if (!job->collator->resamples && !info->sample_rate)

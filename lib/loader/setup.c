@@ -216,13 +216,31 @@ static int64_t record_length(const void *pipeline, int node, int64_t record, int
     return pipeline_length(pipeline, node, epoch, record);
 }
 
+/* The transforms say which fields are needed, and which are yet to be computed. */
+static collate_status open_for_list(const char *path, const settings *settings, pipeline *pipeline,
+                                    collate_dataset **dataset, collate_error *error) {
+    TRY(pipeline_parse(pipeline, settings, error));
+    struct settings for_dataset = *settings;
+    for_dataset.user = &pipeline->user;
+    return dataset_open(source_types, path, &for_dataset, dataset, error);
+}
+
+/* It is here so that a loader's options also open its dataset. */
+collate_status collate_dataset_open(const char *path, const collate_options *options,
+                                    collate_dataset **dataset, collate_error *error) {
+    REQUIRE(error, dataset);
+    *dataset = NULL;
+    REQUIRE(error, path);
+    pipeline list;
+    collate_status status = open_for_list(path, settings_of(options), &list, dataset, error);
+    pipeline_free(&list);
+    return status;
+}
+
 collate_status setup_make(setup *self, const char *path, const collate_options *options,
                           int world_size, collate_error *error) {
     const settings *settings = settings_of(options);
-    TRY(pipeline_parse(&self->pipeline, settings, error));
-    struct settings for_dataset = *settings;
-    for_dataset.user = &self->pipeline.user;
-    TRY(dataset_open(source_types, path, &for_dataset, &self->dataset, error));
+    TRY(open_for_list(path, settings, &self->pipeline, &self->dataset, error));
     record_set records = dataset_records(self->dataset);
     TRY(pipeline_configure(&self->pipeline, &records, error));
     TRY(layout_make(&self->layout, &self->pipeline, settings, error));

@@ -23,7 +23,7 @@ static const char as_option[] = "As the option.";
 
 static const option keys[] = {
     KEY(features, kind, "kind", CHOICE, CHOICES(FEATURE_KINDS), NULL,
-        "Required. Each kind has the defaults of the tool that it follows."),
+        "Required: which one. Each has the defaults of the tool that it follows."),
     KEY(features, n_fft, "n_fft", INTEGER, RANGE(2, LARGEST_FFT), NULL, as_option),
     KEY(features, win_length, "win_length", INTEGER, RANGE(2, LARGEST_FFT), NULL, as_option),
     KEY(features, hop_length, "hop_length", INTEGER, RANGE(1, LARGEST_FFT), NULL, as_option),

@@ -278,10 +278,24 @@ static bool reads_field(const void *context, const char *field) {
     return false;
 }
 
+static bool gives_field(const void *context, const char *name) {
+    const pipeline *self = context;
+    for (int i = 0; i < self->transform_count; i++) {
+        const transform *each = self->transforms[i];
+        const char *outputs[] = {output_name(each), each->second_output};
+        for (size_t j = 0; j < COUNT_OF(outputs); j++)
+            if (outputs[j] && selection_names(name, outputs[j]))
+                return true;
+        if (each->name && (selection_names(each->name, name) || selection_names(name, each->name)))
+            return true;
+    }
+    return false;
+}
+
 collate_status pipeline_parse(pipeline *self, const settings *settings, collate_error *error) {
-    *self = (pipeline){
-        .settings = settings, .seed = (uint64_t)settings->seed, .user = {reads_field, self}};
-    TRY(pipeline_check_options(settings, error));
+    *self = (pipeline){.settings = settings,
+                       .seed = (uint64_t)settings->seed,
+                       .user = {reads_field, gives_field, self}};
     TRY(parse_list(self, settings->transforms, &(list_place){.path = "transforms"}, false, error));
     TRY(parse_shorthand(self, error));
     for (int i = 0; i < self->transform_count; i++) {
@@ -381,6 +395,7 @@ static collate_status check_records(const pipeline *self, collate_error *error) 
 }
 
 collate_status pipeline_configure(pipeline *self, const record_set *records, collate_error *error) {
+    TRY(pipeline_check_options(self->settings, error));
     TRY(pipeline_start(self, records, error));
     for (int i = 0; i < self->transform_count; i++)
         TRY(at_place(self->transforms[i], configure(self, self->transforms[i], error), error));

@@ -44,6 +44,17 @@ static bool changes_records(const settings *settings) {
     return changes;
 }
 
+/* The rate of a computed field is for the writer to store. */
+static collate_status keep_given_rates(deriver *self, collate_error *error) {
+    setting_list *list = &self->settings.field_rate;
+    for (size_t i = 0; i < list->count; i++)
+        if (!pipeline_would_compute(&self->settings, list->items[i].field))
+            TRY(buffer_append(&self->rates, &list->items[i], sizeof *list->items, error));
+    list->items = BUFFER_ITEMS(self->rates, setting_item);
+    list->count = (size_t)BUFFER_COUNT(self->rates, setting_item);
+    return COLLATE_OK;
+}
+
 collate_status deriver_run(deriver *self, const settings *settings, const collate_record *given,
                            collate_record *stored, collate_error *error) {
     *stored = *given;
@@ -51,6 +62,8 @@ collate_status deriver_run(deriver *self, const settings *settings, const collat
         self->settings = settings_for(settings, COLLATE_FOR_WRITER);
         if (!changes_records(&self->settings))
             return pipeline_check_options(settings, error);
+        self->rates.size = 0;
+        TRY(keep_given_rates(self, error));
         TRY(collator_open_borrowing(&self->settings, &self->collator, error));
     }
     collate_batch_release(self->batch);
@@ -67,4 +80,5 @@ void deriver_free(deriver *self) {
     collate_batch_release(self->batch);
     collate_collator_close(self->collator);
     buffer_free(&self->values);
+    buffer_free(&self->rates);
 }

@@ -11,6 +11,7 @@ typedef struct {
     settings settings; /* the writer's, without those that shape or augment a batch */
     collate_collator *collator;
     collate_batch *batch;
+    buffer rates; /* `setting_item`: those of `settings` */
     buffer values;
 } deriver;
 

@@ -6,7 +6,8 @@ import re
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from itertools import count, takewhile
 from pathlib import Path
 from typing import Any
 
@@ -53,16 +54,26 @@ def layouts() -> Iterator[str]:
         yield from output(program).splitlines()
 
 
+def table_names(owner: str, entry_at: Callable[[int], Any]) -> Iterator[str]:
+    for entry in takewhile(bool, map(entry_at, count())):
+        name, _, kind, default = (text and text.decode() for text in entry.contents)
+        yield from (f"{owner} {name} takes {each}" for each in kind.split("|"))
+        if default is not None:
+            yield f"{owner} {name} defaults to {default}"
+
+
 def options() -> Iterator[str]:
     option_at = ctypes.CDLL(str(LIBRARY)).collate_option_at
-    option_at.restype = ctypes.POINTER(ctypes.c_char_p * 4)
-    position = 0
-    while entry := option_at(ctypes.c_size_t(position)):
-        name, _, kind, default = (text and text.decode() for text in entry.contents)
-        yield from (f"option {name} takes {each}" for each in kind.split("|"))
-        if default is not None:
-            yield f"option {name} defaults to {default}"
-        position += 1
+    option_at.argtypes, option_at.restype = [ctypes.c_size_t], ctypes.POINTER(ctypes.c_char_p * 4)
+    return table_names("option", option_at)
+
+
+def transform_keys() -> Iterator[str]:
+    key_at = ctypes.CDLL(str(LIBRARY)).collate_transform_key_at
+    key_at.argtypes, key_at.restype = [ctypes.c_size_t] * 2, ctypes.POINTER(ctypes.c_char_p * 4)
+    for position in takewhile(lambda position: key_at(position, 0), count()):
+        owner = f"transform {key_at(position, 0).contents[3].decode()} key"
+        yield from table_names(owner, lambda key, position=position: key_at(position, key + 1))
 
 
 def flags() -> Iterator[str]:
@@ -94,7 +105,8 @@ def current() -> set[str]:
     sys.path.insert(0, str(BUILD / "python"))
     import libcollate
 
-    return {*symbols(), *layouts(), *options(), *flags(), *python_names(libcollate, "libcollate")}
+    in_c = {*symbols(), *layouts(), *options(), *transform_keys()}
+    return {*in_c, *flags(), *python_names(libcollate, "libcollate")}
 
 
 def promised() -> set[str]:

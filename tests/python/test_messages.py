@@ -90,7 +90,7 @@ def test_a_nan_in_the_audio_is_named_when_it_is_stored_and_by_stats(
         ("crop", "crop_seconds"),
         ("filter", None),
         ("pin_memory", None),
-        ("transform", None),
+        ("transform", "transforms"),
         ("augment", None),
     ],
 )

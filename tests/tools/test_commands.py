@@ -71,6 +71,7 @@ def test_the_kernel_benchmark_runs_on_the_emulator():
     assert len([json.loads(line)["share_of_copy"] for line in output.splitlines()]) == 8
 
 
-def test_the_options_page_is_current():
-    page = subprocess.check_output([sys.executable, ROOT / "tools" / "options-page"], text=True)
-    assert page == (ROOT / "docs" / "options.md").read_text()
+def test_what_is_made_from_the_tables_is_current():
+    command = [sys.executable, ROOT / "tools" / "from-tables", "--check"]
+    result = subprocess.run(command, capture_output=True, text=True)
+    assert result.returncode == 0, result.stderr

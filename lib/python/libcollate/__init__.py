@@ -7,7 +7,7 @@
 Messages go to the logger "libcollate".
 """
 
-from . import _native, distributed
+from . import _native, distributed, transforms
 from ._batch import Batch
 from ._collator import Collator
 from ._convert import Progress, convert
@@ -26,6 +26,7 @@ __all__ = [
     "Progress",
     "convert",
     "distributed",
+    "transforms",
     "write",
 ]
 __version__ = _native.VERSION

@@ -14,6 +14,7 @@ import numpy as np
 
 from . import _native
 from ._messages import printable
+from ._transform_list import spell_transforms
 
 Documented = TypeVar("Documented", bound=Callable[..., Any])
 
@@ -69,6 +70,8 @@ def _spell_one(option: Option, value: Any) -> str:
 
 def _spell(option: Option, value: Any) -> list[str]:
     """The values to set, as they would be typed on a command line."""
+    if option.type == "transforms":
+        return [spell_transforms(value)]
     if option.per_field and isinstance(value, Mapping):
         return [f"{field}:{_spell_one(option, item)}" for field, item in value.items()]
     many = isinstance(value, Iterable) and not isinstance(value, str | Mapping)
