@@ -160,7 +160,7 @@ static collate_status take_rate(collation *job, size_t field, int *rate, collate
     if (*rate == 0 && (is_main || !(info->has_rate && info->rate > 0)))
         *rate = schema_rate_of(schema, values);
     if (!job->collator->resamples && !info->sample_rate)
-        info->sample_rate = is_main && fallback ? fallback : *rate;
+        info->sample_rate = (is_main || *rate == 0) && fallback ? fallback : *rate;
     if (*rate == 0)
         *rate = info->sample_rate ? info->sample_rate : fallback;
     if (job->collator->resamples || !info->sample_rate || *rate == info->sample_rate)
@@ -234,7 +234,8 @@ static uint64_t identify_fields(const schema *schema) {
                             (uint64_t)each->ndim,
                             (uint64_t)field_width(each),
                             (uint64_t)each->sample_rate,
-                            each->dtype == COLLATE_TEXT};
+                            each->dtype == COLLATE_TEXT,
+                            !each->is_audio && dtype_is_float(each->dtype)};
         sum = checksum(facts, sizeof facts);
     }
     return sum | 1;

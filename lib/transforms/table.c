@@ -82,9 +82,9 @@ collate_status need_rate(const transform *self, const pipeline *pipeline, int po
         return COLLATE_OK;
     if (pipeline->nodes[node->source].facts.is_audio)
         return REFUSE(error,
-                      "%s needs the audio's rate, which the records do not state. Set the option "
-                      "sample_rate.",
-                      self->subject);
+                      "%s needs the rate of field \"%s\", and the records state none for their "
+                      "audio. Set the option sample_rate.",
+                      self->subject, name);
     return REFUSE(error, "%s needs the rate of field \"%s\". Give it with the option field_rate.",
                   self->subject, name);
 }

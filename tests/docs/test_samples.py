@@ -68,6 +68,9 @@ def inputs(tmp_path_factory):
     records = [{"audio": row["audio"], "label": list(row["word"].encode())} for row in rows]
     for name in ("train", "read", "calls"):
         libcollate.write(records, folder / name)
+    for name in ("rirs", "musan", "musan-noise", "musan-speech", "musan-music"):
+        libcollate.write(records[:3], folder / name)
+    (folder / "examples").symlink_to(ROOT / "examples")
     run("convert", ROOT / "data" / "sample.tsv", "-o", folder / "digits")
 
     rows = rows[::24]

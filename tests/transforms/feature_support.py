@@ -1,5 +1,7 @@
 """Loading features on each device, and clips to load them from."""
 
+import json
+
 import numpy as np
 import pytest
 import torch
@@ -8,9 +10,16 @@ from support import EMULATED_PLUGIN, dump
 import libcollate
 
 
+def spell(value):
+    is_transform = isinstance(value, libcollate.transforms.Transform)
+    return {"type": value.type, **vars(value)} if is_transform else str(value)
+
+
 def as_flags(options):
     for name, value in options.items():
-        if isinstance(value, dict):
+        if name == "transforms":
+            yield f"--{name}={json.dumps(value, default=spell)}"
+        elif isinstance(value, dict):
             yield from (f"--{name}={field}:{item}" for field, item in value.items())
         else:
             text = ",".join(map(str, value)) if isinstance(value, list) else str(value)
@@ -42,6 +51,35 @@ def rows(batches, field="feats"):
         for batch in batches
         for values, length in zip(batch[field], batch[f"{field}_lengths"], strict=True)
     ]
+
+
+def each_row(batches):
+    """Each row as a dict, with its arrays cut to their lengths."""
+    for batch in batches:
+        for i in range(len(batch["record_index"])):
+            row = {name: values[i] for name, values in batch.items()}
+            for name in filter(lambda name, row=row: f"{name}_lengths" in row, batch):
+                length = row[f"{name}_lengths"]
+                if f"{name}_offsets" in row:
+                    row[name] = batch[name][row[f"{name}_offsets"] :]
+                row[name] = row[name][:length]
+            yield row
+
+
+def assert_logs_close(got, wanted):
+    """The bounds of docs/features.md. Far below its frame's peak, a bin is float32's rounding."""
+    wanted = np.asarray(wanted)
+    assert got.shape == wanted.shape
+    near_silence = wanted < wanted.max(axis=1, keepdims=True) - np.log(1e7)
+    np.testing.assert_array_less(np.abs(got - wanted), np.where(near_silence, 5e-2, 2e-3))
+
+
+def assert_uniform(draws, count):
+    """By Pearson's test, which a fair source fails about once in a million seeds."""
+    seen = np.bincount(np.asarray(draws, dtype=int), minlength=count)
+    expected = len(draws) / count
+    assert len(seen) == count and seen.min() > 0
+    assert ((seen - expected) ** 2 / expected).sum() < count + 7 * np.sqrt(2 * count) + 5
 
 
 def voiced(length, seed, gain=0.2):

@@ -5,7 +5,7 @@ import json
 import numpy as np
 import pytest
 import torch
-from feature_support import as_flags, as_float, load, rows, voiced, write_clips
+from feature_support import as_flags, as_float, assert_uniform, load, rows, voiced, write_clips
 from support import dump
 
 import libcollate
@@ -40,14 +40,6 @@ def write_frames(folder, lengths, bins=1):
     records = ({"feats": np.repeat(ramp(n)[:, None] + 1, bins, axis=1)} for n in lengths)
     libcollate.write(records, folder)
     return folder
-
-
-def assert_uniform(draws, count):
-    """By Pearson's test, which a fair source fails about once in a million seeds."""
-    seen = np.bincount(np.asarray(draws, dtype=int), minlength=count)
-    expected = len(draws) / count
-    assert len(seen) == count and seen.min() > 0
-    assert ((seen - expected) ** 2 / expected).sum() < count + 7 * np.sqrt(2 * count) + 5
 
 
 @devices

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import pytest
 import torch
-from feature_support import as_float, load, rows, voiced, write_clips
+from feature_support import as_float, assert_logs_close, load, rows, voiced, write_clips
 from support import FIXTURES, run
 
 torchaudio = pytest.importorskip("torchaudio")
@@ -37,14 +37,6 @@ def speech(request, tmp_path_factory):
 def assert_close_to_peak(got, wanted):
     assert got.shape == wanted.shape
     assert np.abs(got - wanted).max() <= 1e-5 * np.abs(wanted).max()
-
-
-def assert_logs_close(got, wanted):
-    """The bounds of docs/features.md. Far below its frame's peak, a bin is float32's rounding."""
-    wanted = np.asarray(wanted)
-    assert got.shape == wanted.shape
-    near_silence = wanted < wanted.max(axis=1, keepdims=True) - np.log(1e7)
-    np.testing.assert_array_less(np.abs(got - wanted), np.where(near_silence, 5e-2, 2e-3))
 
 
 def test_fft_mag_is_numpys(speech, device):
