@@ -87,6 +87,17 @@ collate_status options_copy(const collate_options *options, collate_options **co
     return status;
 }
 
+const char *collate_options_get(const collate_options *options, const char *name) {
+    const char *value = NULL;
+    for (int64_t at = 0; options && name && at < options->history.size;) {
+        const char *entry = options->history.data + at;
+        if (strcmp(option_table[(unsigned char)entry[0]].info.name, name) == 0)
+            value = entry + 2;
+        at += 3 + (int64_t)strlen(entry + 2);
+    }
+    return value;
+}
+
 static collate_status apply_json(collate_options *options, const option *option, const char *field,
                                  const json_t *value, collate_error *error) {
     buffer text = {0};

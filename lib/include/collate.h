@@ -97,6 +97,9 @@ COLLATE_CHECKED collate_status collate_options_create(collate_options **options,
  * field's. "config" reads a JSON object of options, and options set directly win over it. */
 COLLATE_CHECKED collate_status collate_options_set(collate_options *options, const char *name,
                                                    const char *value, collate_error *error);
+/* The last value that an option took, directly or from a config file, spelled as for
+ * collate_options_set; NULL if it took none. It is valid until the options change. */
+COLLATE_API const char *collate_options_get(const collate_options *options, const char *name);
 COLLATE_API void collate_options_destroy(collate_options *options);
 
 /* Who reads an option. The others ignore it, so one set of options can serve them all. */

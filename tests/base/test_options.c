@@ -22,6 +22,9 @@ Test(options, direct_values_win_over_a_config_in_either_order) {
         const settings *values = settings_of(copy);
         cr_assert(values->seed == 7 && !values->shuffle && values->fields.count == 2);
         cr_assert_eq(values->pool_bytes, 3 << 29);
+        cr_assert_str_eq(collate_options_get(both[i], "seed"), "7");
+        cr_assert_str_eq(collate_options_get(both[i], "fields"), "a,b");
+        cr_assert_null(collate_options_get(both[i], "batch_size"));
         cr_assert_eq(setting_find(&values->pad_value, "a")->real, -1.5);
         cr_assert_eq(setting_find(&values->pad_value, "b")->integer, 9);
         collate_options_destroy(copy);
