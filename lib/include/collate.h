@@ -318,6 +318,10 @@ COLLATE_API const collate_summary *collate_dataset_summary(const collate_dataset
 /* Walks the fields; NULL past the last. */
 COLLATE_API const collate_field *collate_dataset_field(const collate_dataset *dataset,
                                                        size_t position);
+/* The same for the fields that a loader delivers, with their types and rates after its transforms.
+ * Their lengths are upper bounds. The loader owns them. */
+COLLATE_API const collate_field *collate_loader_field(const collate_loader *loader,
+                                                      size_t position);
 /* Reads one record, unpadded, in the types that a batch would have. The caller frees it. */
 COLLATE_CHECKED collate_status collate_dataset_read(collate_dataset *dataset, int64_t index,
                                                     collate_record **record, collate_error *error);

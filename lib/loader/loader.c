@@ -403,6 +403,12 @@ const collate_tensor *collate_loader_shape(const collate_loader *loader, size_t 
     return exists ? &setup->shapes[bucket * setup->array_count + position] : NULL;
 }
 
+const collate_field *collate_loader_field(const collate_loader *loader, size_t position) {
+    if (!loader || position >= loader->setup.delivered_count)
+        return NULL;
+    return &loader->setup.delivered[position];
+}
+
 const collate_stats *collate_loader_stats(const collate_loader *loader) {
     if (!loader)
         return NULL;

@@ -216,6 +216,26 @@ static int64_t record_length(const void *pipeline, int node, int64_t record, int
     return pipeline_length(pipeline, node, epoch, record);
 }
 
+static collate_status list_delivered(setup *self, collate_error *error) {
+    const batch_layout *layout = &self->layout;
+    self->delivered = calloc(layout->field_count + 1, sizeof *self->delivered);
+    if (!self->delivered)
+        return FAIL_MEMORY(error);
+    for (size_t i = 0; i < layout->field_count; i++) {
+        if (!layout->choices[i].wanted)
+            continue;
+        collate_field *field = &self->delivered[self->delivered_count++];
+        *field = layout->fields[i];
+        field->dtype = layout->choices[i].dtype;
+        double rate = pipeline_node_of(&self->pipeline, i)->facts.rate;
+        if (rate > 0) {
+            field->has_rate = true;
+            field->rate = rate;
+        }
+    }
+    return COLLATE_OK;
+}
+
 /* The transforms say which fields are needed, and which are yet to be computed. */
 static collate_status open_for_list(const char *path, const settings *settings, pipeline *pipeline,
                                     collate_dataset **dataset, collate_error *error) {
@@ -244,6 +264,7 @@ collate_status setup_make(setup *self, const char *path, const collate_options *
     record_set records = dataset_records(self->dataset);
     TRY(pipeline_configure(&self->pipeline, &records, error));
     TRY(layout_make(&self->layout, &self->pipeline, settings, error));
+    TRY(list_delivered(self, error));
     if (settings->global_counts)
         TRY(layout_add_global_counts(&self->layout, error));
     self->lengths = (length_source){record_length, &self->pipeline, self->pipeline.lengths_vary};
@@ -253,6 +274,7 @@ collate_status setup_make(setup *self, const char *path, const collate_options *
 }
 
 void setup_free(setup *self) {
+    free(self->delivered);
     free(self->shapes);
     free(self->longest);
     json_decref(self->terms.identity);

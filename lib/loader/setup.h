@@ -28,6 +28,8 @@ typedef struct {
     int64_t *longest;       /* those of `bounds` */
     collate_tensor *shapes; /* [bucket][array] */
     size_t array_count;     /* masks included */
+    collate_field *delivered;
+    size_t delivered_count;
 } setup;
 
 /* Starts from all zeros. Call setup_free afterwards, even after a failure. */

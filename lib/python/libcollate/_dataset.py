@@ -15,7 +15,7 @@ from ._paths import Path, spell_paths
 
 @dataclasses.dataclass(frozen=True)
 class Field:
-    """A field as it is stored."""
+    """A field as a dataset stores it, or as a loader delivers it."""
 
     dtype: str
     """NumPy's name for the element type, or "text"."""
@@ -26,7 +26,15 @@ class Field:
     classes: tuple[str, ...]
     """The name of each id, for a field of class ids."""
     rate: float | None = None
-    """Rows a second, as field_rate gave them; 0 if it does not run along time."""
+    """Rows a second, as field_rate gave them; 0 if it does not run along time. A loader also
+    knows those of audio and of the features that it computes."""
+
+
+def fields_by_name(described: list[_native._Field]) -> dict[str, Field]:
+    return {
+        name: Field(dtype, shape, is_audio, sample_rate or None, tuple(classes), rate)
+        for name, dtype, shape, is_audio, sample_rate, classes, rate in described
+    }
 
 
 @with_options(_native.FOR_DATASET)
@@ -66,11 +74,7 @@ class Dataset:
     @property
     def fields(self) -> Mapping[str, Field]:
         """Every stored field, by name."""
-        described = _native.dataset_fields(self._handle)
-        return {
-            name: Field(dtype, shape, is_audio, sample_rate or None, tuple(classes), rate)
-            for name, dtype, shape, is_audio, sample_rate, classes, rate in described
-        }
+        return fields_by_name(_native.dataset_fields(self._handle))
 
     @property
     def audio_field(self) -> str | None:

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 from . import _native
 from ._batch import Batch
+from ._dataset import Field, fields_by_name
 from ._frameworks import FrameworkName, find_framework
 from ._messages import logger
 from ._options import Options, with_options
@@ -218,6 +219,11 @@ class Loader:
             self._opened()
         finally:
             self._resume = before
+
+    def fields(self) -> Mapping[str, Field]:
+        """Every field that is delivered, with its type and its rate after the transforms."""
+        with self._exclusive():
+            return fields_by_name(_native.loader_fields(self._opened()))
 
     def shapes(self) -> list[dict[str, tuple[int, ...]]]:
         """Each bucket's largest shape of every array; with static_shapes, its only one."""

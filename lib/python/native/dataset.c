@@ -23,7 +23,7 @@ static PyObject *dataset_summary(PyObject *Py_UNUSED(module), PyObject *handle) 
                                               : Py_NewRef(Py_None));
 }
 
-static PyObject *field_to_python(const collate_field *field) {
+PyObject *field_to_python(const collate_field *field) {
     PyObject *shape = shape_to_python(field->shape, field->ndim);
     PyObject *classes = shape ? texts_to_python(field->classes, field->class_count) : NULL;
     PyObject *name = classes ? text_to_python(field->name) : NULL;

@@ -74,6 +74,17 @@ static PyObject *loader_shapes(PyObject *Py_UNUSED(module), PyObject *handle) {
     return list;
 }
 
+static PyObject *loader_fields(PyObject *Py_UNUSED(module), PyObject *handle) {
+    collate_loader *loader;
+    if (!as_loader(handle, &loader))
+        return NULL;
+    PyObject *list = PyList_New(0);
+    const collate_field *field;
+    for (size_t i = 0; list && (field = collate_loader_field(loader, i)); i++)
+        list_append(&list, field_to_python(field));
+    return list;
+}
+
 /* Passes the end of the epoch along with its last batch. A caller that counts batches never asks
  * for the end, and a seek over it could lose what was read ahead. */
 static collate_status fetch(collate_loader *loader, int64_t epoch, int64_t step, double seconds,
@@ -169,6 +180,7 @@ PyMethodDef loader_functions[] = {{"loader_open", loader_open, METH_VARARGS, NUL
                                   {"loader_state", loader_state, METH_VARARGS, NULL},
                                   {"loader_restore", loader_restore, METH_VARARGS, NULL},
                                   {"loader_shapes", loader_shapes, METH_O, NULL},
+                                  {"loader_fields", loader_fields, METH_O, NULL},
                                   {"loader_fetch", loader_fetch, METH_VARARGS, NULL},
                                   {"loader_stats", loader_stats, METH_O, NULL},
                                   {"collator_open", collator_open, METH_O, NULL},

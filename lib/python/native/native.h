@@ -109,6 +109,7 @@ bool value_from_python(PyObject *source, collate_value *value, int64_t *number);
 
 /* ---- loader.c, dataset.c, convert.c, group.c */
 
+PyObject *field_to_python(const collate_field *field);
 /* A copy: its name, dtype, shape and data. */
 PyObject *value_to_python(const collate_value *value);
 extern PyMethodDef loader_functions[], dataset_functions[], convert_functions[], group_functions[];
