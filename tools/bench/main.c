@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "base/text.h"
 #include "bench/bench.h"
@@ -86,6 +87,9 @@ static collate_status measure_limit(const bench_plan *plan, const trace *trace,
     if (stats->stored_bytes == 0 || stats->resident_hits > 0 ||
         (stats->device == COLLATE_CPU && trace->rows.size == 0))
         return COLLATE_OK;
+    /* It maps the files of one dataset, so a list or a glob has none. */
+    if (stats->device == COLLATE_CPU && access(plan->path, F_OK) != 0)
+        return COLLATE_OK;
     if (stats->device == COLLATE_CPU)
         return copy_limit_measure(plan->path, trace, stats->workers, &result->limit, error);
     TRY(collate_device_upload_rate(stats->device, &result->limit, error));
@@ -163,11 +167,8 @@ static collate_status measure_scratch_workload(request request, collate_error *e
 
 static collate_status default_batch_size(request *request, collate_options *options,
                                          collate_error *error) {
-    static const char *const sizes[] = {"batch_size", "global_batch_size", "batch_seconds",
-                                        "batch_length", "config"};
-    for (size_t i = 0; i < sizeof sizes / sizeof *sizes; i++)
-        if (json_object_get(request->given, sizes[i]))
-            return COLLATE_OK;
+    if (command_has_batch_size(options))
+        return COLLATE_OK;
     const char *size = workload_batch_size(request->workload);
     TRY(collate_options_set(options, "batch_size", size, error));
     return remember(request->given, "batch_size", size, error);

@@ -72,6 +72,10 @@ static void print_message(void *name, collate_log_level level, const char *messa
             level == COLLATE_LOG_WARNING ? "warning: " : "", message);
 }
 
+void command_show_messages(const command *command) {
+    collate_log_set(print_message, (void *)command->name);
+}
+
 typedef struct {
     const char *name;
     bool is_option, is_switch, takes_value;
@@ -143,7 +147,7 @@ static collate_status take_flag(const command *command, char **argv, int *at, vo
 
 bool command_parse(const command *command, int argc, char **argv, void *context, command_line *line,
                    int *exit_status) {
-    collate_log_set(print_message, (void *)command->name);
+    command_show_messages(command);
     *line = (command_line){.operands = argv + 1};
     collate_error error;
     collate_status status = collate_options_create(&line->options, &error);
@@ -201,6 +205,13 @@ collate_status command_integer(const char *flag, const char *text, int64_t lowes
     return FAIL(error, COLLATE_ERROR_ARGUMENT,
                 "--%s: expected an integer from %" PRId64 " to %" PRId64 ", not \"%s\"", flag,
                 lowest, highest, text);
+}
+
+bool command_has_batch_size(const collate_options *options) {
+    return collate_options_get(options, "batch_size") ||
+           collate_options_get(options, "global_batch_size") ||
+           collate_options_get(options, "batch_seconds") ||
+           collate_options_get(options, "batch_length");
 }
 
 short_text spell_bytes(double bytes) {

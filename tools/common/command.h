@@ -32,7 +32,9 @@ typedef struct {
     int operand_count;
 } command_line;
 
-/* Also sends the library's messages to stderr. Returns false if the command is to end with
+/* Sends the library's messages to stderr. */
+void command_show_messages(const command *command);
+/* Does that too. Returns false if the command is to end with
  * `*exit_status`, after --help, --version or wrong usage. The caller destroys `line->options`. */
 bool command_parse(const command *command, int argc, char **argv, void *context, command_line *line,
                    int *exit_status);
@@ -45,6 +47,9 @@ int command_finish(const command *command, collate_status status, collate_error 
 
 collate_status command_integer(const char *flag, const char *text, int64_t lowest, int64_t highest,
                                int64_t *value, collate_error *error);
+
+/* Whether any option says how large a batch is. */
+bool command_has_batch_size(const collate_options *options);
 
 /* Sizes and durations for people: "1.5 GiB", "2 h 05 min". */
 typedef struct {
