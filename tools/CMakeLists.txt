@@ -3,10 +3,12 @@ target_include_directories(collate_tools_common PUBLIC .)
 target_link_libraries(collate_tools_common PUBLIC collate collate_support PkgConfig::JANSSON)
 add_subdirectory(convert)
 
-add_executable(collate-inspect inspect/main.c inspect/dump.c inspect/info.c inspect/verify.c)
 find_package(PNG 1.6 REQUIRED)
-target_sources(collate-inspect PRIVATE inspect/draw.c inspect/panel.c inspect/plan.c inspect/stats.c)
-target_link_libraries(collate-inspect PRIVATE collate_tools_common PNG::PNG)
+pkg_check_modules(SNDFILE REQUIRED IMPORTED_TARGET sndfile)
+add_executable(collate-inspect
+  inspect/draw.c inspect/dump.c inspect/info.c inspect/listen.c inspect/main.c inspect/panel.c
+  inspect/plan.c inspect/sample.c inspect/stats.c inspect/verify.c)
+target_link_libraries(collate-inspect PRIVATE collate_tools_common PNG::PNG PkgConfig::SNDFILE)
 install(TARGETS collate-inspect)
 
 add_subdirectory(bench)

@@ -4,6 +4,8 @@
 
 #include "base/size.h"
 
+enum { MOST_CURVES = 16 };
+
 static const pixel PAPER = {255, 255, 255}, INK = {30, 80, 160}, NOT_FINITE = {0, 255, 0};
 static const pixel HATCH[] = {{225, 225, 225}, {190, 190, 190}};
 
@@ -29,19 +31,22 @@ static pixel heat(float share) {
                    between(stops[at].blue, stops[at + 1].blue, rest)};
 }
 
-static void paint_curve(const panel *panel, int64_t first, int64_t end, pixel *column,
-                        int64_t stride) {
+static void paint_curve(const panel *panel, int64_t channel, int64_t first, int64_t end,
+                        pixel *column, int64_t stride) {
     float low = 1, high = 0;
     bool finite = true;
-    for (int64_t i = size_max(first - 1, 0); i < end; i++) {
-        finite &= isfinite(panel->values[i]) != 0;
-        low = fminf(low, share_of(panel, panel->values[i]));
-        high = fmaxf(high, share_of(panel, panel->values[i]));
+    for (int64_t i = first; i < end; i++) {
+        float value = panel->values[i * panel->width + channel];
+        finite &= isfinite(value) != 0;
+        low = fminf(low, share_of(panel, value));
+        high = fmaxf(high, share_of(panel, value));
     }
-    long top = lroundf((1 - high) * (PANEL_HEIGHT - 1));
-    long bottom = lroundf((1 - low) * (PANEL_HEIGHT - 1));
-    for (int y = 0; y < PANEL_HEIGHT; y++)
-        column[y * stride] = !finite ? NOT_FINITE : y >= top && y <= bottom ? INK : PAPER;
+    int64_t start = channel * PANEL_HEIGHT / panel->width;
+    int64_t height = (channel + 1) * PANEL_HEIGHT / panel->width - start;
+    long top = lroundf((1 - high) * (float)(height - 1));
+    long bottom = lroundf((1 - low) * (float)(height - 1));
+    for (int64_t y = 0; y < height; y++)
+        column[(start + y) * stride] = !finite ? NOT_FINITE : y >= top && y <= bottom ? INK : PAPER;
 }
 
 static void paint_heat(const panel *panel, int64_t first, int64_t end, pixel *column,
@@ -64,11 +69,15 @@ void panel_paint(const panel *panel, pixel *corner, int64_t stride) {
         int64_t first = x * panel->padded / PANEL_WIDTH;
         int64_t end =
             size_min(size_max((x + 1) * panel->padded / PANEL_WIDTH, first + 1), panel->length);
+        /* A curve joins each value to the one before, but only in the first of its pixels. */
+        bool is_new = x > 0 && first > (x - 1) * panel->padded / PANEL_WIDTH;
+        int64_t joined = first - is_new;
         if (first >= end || panel->width == 0)
             for (int y = 0; y < PANEL_HEIGHT; y++)
                 corner[y * stride + x] = HATCH[(x + y) % 8 == 0];
-        else if (panel->width == 1)
-            paint_curve(panel, first, end, corner + x, stride);
+        else if (panel->width == 1 || (panel->is_audio && panel->width <= MOST_CURVES))
+            for (int64_t channel = 0; channel < panel->width; channel++)
+                paint_curve(panel, channel, joined, end, corner + x, stride);
         else
             paint_heat(panel, first, end, corner + x, stride);
     }

@@ -14,8 +14,10 @@ typedef struct {
     const float *values; /* [length][width] */
     int64_t length, padded, width;
     float low, high; /* the values at the ends of the scale */
+    bool is_audio;
 } panel;
 
-/* A width of 1 gives a curve, and any other a heat map with the first bin at the bottom.
- * The padding is hatched. `stride` is the pixels in a line of the picture. */
+/* A width of 1 gives a curve, and audio one for each channel, with the first on top. Anything else
+ * gives a heat map with the first bin at the bottom. The padding is hatched. `stride` is the pixels
+ * in a line of the picture. */
 void panel_paint(const panel *panel, pixel *corner, int64_t stride);

@@ -1,7 +1,9 @@
 /* collate-inspect stats: each bin's mean and deviation over all frames, for normalize=global. */
 #include <inttypes.h>
 #include <math.h>
+#include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/convert.h"
 #include "base/size.h"
@@ -9,6 +11,7 @@
 #include "inspect/inspect.h"
 
 typedef struct {
+    const char *field;
     int64_t width, frames;
     double *means, *squares; /* about the running mean, which loses nothing over a billion frames */
     float *values;
@@ -34,10 +37,10 @@ static collate_status start_tally(tally *self, const collate_tensor *feats, coll
 }
 
 static collate_status count_batch(tally *self, const collate_batch *batch, collate_error *error) {
-    const collate_tensor *feats = collate_batch_get(batch, "feats");
-    if (feats->ndim < 2)
-        return FAIL(error, COLLATE_ERROR_ARGUMENT, "field \"feats\" is not an array");
-    const int64_t *lengths = collate_batch_get(batch, "feats_lengths")->host;
+    const collate_tensor *feats = collate_batch_get(batch, self->field);
+    const int64_t *lengths = inspect_lengths(batch, self->field);
+    if (!feats || feats->ndim < 2 || !lengths)
+        return REFUSE(error, "field \"%s\" is not an array", self->field);
     const bool *valid = collate_batch_get(batch, "record_valid")->host;
     const char *const *keys = collate_batch_get(batch, "record_key")->host;
     if (!self->values)
@@ -50,8 +53,8 @@ static collate_status count_batch(tally *self, const collate_batch *batch, colla
             int64_t bad = find_non_finite(self->values, COLLATE_FLOAT32, count * self->width);
             if (bad >= 0)
                 return FAIL(error, COLLATE_ERROR_DATA,
-                            "record \"%s\": frame %" PRId64 " of feats holds NaN or infinity",
-                            keys[row], first + bad / self->width);
+                            "record \"%s\": frame %" PRId64 " of %s holds NaN or infinity",
+                            keys[row], first + bad / self->width, self->field);
             for (int64_t i = 0; i < count; i++)
                 count_frame(self, self->values + i * self->width);
         }
@@ -78,27 +81,115 @@ static collate_status print_tally(const tally *self, collate_error *error) {
     return COLLATE_OK;
 }
 
-/* The trainer's own options can be given, so undo those that would skew the figures. */
+/* ---- The trainer's own options can be given, so undo those that would skew the figures ---- */
+
+typedef struct {
+    const char *field;
+    bool is_normalized;  /* that field, by now */
+    json_t *normalizers; /* which are to be switched off */
+    int failed;
+} undoing;
+
+static bool has(const json_t *transform, const char *key, const char *value) {
+    const char *text = json_string_value(json_object_get(transform, key));
+    return text && strcmp(text, value) == 0;
+}
+
+/* The field that it leaves its result in, if it makes or edits frames. */
+static const char *field_of(const json_t *transform, const char *usual) {
+    const char *output = json_string_value(json_object_get(transform, "output"));
+    const char *field = json_string_value(json_object_get(transform, "field"));
+    if (output)
+        return output;
+    return field && !has(transform, "type", "features") ? field : usual;
+}
+
+/* Takes `keys` over. Unlike one that is removed, the transform still gives its output. */
+static void change(undoing *self, json_t *transform, json_t *keys) {
+    self->failed |= json_object_update(transform, keys);
+    json_decref(keys);
+}
+
+static void switch_off(undoing *self, json_t *normalizer) {
+    if (has(normalizer, "type", "features"))
+        change(self, normalizer, json_pack("{ss sn}", "normalize", "none", "normalize_stats"));
+    else
+        change(self, normalizer,
+               json_pack("{si sn sn sn sn}", "p", 0, "by", "stats", "mean", "std"));
+}
+
+static void undo_normalizer(undoing *self, json_t *item, bool is_ours) {
+    bool is_global = has(item, "by", "global") || has(item, "normalize", "global") ||
+                     json_is_string(json_object_get(item, "normalize_stats"));
+    /* The figures are for this one, so what comes before it must stay. */
+    if (is_global && is_ours && !self->is_normalized)
+        json_array_clear(self->normalizers);
+    self->is_normalized |= is_global && is_ours;
+    if (is_global)
+        switch_off(self, item); /* its file need not exist yet */
+    else
+        self->failed |= json_array_append(self->normalizers, item);
+}
+
+/* `item` is a transform, or a list of them. */
+static void undo(undoing *self, json_t *item, const char *usual_field) {
+    const char *field = field_of(item, usual_field);
+    bool is_ours = strcmp(field, self->field) == 0;
+    if (has(item, "type", "mask") || has(item, "type", "warp") || has(item, "type", "substitute"))
+        change(self, item, json_pack("{si}", "p", 0));
+    else if (has(item, "type", "normalize") || has(item, "type", "features"))
+        undo_normalizer(self, item, is_ours);
+    else if (has(item, "type", "stack") && is_ours && self->is_normalized)
+        change(self, item, json_pack("{si si}", "frames", 1, "stride", 1));
+    const json_t *list = json_is_array(item) ? item : json_object_get(item, "choices");
+    for (size_t i = 0; i < json_array_size(list); i++)
+        undo(self, json_array_get(list, i), field);
+}
+
+static collate_status undo_transforms(const inspection *inspection, collate_error *error) {
+    json_t *list;
+    TRY(inspect_transforms(inspection, &list, error));
+    undoing undoing = {inspection->feats, .normalizers = json_array()};
+    undo(&undoing, list, "feats");
+    for (size_t i = 0; i < json_array_size(undoing.normalizers); i++)
+        switch_off(&undoing, json_array_get(undoing.normalizers, i));
+    json_decref(undoing.normalizers);
+    char *text = undoing.failed ? NULL : json_dumps(list, 0);
+    json_decref(list);
+    if (!text)
+        return FAIL_MEMORY(error);
+    collate_status status = collate_options_set(inspection->options, "transforms", text, error);
+    free(text);
+    return status;
+}
+
 static collate_status open_plain(const inspection *inspection, collate_loader **loader,
                                  collate_error *error) {
-    static const char *const plain[][2] = {{"fields", "feats"},        {"dtype", "feats:float32"},
-                                           {"layout", "feats:padded"}, {"normalize", "none"},
-                                           {"drop_last", "false"},     {"rank", "0"},
-                                           {"world_size", "1"},        {"time_masks", "0"},
-                                           {"freq_masks", "0"},        {"time_warp", "0"}};
+    static const char *const plain[][2] = {
+        {"normalize", "none"}, {"drop_last", "false"}, {"rank", "0"},     {"world_size", "1"},
+        {"time_masks", "0"},   {"freq_masks", "0"},    {"time_warp", "0"}};
     for (size_t i = 0; i < COUNT_OF(plain); i++)
         TRY(collate_options_set(inspection->options, plain[i][0], plain[i][1], error));
-    collate_status status =
-        collate_loader_open(inspection->path, inspection->options, loader, error);
+    TRY(collate_options_set(inspection->options, "fields", inspection->feats, error));
+    TRY(inspect_set_for_field(inspection, "dtype", inspection->feats, "float32", error));
+    TRY(inspect_set_for_field(inspection, "layout", inspection->feats, "padded", error));
+    collate_status status;
+    if (collate_options_get(inspection->options, "transforms")) {
+        TRY(undo_transforms(inspection, error));
+        /* It would warn that those which give other fields have no effect. */
+        status = inspect_open_quietly(inspection, loader, error);
+    } else {
+        status = collate_loader_open(inspection->path, inspection->options, loader, error);
+    }
     if (status == COLLATE_ERROR_ARGUMENT)
-        error_prefix(error, "stats needs feats, stored or computed with --features");
+        error_prefix(error, "stats needs feats, stored or computed, or another field in --feats");
     return status;
 }
 
 collate_status inspect_stats(const inspection *inspection, collate_error *error) {
     collate_loader *loader;
     TRY(open_plain(inspection, &loader, error));
-    tally tally = {0};
+    tally tally = {.field = inspection->feats};
     collate_status status = COLLATE_OK;
     for (int64_t step = 0; step < inspection->steps && status == COLLATE_OK; step++) {
         collate_batch *batch;
