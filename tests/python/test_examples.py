@@ -86,3 +86,33 @@ def test_ctc_loss_falls_and_a_resumed_run_is_the_same(tmp_path):
     whole = losses(tmp_path / "whole", 200)
     assert float(whole[-1]) < float(whole[0]) / 4
     assert losses(tmp_path / "parts", 75) + losses(tmp_path / "parts", 200) == whole
+
+
+def train_on_cpu(script, folder, *flags):
+    """The loss of each epoch, and all that is printed."""
+    command = [sys.executable, EXAMPLES / script, SAMPLE, folder, *flags]
+    output = run_program(*command, env=ONE_THREAD | {"CUDA_VISIBLE_DEVICES": ""})
+    return [float(loss) for loss in re.findall(r"loss (\S+)", output)], output
+
+
+def test_the_speaker_model_learns_both_speakers_and_speeds(tmp_path):
+    losses, _ = train_on_cpu("train_speaker.py", tmp_path)
+    # A model that knew each speaker, but guessed among the three speeds, would stay at log 3.
+    assert losses[-1] < np.log(3) * 0.7 < losses[0]
+
+
+def test_the_denoiser_beats_passing_the_noisy_audio_through(tmp_path):
+    losses, output = train_on_cpu("train_denoiser.py", tmp_path)
+    noisy, denoised = map(float, re.search(r"(\S+) dB noisy, (\S+) dB denoised", output).groups())
+    assert losses[-1] < losses[0] - 2
+    assert noisy == pytest.approx(2.5, abs=1.5)  # the middle of the example's range
+    assert denoised > noisy + 4
+
+
+def test_the_denoiser_takes_the_noise_that_it_is_given(tmp_path):
+    """A whistle is far easier to take out than the synthetic noise."""
+    whistle = np.sin(2 * np.pi * 3900 / 44100 * np.arange(44100))
+    libcollate.write([{"audio": whistle}], tmp_path / "noises", sample_rate=44100)
+    flags = ["--epochs=5", "--noises", tmp_path / "noises"]
+    losses, _ = train_on_cpu("train_denoiser.py", tmp_path, *flags)
+    assert losses[-1] < -15
