@@ -97,9 +97,25 @@ __device__ __forceinline__ float mask_value_of(const op_job &job, int64_t row) {
     return static_cast<float>(sum / static_cast<double>(job.op.width));
 }
 
+// A warp finds one frame's mean, and 1 over its deviation.
+__device__ __forceinline__ float2 measure_frame(const record_view &record, int64_t first,
+                                                int width) {
+    float origin = record.at(first);
+    double2 sums =
+        sum_offsets(record, record.dtype, first + threadIdx.x % WARP, first + width, WARP, origin);
+    for (int apart = WARP / 2; apart > 0; apart /= 2) {
+        sums.x += __shfl_xor_sync(~0u, sums.x, apart);
+        sums.y += __shfl_xor_sync(~0u, sums.y, apart);
+    }
+    float2 found;
+    edits_moments(origin, sums.x, sums.y, width, &found.x, &found.y);
+    return found;
+}
+
 struct edit_note {
     frame_note frame;
     warp_source from;
+    float2 own; // with by_frame
 };
 
 __global__ void __launch_bounds__(THREADS)
@@ -111,11 +127,18 @@ __global__ void __launch_bounds__(THREADS)
     int64_t first = int64_t{blockIdx.x % blocks_per_row} * FRAMES;
     int64_t filled = job.rows[row].count - first * width, made = job.clips[row].frames - first;
     int64_t left = op.layout == LAYOUT_PACKED ? filled : op.span - first * width;
-    if (thread < FRAMES)
-        notes[thread] = {note_frame(job, row, first + thread),
-                         warp_source_of(&job.clips[row], first + thread)};
+    if (thread < FRAMES) {
+        notes[thread].frame = note_frame(job, row, first + thread);
+        notes[thread].from = warp_source_of(&job.clips[row], first + thread);
+    }
     record_view record(job, row);
     record.find_floor(job, row);
+    for (int frame = thread / WARP; job.steps.by_frame && frame < FRAMES && frame < made;
+         frame += THREADS / WARP) {
+        float2 own = measure_frame(record, (first + frame) * width, width);
+        if (thread % WARP == 0)
+            notes[frame].own = own;
+    }
     const float *moments =
         job.steps.by_record ? job.moments + 2 * op.width * row : job.steps.moments;
     float mask_value = mask_value_of(job, row);
@@ -131,6 +154,8 @@ __global__ void __launch_bounds__(THREADS)
                                    : fmaxf(job.steps.silence, record.floor);
         if (note.from.share != 0)
             value += note.from.share * (record.at(note.from.above * width + bin) - value);
+        if (job.steps.by_frame)
+            value = (value - note.own.x) * note.own.y;
         emit(job, note.frame, bin, value, moments, mask_value);
     }
 }

@@ -83,6 +83,7 @@ typedef struct frame_edits {
     float silence; /* the value of the frames after those that were computed */
     bool warps;
     bool masks_with_mean; /* of the record, in place of mask_value; nothing else is then done */
+    bool by_frame;        /* normalise each stored frame by its own values; only masks can follow */
     bool keeps_scale;     /* by_record takes only the mean away */
     bool by_record;       /* normalise by the record's own statistics, or else by: */
     float *moments;       /* each bin's mean, then each bin's 1 / deviation; or NULL */

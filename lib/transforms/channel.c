@@ -42,7 +42,7 @@ static collate_status parse_index(channel *self, collate_error *error) {
     else if (!text_to_integer(self->index, &self->chosen) || self->chosen < 0 ||
              self->chosen >= self->count)
         return REFUSE(error,
-                      "option index: expected mean, random or a channel from 0 to %d, not \"%s\"",
+                      "key index: expected mean, random or a channel from 0 to %d, not \"%s\"",
                       (int)self->count - 1, self->index);
     return COLLATE_OK;
 }

@@ -81,6 +81,10 @@ static const kind kinds[] = {
     [FEATURES_VOCOS] = {"vocos", BANK_HTK, EDGES_REFLECT, 1024, 256, .log = true,
                         .takes_root = true, .n_mels = 100, .input_scale = 1, .log_floor = 1e-7f}};
 
+static const char *kind_key(const features *self) {
+    return self->head.option ? "features" : "kind";
+}
+
 static int integer_or(int64_t option, int fallback) {
     return option == UNSET ? fallback : (int)option;
 }
@@ -181,15 +185,16 @@ static collate_status make_filters(const features *self, const kind *kind, int r
 }
 
 /* (log10(x) + 4) / 4, so that its range of 8 becomes 2. */
-static collate_status follow_whisper(int rate, op_spec *spec, collate_error *error) {
+static collate_status follow_whisper(const features *self, int rate, op_spec *spec,
+                                     collate_error *error) {
     spectrogram *gram = &spec->spectrogram;
     if (rate != WHISPER_RATE)
         return REFUSE(error,
-                      "option features=whisper is for audio at %d Hz, not %d. Resample it with "
+                      "option %s=whisper is for audio at %d Hz, not %d. Resample it with "
                       "the transform resample, or `collate-convert --sample-rate`.",
-                      WHISPER_RATE, rate);
+                      kind_key(self), WHISPER_RATE, rate);
     if (!gram->log)
-        return REFUSE(error, "option log: features=whisper is always a logarithm");
+        return REFUSE(error, "option log: %s=whisper is always a logarithm", kind_key(self));
     gram->fixed_samples = (int64_t)WHISPER_SECONDS * WHISPER_RATE;
     gram->log_gain = (float)(M_LOG10E / 4);
     gram->log_bias = 1;
@@ -203,9 +208,9 @@ static collate_status define_spectrogram(const features *self, int rate, op_spec
     const kind *kind = &kinds[self->kind];
     if (rate == 0 && kind->bank != BANK_NONE)
         return REFUSE(error,
-                      "option features=%s needs the audio's rate, which the records do not "
+                      "option %s=%s needs the audio's rate, which the records do not "
                       "state. Set the option sample_rate.",
-                      kind->name);
+                      kind_key(self), kind->name);
     double scale = number_or(self->input_scale, kind->input_scale);
     if (scale == 0)
         return REFUSE(error, "option input_scale must be more than 0");
@@ -227,12 +232,13 @@ static collate_status define_spectrogram(const features *self, int rate, op_spec
     TRY(choose_sizes(self, kind, rate, gram, error));
     place_frames(kind, gram);
     if (self->kind == FEATURES_WHISPER)
-        TRY(follow_whisper(rate, spec, error));
+        TRY(follow_whisper(self, rate, spec, error));
     TRY(make_window(self, kind, scale, gram, error));
     spec->width = kind->bank == BANK_NONE ? gram->n_fft / 2 + 1 : count_mels(self, kind);
     return kind->bank == BANK_NONE ? COLLATE_OK : make_filters(self, kind, rate, gram, error);
 }
 
+/* Programs that have no list may rely on a lone n_mels being ignored. */
 collate_status pipeline_check_options(const settings *settings, collate_error *error) {
     const struct {
         const char *name;
@@ -240,6 +246,7 @@ collate_status pipeline_check_options(const settings *settings, collate_error *e
     } options[] = {{"n_fft", settings->n_fft != UNSET},
                    {"win_length", settings->win_length != UNSET},
                    {"hop_length", settings->hop_length != UNSET},
+                   {"n_mels", settings->n_mels != UNSET && settings->transforms},
                    {"f_min", !isnan(settings->f_min)},
                    {"f_max", !isnan(settings->f_max)},
                    {"edges", settings->edges != UNSET},
@@ -249,8 +256,9 @@ collate_status pipeline_check_options(const settings *settings, collate_error *e
                    {"log", settings->log == true}};
     for (size_t i = 0; i < COUNT_OF(options) && settings->features == UNSET; i++)
         if (options[i].given)
-            return REFUSE(error, "option %s has no effect without the option features",
-                          options[i].name);
+            return REFUSE(
+                error, "option %s has no effect without the option features%s", options[i].name,
+                settings->transforms ? ". For the transform features, give it as a key." : "");
     return COLLATE_OK;
 }
 

@@ -49,9 +49,16 @@ void pipeline_free(pipeline *self) {
     *self = (pipeline){0};
 }
 
+/* Keys share their parser and some checks with options, whose messages begin with that word. */
 static collate_status at_place(const transform *self, collate_status status, collate_error *error) {
-    if (status != COLLATE_OK && !self->option)
-        error_prefix(error, "%s", self->place);
+    static const char word[] = "option ";
+    if (status == COLLATE_OK || self->option || !error)
+        return status;
+    if (strncmp(error->message, word, strlen(word)) == 0) {
+        collate_error shared = *error;
+        error_set(error, status, "key %s", shared.message + strlen(word));
+    }
+    error_prefix(error, "%s", self->place);
     return status;
 }
 
@@ -103,7 +110,7 @@ static collate_status set_key(transform *self, const char *name, const json_t *v
     const char *type = key->info.type;
     if (key->kind == KIND_TEXT && !strchr(type, '|') && !json_is_string(value) &&
         !(json_is_array(value) && strcmp(type, "path") == 0))
-        return REFUSE(error, "option %s: expected text", name);
+        return REFUSE(error, "key %s: expected text", name);
     buffer text = {0};
     collate_status status = option_spell(key, value, &text, error);
     if (status == COLLATE_OK)
@@ -113,14 +120,14 @@ static collate_status set_key(transform *self, const char *name, const json_t *v
         return status;
     const setting_list *range = (const setting_list *)((const char *)self + key->offset);
     if (range->count > 2 || range->items[0].real > range->items[range->count - 1].real)
-        return REFUSE(error, "option %s: expected a number, or [low, high]", name);
+        return REFUSE(error, "key %s: expected a number, or [low, high]", name);
     return COLLATE_OK;
 }
 
 static collate_status check_name(const char *key, const char *name, collate_error *error) {
     if (!name || field_check_name(name, error) == COLLATE_OK)
         return COLLATE_OK;
-    error_prefix(error, "option %s", key);
+    error_prefix(error, "key %s", key);
     if (error)
         error->status = COLLATE_ERROR_ARGUMENT;
     return COLLATE_ERROR_ARGUMENT;
@@ -367,7 +374,7 @@ static collate_status configure(pipeline *self, transform *each, collate_error *
         each->ordinal += self->transforms[i]->purpose == each->purpose;
     self->lengths_vary |= each->type->lengths == DRAWS_LENGTHS && transform_can_skip(each);
     if (self->audio >= 0 && !pipeline_node_of(self, (size_t)self->audio)->facts.is_audio)
-        return REFUSE(error, "option audio_field: field \"%s\" is to be computed",
+        return REFUSE(error, "the option audio_field names field \"%s\", which is to be computed",
                       self->fields[self->audio].name);
     return COLLATE_OK;
 }

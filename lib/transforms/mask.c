@@ -64,7 +64,7 @@ static collate_status configure(transform *head, pipeline *pipeline, collate_err
     bool by_mean = self->value && strcmp(self->value, "mean") == 0;
     if (self->value && !by_mean &&
         !(text_to_double(self->value, &self->number) && fabs(self->number) <= INT32_MAX))
-        return REFUSE(error, "option value: expected a number or mean, not \"%s\"", self->value);
+        return REFUSE(error, "key value: expected a number or mean, not \"%s\"", self->value);
     if (isnan(self->width))
         self->width = self->axis == AXIS_TIME ? 0.05 : 27;
     pipeline_node *node;

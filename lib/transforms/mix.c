@@ -272,7 +272,7 @@ static collate_status find_in_both(const mix *self, const char *key, const char 
     *own = (size_t)found;
     found = fields_position(two->fields, two->field_count, name);
     if (found < 0)
-        return REFUSE(error, "option %s: %s has no field \"%s\"", key, self->partner.path, name);
+        return REFUSE(error, "key %s: %s has no field \"%s\"", key, self->partner.path, name);
     *partners = (size_t)found;
     return COLLATE_OK;
 }
@@ -287,15 +287,17 @@ static collate_status add_labels(mix *self, pipeline *pipeline, const char *name
     int64_t classes = field->class_count ? (int64_t)field->class_count : size_max(self->classes, 0);
     if (pipeline->fields[stored].node != (int)stored || field->is_audio ||
         field->dtype == COLLATE_TEXT)
-        return REFUSE(error, "option labels: field \"%s\" must be numbers, as they are stored",
+        return REFUSE(error,
+                      "key labels: field \"%s\" must be stored numbers that no earlier transform "
+                      "changes. Store class names as ids, with the option classes.",
                       name);
     if (field->ndim == 0 && classes == 0 && !dtype_is_float(field->dtype))
         return REFUSE(error,
-                      "option labels: field \"%s\" has no class names. Give their number "
+                      "key labels: field \"%s\" has no class names. Give their number "
                       "with the key classes.",
                       name);
     if (!have_same_classes(field, other) || field_width(field) != field_width(other))
-        return REFUSE(error, "option labels: field \"%s\" has other classes or another shape in %s",
+        return REFUSE(error, "key labels: field \"%s\" has other classes or another shape in %s",
                       name, self->partner.path);
     pipeline_node *own, *added, *sum;
     TRY(pipeline_add_read(pipeline, &self->head, pipeline->sets, stored, &own, error));
@@ -312,7 +314,7 @@ static collate_status add_labels(mix *self, pipeline *pipeline, const char *name
     if (field->ndim == 0 || sum->size)
         sum->facts.ndim = 1;
     if (sum->size && sum->facts.width != 1)
-        return REFUSE(error, "option labels: field \"%s\" is not a list of class ids", name);
+        return REFUSE(error, "key labels: field \"%s\" is not a list of class ids", name);
     return COLLATE_OK;
 }
 
@@ -334,11 +336,11 @@ static collate_status check_labels(const pipeline_node *sum, const pipeline_node
         const char *key = records->key(records->context, record);
         if (sum->size)
             return REFUSE(error,
-                          "option labels: field \"%s\" of record \"%s\" is not a short list "
+                          "key labels: field \"%s\" of record \"%s\" is not a short list "
                           "of class ids below %" PRId64,
                           name, key, sum->size);
         return REFUSE(error,
-                      "option labels: field \"%s\" of record \"%s\" has length %" PRId64
+                      "key labels: field \"%s\" of record \"%s\" has length %" PRId64
                       ", and not %" PRId64 ". If it holds class ids, give their number with "
                       "the key classes.",
                       name, key, value.length, usual);
@@ -353,15 +355,15 @@ static collate_status check_keys(const mix *self, const pipeline *pipeline, coll
     if (self->snr.given != isnan(self->beta))
         return REFUSE(error, "it needs one of the keys snr and beta");
     if (self->beta == 0)
-        return REFUSE(error, "option beta must be more than 0");
+        return REFUSE(error, "key beta must be more than 0");
     if (self->labels.count > 0 && (self->snr.given || self->fill == FILL_NEXT))
-        return REFUSE(error, "option labels needs beta, and one partner: not fill=next");
+        return REFUSE(error, "key labels needs beta, and one partner: not fill=next");
     if (self->classes != UNSET && self->labels.count == 0)
-        return REFUSE(error, "option classes has no effect without the key labels");
+        return REFUSE(error, "key classes has no effect without the key labels");
     const char *own = pipeline->fields[head->input_field].name;
     if (head->second_output && (strcmp(head->second_output, own) == 0 ||
                                 (head->output && strcmp(head->second_output, head->output) == 0)))
-        return REFUSE(error, "option partner_output must name another field than its own");
+        return REFUSE(error, "key partner_output must name another field than its own");
     return COLLATE_OK;
 }
 
@@ -371,10 +373,10 @@ static collate_status find_marks(mix *self, collate_error *error) {
     const collate_field *one = &own_records(self)->fields[self->own_mark];
     const collate_field *two = &self->partner.records->fields[self->partner_mark];
     if (one->ndim > 0 || two->ndim > 0)
-        return REFUSE(error, "option different: field \"%s\" is an array, not a number or text",
+        return REFUSE(error, "key different: field \"%s\" is an array, not a number or text",
                       self->different);
     if (has_names(one) != has_names(two))
-        return REFUSE(error, "option different: field \"%s\" has names in only one of the datasets",
+        return REFUSE(error, "key different: field \"%s\" has names in only one of the datasets",
                       self->different);
     return COLLATE_OK;
 }
@@ -413,7 +415,7 @@ static collate_status check(const transform *head, collate_error *error) {
         if (marks_differ(records, self->partner_mark, 0, self, i))
             return COLLATE_OK;
     if (self->different)
-        return REFUSE(error, "option different: all records of %s have the same \"%s\"",
+        return REFUSE(error, "key different: all records of %s have the same \"%s\"",
                       records->dataset->path, self->different);
     return COLLATE_OK;
 }

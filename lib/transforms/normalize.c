@@ -1,4 +1,5 @@
-/* Giving each bin of feats mean 0 and deviation 1, over its record or by a file of statistics. */
+/* Giving each bin of feats mean 0 and deviation 1, over its record, over its frame or by given
+ * statistics. */
 #include <float.h>
 #include <math.h>
 #include <stdlib.h>
@@ -7,7 +8,7 @@
 #include "base/json_file.h"
 #include "transforms/table.h"
 
-enum { BY_UTTERANCE, BY_MEAN, BY_GLOBAL, BY_FIXED };
+enum { BY_UTTERANCE, BY_MEAN, BY_GLOBAL, BY_FIXED, BY_FRAME };
 
 typedef struct {
     transform head;
@@ -17,9 +18,9 @@ typedef struct {
 } normalize;
 
 static const option keys[] = {
-    KEY(normalize, by, "by", CHOICE, CHOICES("utterance|mean|global|fixed"), "utterance",
-        "Each bin's mean and deviation over the record; only that mean; those in stats; or one "
-        "mean and std for all."),
+    KEY(normalize, by, "by", CHOICE, CHOICES("utterance|mean|global|fixed|frame"), "utterance",
+        "Each bin's mean and deviation over the record; only that mean; those in stats; one "
+        "mean and std for all; or each frame's own."),
     KEY(normalize, stats, "stats", PATH, NONE, NULL,
         "For global: the JSON file that `collate-inspect stats` prints."),
     KEY(normalize, mean, "mean", NUMBER, RANGE(-INT32_MAX, INT32_MAX), NULL,
@@ -111,7 +112,7 @@ static collate_status fix_moments(const normalize *self, op_spec *spec, collate_
 static collate_status configure(transform *head, pipeline *pipeline, collate_error *error) {
     const normalize *self = (normalize *)head;
     pipeline_node *node;
-    TRY(find_editor(head, pipeline, EDIT_NORMALIZE, true, &node, error));
+    TRY(find_editor(head, pipeline, EDIT_NORMALIZE, self->by != BY_FRAME, &node, error));
     if (head->option)
         return normalize_frames(node, self->by, self->stats, error);
     if ((self->by == BY_GLOBAL) != (self->stats != NULL))
@@ -123,7 +124,8 @@ static collate_status configure(transform *head, pipeline *pipeline, collate_err
         return REFUSE(error, "the keys mean and std have no effect without by=fixed");
     if (self->by == BY_GLOBAL)
         return load_moments(self->stats, "stats", node->op, error);
-    node->op->edits.by_record = true;
+    node->op->edits.by_frame = self->by == BY_FRAME;
+    node->op->edits.by_record = self->by != BY_FRAME;
     node->op->edits.keeps_scale = self->by == BY_MEAN;
     return COLLATE_OK;
 }

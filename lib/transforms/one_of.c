@@ -41,12 +41,12 @@ static collate_status configure(transform *head, pipeline *pipeline, collate_err
     if (head->choice_count == 0)
         return REFUSE(error, "it needs the key choices, with a list of transforms");
     if (self->weights.given && self->weights.count != (size_t)head->choice_count)
-        return REFUSE(error, "option weights needs a number for each choice: %d, not %zu",
+        return REFUSE(error, "key weights needs a number for each choice: %d, not %zu",
                       head->choice_count, self->weights.count);
     for (size_t i = 0; i < self->weights.count; i++)
         self->total += self->weights.items[i].real;
     if (self->weights.given && self->total == 0)
-        return REFUSE(error, "option weights: all of them are 0");
+        return REFUSE(error, "key weights: all of them are 0");
     if (!head->output)
         return COLLATE_OK;
     pipeline_node *node;

@@ -56,7 +56,7 @@ collate_status partner_open(partner *self, const transform *owner, pipeline *pip
     if (self->path)
         TRY(add_side(self, pipeline, error));
     else if (self->sample_rate != UNSET)
-        return REFUSE(error, "option sample_rate has no effect without the key dataset");
+        return REFUSE(error, "key sample_rate has no effect without the key dataset");
     int64_t channels = field_width(&self->records->fields[self->field]);
     if (channels == 1 || channels == own->facts.width || (own->facts.width == 1 && channels > 0))
         return COLLATE_OK;

@@ -275,7 +275,9 @@ void pipeline_describe(const pipeline *self, collate_field *fields) {
         if (facts->ndim)
             *field = (collate_field){.dtype = field->dtype,
                                      .ndim = facts->ndim,
-                                     .shape = {0, facts->ndim > 1 ? facts->width : 0}};
+                                     .shape = {0, facts->ndim > 1 ? facts->width : 0},
+                                     .classes = field->classes,
+                                     .class_count = field->class_count};
         field->name = i < records->field_count ? records->fields[i].name : self->fields[i].name;
         field->is_audio = facts->is_audio;
         field->sample_rate = facts->is_audio ? (int)facts->rate : 0;

@@ -70,6 +70,8 @@ def inputs(tmp_path_factory):
         libcollate.write(records, folder / name)
     for name in ("rirs", "musan", "musan-noise", "musan-speech", "musan-music"):
         libcollate.write(records[:3], folder / name)
+    speakers = ({"audio": np.ones(20_000, "int16"), "speaker": i} for i in range(128))
+    libcollate.write(speakers, folder / "voxceleb", sample_rate=16000)
     (folder / "examples").symlink_to(ROOT / "examples")
     run("convert", ROOT / "data" / "sample.tsv", "-o", folder / "digits")
 

@@ -135,13 +135,13 @@ def nested(depth):
         ([T.OneOf(choices=[])], "needs the key choices"),
         ([T.OneOf(choices=[nested(0)], weights=[1, 1])], "a number for each choice"),
         ([T.Crop()], "one of the keys seconds and length"),
-        ([T.Crop(seconds=1, p=2)], r"\(crop\): option p must be at most 1"),
+        ([T.Crop(seconds=1, p=2)], r"\(crop\): key p must be at most 1"),
         ([T.Crop(seconds=1, field="audoi")], 'Did you mean "audio"'),
         ([T.Crop(seconds=1, field="speaker")], "not an array"),
         ([T.Crop(seconds=1, name="speaker")], 'a field has the name "speaker"'),
         ([T.Crop(seconds=1, name="a"), T.Crop(length=9, name="a")], 'the name "a" too'),
         ([T.Crop(seconds=1, output="audio_lengths")], "audio_lengths"),
-        ([T.Crop(seconds=1, output="record_key")], "option output: every batch has"),
+        ([T.Crop(seconds=1, output="record_key")], "key output: every batch has"),
         ([T.Level(db=-3)], "needs the key measure"),
         ([T.Channel(index=1)], "a channel from 0 to 0"),
         ([T.Mix()], "one of the keys snr and beta"),
@@ -191,6 +191,12 @@ def test_rates_and_channels_are_never_guessed(path, step, message):
 def test_python_objects_that_are_no_list_of_transforms_are_refused(transforms):
     with pytest.raises(TypeError, match="option transforms: expected"):
         open_loader(transforms)
+
+
+@pytest.mark.parametrize("option", ["n_mels", "n_fft"])
+def test_an_option_that_was_meant_as_a_key_is_refused(option):
+    with pytest.raises(ValueError, match=f"option {option} has no effect.*give it as a key"):
+        len(open_loader([FBANK], **{option: 512}))
 
 
 def test_the_limits_themselves_are_allowed():

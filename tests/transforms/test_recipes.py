@@ -258,4 +258,6 @@ def test_hubert(device):
 @devices
 def test_touchnet(device):
     for row, clip in run_recipe("touchnet", device)[1]:
-        assert_edited_close(row["feats"], replay.stacked(wenet_feats(row, clip), 13, 12))
+        rows = torch.from_numpy(replay.stacked(wenet_feats(row, clip), 13, 12))
+        deviation, mean = torch.std_mean(rows, dim=1, keepdim=True)
+        assert_edited_close(row["feats"], ((rows - mean) / (deviation + 1e-5)).numpy())

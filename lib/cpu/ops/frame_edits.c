@@ -84,6 +84,19 @@ static void fetch_frame(const editor *self, int64_t frame, float *restrict into)
             into[i] = below[i] + from.share * (above[i] - below[i]);
 }
 
+static void normalize_frame(float *frame, int width) {
+    double sum = 0, squares = 0;
+    for (int i = 0; i < width; i++) {
+        double offset = frame[i] - frame[0];
+        sum += offset;
+        squares += offset * offset;
+    }
+    float mean, scale;
+    edits_moments(frame[0], sum, squares, width, &mean, &scale);
+    for (int i = 0; i < width; i++)
+        frame[i] = (frame[i] - mean) * scale;
+}
+
 static void mask_block(const editor *self, int64_t first, int64_t count, float *block) {
     const frame_span *mask = self->job->spans;
     for (int i = 0; i < self->steps->time_masks; i++, mask++) {
@@ -123,6 +136,8 @@ static void run(const row_job *job, char *workspace) {
             make_frames(&self, first, count, block);
         for (int64_t i = 0; self.record && i < count; i++)
             fetch_frame(&self, first + i, block + i * width);
+        for (int64_t i = 0; self.steps->by_frame && i < count; i++)
+            normalize_frame(block + i * width, self.width);
         if (self.moments)
             self.lanes->normalize(block, count, self.width, self.moments);
         mask_block(&self, first, count, block);

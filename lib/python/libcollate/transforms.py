@@ -246,15 +246,15 @@ class Normalize(Transform):
     """Takes a mean from each bin, and divides it by a deviation.
 
     Args:
-        by: Each bin's mean and deviation over the record; only that mean; those in stats; or one
-            mean and std for all. Default: utterance.
+        by: Each bin's mean and deviation over the record; only that mean; those in stats; one
+            mean and std for all; or each frame's own. Default: utterance.
         stats: For global: the JSON file that `collate-inspect stats` prints.
         mean: For fixed. Default: 0.
         std: For fixed. Default: 1.
     """
 
     type: ClassVar[str] = "normalize"
-    by: Literal["utterance", "mean", "global", "fixed"] = "utterance"
+    by: Literal["utterance", "mean", "global", "fixed", "frame"] = "utterance"
     stats: Path | None = None
     mean: float | None = None
     std: float | None = None
