@@ -70,7 +70,7 @@ class SpeakerModel(nn.Module):
 
 def train(loader: libcollate.Loader, epochs: int) -> None:
     torch.manual_seed(0)
-    speakers = len(loader.fields()["speaker"].classes)
+    speakers = len(loader.fields["speaker"].classes)
     model = SpeakerModel(speakers * len(SPEEDS)).to(loader.stats()["device"])
     criterion = nn.CrossEntropyLoss()
     optimizer = torch.optim.AdamW(model.parameters(), lr=5e-3)

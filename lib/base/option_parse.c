@@ -202,9 +202,12 @@ static collate_status list_put(setting_list *list, const char *field, size_t len
     if (!items)
         return FAIL_MEMORY(error);
     list->items = items;
-    item.field = strndup(field, length);
+    item.field = item.text ? strdup(field) : strndup(field, length);
     if (!item.field)
         return FAIL_MEMORY(error);
+    item.field[length] = '\0';
+    if (item.text)
+        item.text = item.field + length + 1;
 
     setting_item *old = (setting_item *)setting_find(list, item.field);
     if (!old) {
@@ -278,6 +281,8 @@ static collate_status parse_per_field(const option *option, const char *text, bo
     setting_item item = {.from_config = from_config};
     if (option->kind == KIND_FIELD_CHOICE) {
         TRY(parse_choice(option, value, &item.integer, error));
+    } else if (option->kind == KIND_FIELD_TEXT) {
+        item.text = value;
     } else if (option->kind == KIND_FIELD_INTEGER) {
         TRY(parse_integer(option, value, &item.integer, error));
     } else {

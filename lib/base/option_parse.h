@@ -18,7 +18,8 @@ typedef enum {
     KIND_NUMBERS,
     KIND_FIELD_CHOICE,
     KIND_FIELD_INTEGER,
-    KIND_FIELD_NUMBER
+    KIND_FIELD_NUMBER,
+    KIND_FIELD_TEXT
 } option_kind;
 
 typedef struct {
@@ -45,6 +46,7 @@ typedef struct {
 #define TYPE_NUMBERS .info.type = "list",
 #define TYPE_FIELD_CHOICE
 #define TYPE_FIELD_INTEGER .info.type = "integer",
+#define TYPE_FIELD_TEXT .info.type = "text",
 #define TYPE_FIELD_NUMBER .info.type = "number",
 
 enum {

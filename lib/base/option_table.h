@@ -89,6 +89,12 @@ OPTION(layout, "Shape", FIELD_CHOICE, CHOICES("padded|time_major|packed"), NULL,
        "[B, T, ...], [T, B, ...], or [sum of T, ...] with NAME_offsets. Default: padded.")
 OPTION(mask, "Shape", LIST, NONE, NULL, LOADER | COLLATOR,
        "Fields that also get NAME_mask, which is true where there is data.")
+OPTION(positions, "Shape", LIST, NONE, NULL, LOADER | COLLATOR,
+       "Packed fields that also get NAME_positions, which count from 0 in each record, and "
+       "NAME_max_length, as variable-length attention needs them.")
+OPTION(rename, "Shape", FIELD_TEXT, NONE, NULL, LOADER | COLLATOR,
+       "The name that a tensor gets in the batch. NAME_lengths and the like follow their field, "
+       "unless they are given one too. Other options keep the old names.")
 OPTION(static_shapes, "Shape", BOOL, NONE, "false", LOADER,
        "Pad every batch, in rows and in length, to the one shape of its bucket.")
 OPTION(global_counts, "Shape", BOOL, NONE, "false", LOADER,

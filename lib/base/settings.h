@@ -24,7 +24,8 @@ enum { BAD_RECORD_ERROR, BAD_RECORD_SKIP };
 /* One field's value of a per-field option, or one name of a list. */
 typedef struct {
     char *field;
-    int64_t integer; /* also a choice's position */
+    const char *text; /* lies behind `field`, in its memory */
+    int64_t integer;  /* also a choice's position */
     double real;
     bool is_real;     /* a number that `integer` does not hold */
     bool from_config; /* so a value that is set directly replaces it */
@@ -50,6 +51,7 @@ typedef struct {
 #define SETTING_FIELD_CHOICE setting_list
 #define SETTING_FIELD_INTEGER setting_list
 #define SETTING_FIELD_NUMBER setting_list
+#define SETTING_FIELD_TEXT setting_list
 
 /* What is computed from a dataset's fields, for whoever opens it to say. */
 typedef struct {

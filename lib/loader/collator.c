@@ -311,6 +311,7 @@ static collate_status take_records(collate_collator *collator, collation *job, b
     }
     TRY(renew_pipeline(collator, job, error));
     TRY(layout_make(&job->layout, &collator->pipeline, job->settings, error));
+    TRY(layout_rename(&job->layout, job->settings, error));
     TRY(check_ranges(job, error));
     return layout_size(&job->layout, &(batch_bounds){.count = 1, .rows = &job->count},
                        job->longest_key, on_host, error);

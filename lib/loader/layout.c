@@ -6,6 +6,8 @@
 #include <string.h>
 
 #include "base/convert.h"
+#include "base/suggest.h"
+#include "base/text.h"
 #include "dataset/schema.h"
 
 /* ---- Which tensors there are -------------------------------------------------------------- */
@@ -66,6 +68,25 @@ static collate_status set_padding(tensor_layout *tensor, const setting_item *val
     return COLLATE_OK;
 }
 
+static collate_status add_packing(batch_layout *layout, size_t field, bool has_positions,
+                                  collate_error *error) {
+    const char *name = layout->fields[field].name;
+    TRY(add(layout, (tensor_layout){.role = ROLE_OFFSETS, .dtype = COLLATE_INT32, .field = field},
+            name, "_offsets", error));
+    if (!has_positions)
+        return COLLATE_OK;
+    tensor_layout positions = {.role = ROLE_POSITIONS,
+                               .dtype = COLLATE_INT64,
+                               .field = field,
+                               .layout = LAYOUT_PACKED,
+                               .multiple = 1,
+                               .width = 1};
+    TRY(add(layout, positions, name, "_positions", error));
+    return add(layout,
+               (tensor_layout){.role = ROLE_MAX_LENGTH, .dtype = COLLATE_INT64, .field = field},
+               name, "_max_length", error);
+}
+
 static collate_status add_array(batch_layout *layout, size_t position, const settings *settings,
                                 collate_error *error) {
     const char *name = layout->fields[position].name;
@@ -96,10 +117,11 @@ static collate_status add_array(batch_layout *layout, size_t position, const set
     TRY(add(layout,
             (tensor_layout){.role = ROLE_LENGTHS, .dtype = COLLATE_INT64, .field = position}, name,
             "_lengths", error));
+    bool has_positions = setting_find(&settings->positions, name);
     if (array.layout == LAYOUT_PACKED)
-        return add(layout,
-                   (tensor_layout){.role = ROLE_OFFSETS, .dtype = COLLATE_INT32, .field = position},
-                   name, "_offsets", error);
+        return add_packing(layout, position, has_positions, error);
+    if (has_positions)
+        return REFUSE(error, "option positions: field \"%s\" is not packed. Set its layout.", name);
     tensor_layout mask = {.role = ROLE_MASK,
                           .dtype = COLLATE_BOOL,
                           .field = position,
@@ -131,7 +153,7 @@ static collate_status list_fields(batch_layout *layout, const settings *settings
     layout->choices = calloc(count + 1, sizeof *layout->choices);
     layout->uses = calloc(nodes + 1, sizeof *layout->uses);
     layout->lengths = calloc(2 * nodes + 1, sizeof *layout->lengths);
-    layout->tensors = calloc(4 * count + 4, sizeof *layout->tensors);
+    layout->tensors = calloc(6 * count + 4, sizeof *layout->tensors);
     if (!layout->fields || !layout->choices || !layout->uses || !layout->lengths ||
         !layout->tensors)
         return FAIL_MEMORY(error);
@@ -162,6 +184,7 @@ collate_status layout_make(batch_layout *layout, const pipeline *pipeline, const
     TRY(check_arrays(layout, "pad_value", &settings->pad_value, error));
     TRY(check_arrays(layout, "pad_to_multiple", &settings->pad_to_multiple, error));
     TRY(check_arrays(layout, "mask", &settings->mask, error));
+    TRY(check_arrays(layout, "positions", &settings->positions, error));
     TRY(choose_length_field(layout, settings, error));
 
     for (size_t i = 0; i < layout->field_count; i++)
@@ -191,6 +214,61 @@ collate_status layout_add_global_counts(batch_layout *layout, collate_error *err
     }
     return add(layout, (tensor_layout){.role = ROLE_GLOBAL_RECORDS, .dtype = COLLATE_INT64},
                "global_records", "", error);
+}
+
+static bool follows_field(tensor_role role) {
+    return role == ROLE_POSITIONS || role == ROLE_MASK || role == ROLE_LENGTHS ||
+           role == ROLE_OFFSETS || role == ROLE_MAX_LENGTH || role == ROLE_GLOBAL_LENGTH;
+}
+
+static collate_status check_rename(const batch_layout *layout, const setting_item *item,
+                                   collate_error *error) {
+    suggestion meant = {.word = item->field};
+    const tensor_layout *tensor = layout->tensors, *end = tensor + layout->tensor_count;
+    for (; tensor < end && strcmp(tensor->name, item->field) != 0; tensor++)
+        suggest_offer(&meant, tensor->name);
+    if (tensor == end) {
+        error_set(error, COLLATE_ERROR_ARGUMENT, "option rename: the batch has no \"%s\".",
+                  item->field);
+        if (meant.best)
+            error_append(error, " Did you mean \"%s\"?", meant.best);
+        return COLLATE_ERROR_ARGUMENT;
+    }
+    if (tensor->role == ROLE_KEY || tensor->role == ROLE_INDEX || tensor->role == ROLE_VALID)
+        return REFUSE(error, "option rename: every batch has \"%s\" under that name", item->field);
+    if (!*item->text || !text_is_utf8(item->text))
+        return REFUSE(error, "option rename: the new name of \"%s\" is empty or not UTF-8",
+                      item->field);
+    return COLLATE_OK;
+}
+
+static collate_status rename_tensor(const batch_layout *layout, tensor_layout *tensor,
+                                    const setting_list *names, collate_error *error) {
+    const setting_item *item = setting_find(names, tensor->name);
+    if (!item && follows_field(tensor->role))
+        item = setting_find(names, layout->fields[tensor->field].name);
+    if (!item)
+        return COLLATE_OK;
+    char *name;
+    if (asprintf(&name, "%s%s", item->text, tensor->name + strlen(item->field)) < 0)
+        return FAIL_MEMORY(error);
+    free(tensor->name);
+    tensor->name = name;
+    return COLLATE_OK;
+}
+
+collate_status layout_rename(batch_layout *layout, const settings *settings, collate_error *error) {
+    const setting_list *names = &settings->rename;
+    for (size_t i = 0; i < names->count; i++)
+        TRY(check_rename(layout, &names->items[i], error));
+    for (size_t i = 0; names->count > 0 && i < layout->tensor_count; i++) {
+        TRY(rename_tensor(layout, &layout->tensors[i], names, error));
+        for (size_t j = 0; j < i; j++)
+            if (strcmp(layout->tensors[i].name, layout->tensors[j].name) == 0)
+                return REFUSE(error, "option rename: the batch would have \"%s\" twice",
+                              layout->tensors[i].name);
+    }
+    return COLLATE_OK;
 }
 
 void layout_set_shape(const batch_layout *layout, const tensor_layout *tensor, int64_t rows,
@@ -269,6 +347,11 @@ static void size_array(batch_layout *layout, tensor_layout *tensor) {
     tensor->bytes = size_mul(size_mul(steps, tensor->width), dtype_size(tensor->dtype));
 
     add_table(layout, sizeof(pad_row));
+    if (tensor->role == ROLE_POSITIONS) { /* all rows copy from one count, in the stage */
+        int64_t bytes = size_mul(layout_longest(layout, tensor->field), sizeof(int32_t));
+        layout->stage_bytes =
+            size_add(layout->stage_bytes, size_round_up(bytes, PAD_ROW_ALIGNMENT));
+    }
     if (tensor->role != ROLE_ARRAY || layout_is_direct(layout, tensor))
         return;
     /* A row that bypasses a node is padded from that node's input. */

@@ -8,11 +8,13 @@
 enum { HELD_ALIGNMENT = 64 }; /* of a row in the scratch or in a workspace */
 
 typedef enum {
-    ROLE_ARRAY, /* these two have a block of their own, and are built by a op_call */
+    ROLE_ARRAY, /* these three have a block of their own, and are built by an op_call */
+    ROLE_POSITIONS,
     ROLE_MASK,
     ROLE_NUMBER, /* these are built on the host, and share a block */
     ROLE_LENGTHS,
     ROLE_OFFSETS,
+    ROLE_MAX_LENGTH,
     ROLE_INDEX,
     ROLE_VALID,
     ROLE_GLOBAL_RECORDS,
@@ -82,6 +84,8 @@ typedef struct {
 collate_status layout_make(batch_layout *layout, const pipeline *pipeline, const settings *settings,
                            collate_error *error);
 collate_status layout_add_global_counts(batch_layout *layout, collate_error *error);
+/* Applies the option rename, once all tensors are there. */
+collate_status layout_rename(batch_layout *layout, const settings *settings, collate_error *error);
 /* Borrows the arrays of `bounds`. Overflow gives SIZE_HUGE. */
 collate_status layout_size(batch_layout *layout, const batch_bounds *bounds, int64_t longest_key,
                            bool on_host, collate_error *error);

@@ -221,12 +221,15 @@ static collate_status list_delivered(setup *self, collate_error *error) {
     self->delivered = calloc(layout->field_count + 1, sizeof *self->delivered);
     if (!self->delivered)
         return FAIL_MEMORY(error);
-    for (size_t i = 0; i < layout->field_count; i++) {
-        if (!layout->choices[i].wanted)
+    for (size_t at = 0; at < layout->tensor_count; at++) {
+        const tensor_layout *tensor = &layout->tensors[at];
+        if (tensor->role != ROLE_ARRAY && tensor->role != ROLE_NUMBER && tensor->role != ROLE_TEXT)
             continue;
+        size_t i = tensor->field;
         collate_field *field = &self->delivered[self->delivered_count++];
         *field = layout->fields[i];
-        field->dtype = layout->choices[i].dtype;
+        field->name = tensor->name;
+        field->dtype = tensor->dtype;
         double rate = pipeline_node_of(&self->pipeline, i)->facts.rate;
         if (rate > 0) {
             field->has_rate = true;
@@ -264,9 +267,10 @@ collate_status setup_make(setup *self, const char *path, const collate_options *
     record_set records = dataset_records(self->dataset);
     TRY(pipeline_configure(&self->pipeline, &records, error));
     TRY(layout_make(&self->layout, &self->pipeline, settings, error));
-    TRY(list_delivered(self, error));
     if (settings->global_counts)
         TRY(layout_add_global_counts(&self->layout, error));
+    TRY(layout_rename(&self->layout, settings, error));
+    TRY(list_delivered(self, error));
     self->lengths = (length_source){record_length, &self->pipeline, self->pipeline.lengths_vary};
     TRY(setup_plan(self, settings, world_size, error));
     TRY(identify(self, settings, error));

@@ -330,12 +330,12 @@ static collate_status shape_array(slot *self, size_t position, collate_error *er
                       .pad_bits = plan->pad_bits,
                       .dtype = plan->dtype,
                       .layout = plan->layout,
-                      .audio = layout->fields[plan->field].is_audio,
+                      .audio = plan->role != ROLE_POSITIONS && layout->fields[plan->field].is_audio,
                       .is_mask = plan->role == ROLE_MASK};
     int64_t size = dtype_size(call->dtype);
     if (call->total * size > plan->bytes)
         return refuse_misfit(self, error);
-    if (!call->is_mask) {
+    if (plan->role == ROLE_ARRAY) {
         self->totals.output_bytes += call->total * size;
         self->totals.padding_bytes += (call->total - lengths.sum * plan->width) * size;
     }
@@ -443,6 +443,16 @@ static void call_inner_op(slot *self, const pipeline_node *node) {
         add_to_job(self, call, self->scratch_fence);
 }
 
+static void point_at_count(slot *self, const op_call *call) {
+    int64_t at = take_stage(self, call->span * (int64_t)sizeof(int32_t));
+    for (int32_t i = 0; i < call->span; i++)
+        ((int32_t *)(self->stage_memory + at))[i] = i;
+    for (pad_row *row = rows_of(self, call); row < rows_of(self, call) + call->row_count; row++) {
+        row->source = self->stage_address + at;
+        row->dtype = COLLATE_INT32;
+    }
+}
+
 static void call_tensor_op(slot *self, size_t position) {
     const batch_layout *layout = self->layout;
     const tensor_layout *plan = &layout->tensors[position];
@@ -460,6 +470,8 @@ static void call_tensor_op(slot *self, size_t position) {
                       count, places_of(self, i)[node->position].dtype};
         begin += is_packed ? count : call->span;
     }
+    if (plan->role == ROLE_POSITIONS)
+        point_at_count(self, call);
     if (is_written)
         list_clips(self, node, call);
     if (!layout_is_direct(layout, plan))
@@ -487,6 +499,11 @@ static void build_numbers(const slot *self, const tensor_layout *plan, collate_t
     const recipe *recipe = &self->recipe;
     if (plan->role == ROLE_GLOBAL_RECORDS || plan->role == ROLE_GLOBAL_LENGTH) {
         *(int64_t *)out = self->global_counts[plan - self->layout->tensors];
+        tensor->ndim = 0;
+        return;
+    }
+    if (plan->role == ROLE_MAX_LENGTH) {
+        *(int64_t *)out = measure(self, layout_node(self->layout, plan->field)).longest;
         tensor->ndim = 0;
         return;
     }

@@ -13,7 +13,7 @@ def test_fields_have_their_types_and_rates_after_the_transforms(sample):
     wanted = ["audio", "wide", "feats", "label"]
     options = {"fields": wanted, "dtype": {"feats": "float16"}, "batch_size": 240}
     loader = libcollate.Loader(sample, framework="numpy", transforms=steps, **options)
-    fields = loader.fields()
+    fields = loader.fields
     assert {name: (f.dtype, f.is_audio, f.sample_rate, f.rate) for name, f in fields.items()} == {
         "audio": ("float32", True, 8000, 8000),
         "wide": ("float32", True, 16000, 16000),

@@ -53,10 +53,12 @@ class _Rows:
                     raise TypeError(f'{error}. keep=["{name}"] passes it through') from None
 
     def path_of(self, name: str) -> Path:
-        """NAME_lengths, NAME_offsets and NAME_mask go beside NAME."""
+        """NAME_lengths and the like go beside NAME."""
         if name in self.paths:
             return self.paths[name]
         field, _, suffix = name.rpartition("_")
+        if name.endswith("_max_length"):
+            field, suffix = field.removesuffix("_max"), "max_length"
         if field not in self.paths or name.startswith("record_"):
             return (name,)
         *parents, last = self.paths[field]

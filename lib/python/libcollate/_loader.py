@@ -220,6 +220,7 @@ class Loader:
         finally:
             self._resume = before
 
+    @property
     def fields(self) -> Mapping[str, Field]:
         """Every field that is delivered, with its type and its rate after the transforms."""
         with self._exclusive():
