@@ -21,8 +21,9 @@ add_library(collate_objects OBJECT
   cpu/cpu.c cpu/fft_plan.c cpu/instance.c cpu/kernels.c cpu/lanes/plain.c
   cpu/ops/convolve.c cpu/ops/features.c cpu/ops/frame_edits.c cpu/ops/gather.c cpu/ops/pad.c
   cpu/ops/resample.c cpu/ops/spectrum.c cpu/ops/sum.c
-  dataset/dataset.c dataset/path_list.c dataset/reader.c dataset/record.c dataset/schema.c
-  dataset/selection.c dataset/source.c dataset/verify.c
+  dataset/dataset.c dataset/lookup.c dataset/path_list.c dataset/reader.c dataset/record.c
+  dataset/schema.c dataset/selection.c dataset/source.c dataset/subset.c dataset/verify.c
+  dataset/weights.c
   formats/hdf5_access.c formats/table.c
   formats/hdf5/bounds.c formats/hdf5/cell.c formats/hdf5/columns.c formats/hdf5/fields.c
   formats/hdf5/file.c formats/hdf5/heap.c formats/hdf5/index.c formats/hdf5/layout.c
@@ -31,10 +32,11 @@ add_library(collate_objects OBJECT
   formats/hdf5/virtual.c formats/hdf5/walk.c
   formats/native/format.c formats/native/index.c formats/native/shards.c
   io/local.c
-  loader/batch.c loader/collator.c loader/deal.c loader/describe.c loader/layout.c loader/loader.c
-  loader/planning.c loader/pool.c loader/resident.c loader/ring.c loader/setup.c loader/slot.c
-  plan/cursor.c plan/dealer.c plan/edges.c plan/plan.c plan/progress.c plan/recipe.c plan/roster.c
-  plan/schedule.c plan/shuffle.c plan/state.c
+  loader/batch.c loader/bounds.c loader/collator.c loader/deal.c loader/describe.c loader/layout.c
+  loader/loader.c loader/planning.c loader/pool.c loader/resident.c loader/ring.c loader/setup.c
+  loader/slot.c
+  plan/cursor.c plan/dealer.c plan/edges.c plan/own_batches.c plan/packer.c plan/plan.c
+  plan/progress.c plan/recipe.c plan/roster.c plan/schedule.c plan/shuffle.c plan/state.c
   transforms/channel.c transforms/clock.c transforms/crop.c transforms/features.c
   transforms/fft_mag.c transforms/level.c transforms/list.c transforms/mask.c
   transforms/mel_filters.c transforms/mix.c transforms/normalize.c transforms/one_of.c

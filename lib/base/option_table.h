@@ -21,14 +21,32 @@ OPTION(local_rank, "Order", INTEGER, RANGE(0, INT32_MAX), NULL, LOADER | COLLATO
 OPTION(tail, "Order", CHOICE, CHOICES("repeat|drop|uneven"), "repeat", LOADER,
        "When the ranks do not divide the records: repeat some with record_valid false, drop the "
        "rest, or give some ranks one fewer (for inference only).")
-OPTION(weights, "Order", NUMBERS, RANGE(0, INT64_MAX), NULL, LOADER,
-       "A number for each of several datasets, which sets its share of an epoch's records. "
-       "Default: every record once.")
 OPTION(largest_first, "Order", BOOL, NONE, "false", LOADER,
        "Begin each epoch with one batch of each bucket, padded to the largest shape that the "
        "bucket can have, so that too little memory shows at once.")
 OPTION(resume, "Order", TEXT, NONE, NULL, LOADER,
        "A saved state to start from, in place of epoch: its JSON, or a file that holds it.")
+
+OPTION(subset, "Choosing", TEXT, NONE, NULL, LOADER,
+       "A file with the key of a record to use on each line. Python also takes keys, positions or "
+       "a mask. Default: all.")
+OPTION(split, "Choosing", NUMBERS, RANGE(0, 1), NULL, LOADER,
+       "A range such as 0,0.95 or 0.95,1. Only records whose key hashes into it are used, so each "
+       "stays on its side as the dataset grows.")
+OPTION(split_by, "Choosing", TEXT, NONE, NULL, LOADER,
+       "The field that split hashes in place of the key, such as speaker.")
+OPTION(balance, "Choosing", TEXT, NONE, NULL, LOADER,
+       "A field of classes, one or several to a record, that are to come equally often.")
+OPTION(sample_weights, "Choosing", TEXT, NONE, NULL, LOADER,
+       "A field with a number that sets how often its record comes; 0 leaves it out.")
+OPTION(weights, "Choosing", NUMBERS, RANGE(0, INT64_MAX), NULL, LOADER,
+       "A number for each of several datasets, which sets its share of an epoch's records. "
+       "Default: every record once.")
+OPTION(weights_by, "Choosing", CHOICE, CHOICES("records|seconds"), "records", LOADER,
+       "What the datasets' shares and sizes count.")
+OPTION(weight_exponent, "Choosing", NUMBER, RANGE(0, 4), NULL, LOADER,
+       "Give each dataset a share of its size to this power, times its weight: 1 is natural, 0 is "
+       "equal, and 0.5 is usual.")
 
 OPTION(batch_size, "Size", INTEGER, RANGE(1, INT32_MAX), NULL, LOADER,
        "Records in each rank's batch; with a budget, the most. Default: 1, or any with a budget.")
@@ -43,9 +61,17 @@ OPTION(batch_length, "Size", INTEGER, RANGE(1, INT64_C(1) << 46), NULL, LOADER,
        "A budget: the most rows of the length field in a rank's batch, padding included.")
 OPTION(batch_label_length, "Size", INTEGER, RANGE(1, INT64_C(1) << 46), NULL, LOADER,
        "With a budget, also the most rows of the label field in a rank's batch, padding included.")
+OPTION(budget, "Size", CHOICE, CHOICES("padded|total"), "padded", LOADER,
+       "With total, the budgets limit the sum of a batch's lengths, as packed fields need.")
+OPTION(quadratic_seconds, "Size", NUMBER, RANGE(0, INT32_MAX), NULL, LOADER,
+       "With this as q, batch_seconds counts a clip of d seconds as d + d * d / q.")
 OPTION(buckets, "Size", INTEGER, RANGE(1, INT32_MAX), NULL, LOADER,
        "Batch records of similar length together, in at most this many groups; more than 256 "
-       "count as 256. Default: with a budget 30, or fewer for a small dataset; else 1.")
+       "count as 256. Default: with a budget 30, or fewer for a small dataset; else, or "
+       "for the total of a packed field, 1.")
+OPTION(label_buckets, "Size", INTEGER, RANGE(1, 256), NULL, LOADER,
+       "Divide each bucket into this many by the length of the label field. There can be 256 in "
+       "all.")
 OPTION(min_seconds, "Size", NUMBER, RANGE(0, INT32_MAX), NULL, LOADER,
        "Leave out records whose audio is shorter.")
 OPTION(max_seconds, "Size", NUMBER, RANGE(0, INT32_MAX), NULL, LOADER,
@@ -63,7 +89,7 @@ OPTION(length_field, "Shape", TEXT, NONE, NULL, LOADER | COLLATOR,
        "The field that sorting, buckets and batch_length go by. Default: the audio field, else the "
        "largest.")
 OPTION(label_field, "Shape", TEXT, NONE, NULL, LOADER,
-       "The field that batch_label_length goes by. Default: label.")
+       "The field that batch_label_length and label_buckets go by. Default: label.")
 OPTION(audio_field, "Shape", TEXT, NONE, NULL, LOADER | COLLATOR | DATASET | WRITER,
        "The field that holds samples. Default: one called audio, audio.array or array.")
 OPTION(audio_fields, "Shape", LIST, NONE, NULL, LOADER | COLLATOR | DATASET | WRITER,

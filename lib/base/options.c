@@ -44,6 +44,7 @@ void collate_options_destroy(collate_options *options) {
         return;
     for (size_t i = 0; i < OPTION_COUNT; i++)
         option_clear(&option_table[i], &options->values);
+    buffer_free(&options->values.subset_positions);
     buffer_free(&options->history);
     free(options);
 }
@@ -57,6 +58,8 @@ static collate_status apply(collate_options *options, const option *option, cons
     TRY(buffer_reserve(&options->history, bytes + 2, error));
     TRY(option_parse(option, text, from_config, &options->values, error));
     options->direct[head[0]] |= !from_config;
+    if (head[0] == OPTION_subset)
+        buffer_free(&options->values.subset_positions);
     TRY(buffer_append(&options->history, head, 2, error));
     return buffer_append(&options->history, text, bytes, error);
 }
@@ -162,4 +165,19 @@ collate_status collate_options_set(collate_options *options, const char *name, c
     if (option == &option_table[OPTION_config])
         return read_config(options, value, error);
     return apply(options, option, value, false, error);
+}
+
+collate_status collate_options_set_subset(collate_options *options, const int64_t *records,
+                                          size_t count, collate_error *error) {
+    REQUIRE(error, options);
+    REQUIRE(error, records);
+    if (count == 0 || count > INT32_MAX)
+        return REFUSE(error, "option subset: expected 1 to %d records, not %zu", INT32_MAX, count);
+    buffer copy = {0};
+    TRY(buffer_append(&copy, records, (int64_t)(count * sizeof *records), error));
+    buffer_free(&options->values.subset_positions);
+    options->values.subset_positions = copy;
+    option_clear(&option_table[OPTION_subset], &options->values);
+    options->direct[OPTION_subset] = true;
+    return COLLATE_OK;
 }

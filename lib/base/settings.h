@@ -1,11 +1,13 @@
 /* The options as typed values, with their defaults filled in. */
 #pragma once
 
-#include "base/error.h"
+#include "base/buffer.h"
 
 #define UNSET (-1) /* an integer option with no default that was not given */
 
 enum { TAIL_REPEAT, TAIL_DROP, TAIL_UNEVEN };
+enum { WEIGHTS_BY_RECORDS, WEIGHTS_BY_SECONDS };
+enum { BUDGET_PADDED, BUDGET_TOTAL };
 enum { SORT_NONE, SORT_DESCENDING };
 enum {
     FEATURES_STFT,
@@ -66,7 +68,9 @@ typedef struct settings {
 #define OPTION(name, topic, kind, ...) SETTING_##kind name;
 #include "base/option_table.h"
 #undef OPTION
-    const field_user *user; /* no option; can be NULL */
+    /* These are no options. */
+    const field_user *user;  /* can be NULL */
+    buffer subset_positions; /* int64_t, in place of `subset`; given unless its data is NULL */
 } settings;
 
 /* The settings inside `options`, or the defaults for NULL. */

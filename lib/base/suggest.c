@@ -17,13 +17,13 @@ static const struct {
     const char *theirs, *ours, *advice; /* `ours` is empty where we have no such option */
 } other_names[] = {
     {"batch_duration", "batch_seconds", ""},
-    {"batch_sampler", "", " For batches by length, see batch_seconds and buckets."},
+    {"batch_sampler", "", " See batch_seconds and buckets, or set_batches for your own."},
     {"bucket_buffer_size", "", NO_BUFFER},
     {"bucket_duration_bins", "buckets", OWN_EDGES},
     {"buffer_size", "", NO_BUFFER},
     {"collate_fn", "", " Batches are padded and stacked already; see pad_value, layout and sort."},
     {"duration_bins", "buckets", OWN_EDGES},
-    {"filter", "", " To leave records out, see min_seconds, max_seconds and max_length."},
+    {"filter", "", " To leave records out, see subset, split, min_seconds and max_seconds."},
     {"generator", "seed", ""},
     {"max_cuts", "batch_size", ""},
     {"max_duration", "batch_seconds",
@@ -41,6 +41,7 @@ static const struct {
     {"pin_memory", "", NO_PINNING},
     {"pin_memory_device", "", NO_PINNING},
     {"prefetch_factor", "prefetch", ""},
+    {"quadratic_duration", "quadratic_seconds", ""},
     {"sampler", "", " The order is DistributedSampler's already; see shuffle, seed and tail."},
     {"sampling_rate", "sample_rate", ""},
     {"shuffle_buffer_size", "", NO_BUFFER},

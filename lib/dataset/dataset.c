@@ -322,6 +322,7 @@ void collate_dataset_close(collate_dataset *dataset) {
     free(dataset->source_fields);
     free(dataset->fields);
     free(dataset->choices);
+    free(dataset->key_table);
     free(dataset->path);
     free(dataset);
 }

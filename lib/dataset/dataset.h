@@ -2,6 +2,8 @@
  * all have. Any thread may read it. */
 #pragma once
 
+#include <stdatomic.h>
+
 #include "dataset/selection.h"
 #include "dataset/source.h"
 
@@ -21,6 +23,8 @@ struct collate_dataset {
     int64_t source_count;
     int64_t *source_offsets; /* [sources + 1], in records */
     size_t *source_fields;   /* [source][field]: the field's position in that source */
+
+    _Atomic(uint32_t *) key_table; /* made at the first look-up */
 };
 
 /* collate_dataset_open, for the types of source in `types`, which end with NULL. */

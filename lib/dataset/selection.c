@@ -22,6 +22,10 @@ bool selection_includes(const settings *settings, const char *field) {
                                           : audio_preference(field) > 0;
     if (user && ((is_audio && user->reads_audio) || user->reads(user->context, field)))
         return true;
+    const char *for_the_plan[] = {settings->split_by, settings->balance, settings->sample_weights};
+    for (size_t i = 0; i < COUNT_OF(for_the_plan); i++)
+        if (for_the_plan[i] && strcmp(for_the_plan[i], field) == 0)
+            return true;
     return selection_wants(settings, field);
 }
 

@@ -97,6 +97,10 @@ COLLATE_CHECKED collate_status collate_options_create(collate_options **options,
  * field's. "config" reads a JSON object of options, and options set directly win over it. */
 COLLATE_CHECKED collate_status collate_options_set(collate_options *options, const char *name,
                                                    const char *value, collate_error *error);
+/* The option `subset`, as the positions of records. They are copied. */
+COLLATE_CHECKED collate_status collate_options_set_subset(collate_options *options,
+                                                          const int64_t *records, size_t count,
+                                                          collate_error *error);
 /* The last value that an option took, directly or from a config file, spelled as for
  * collate_options_set; NULL if it took none. It is valid until the options change. */
 COLLATE_API const char *collate_options_get(const collate_options *options, const char *name);
@@ -212,6 +216,14 @@ COLLATE_CHECKED collate_status collate_loader_wait(collate_loader *loader, doubl
 /* Makes (epoch, step) the next batch. Seeking to where the loader is keeps what was read ahead. */
 COLLATE_CHECKED collate_status collate_loader_seek(collate_loader *loader, int64_t epoch,
                                                    int64_t step, collate_error *error);
+/* Gives this rank its own batches for one epoch, and goes to that epoch's start. `records` has
+ * their positions, one batch after another, and `sizes` the rows of each of the `count` batches.
+ * Both are copied. After the restore of a state from among such batches, give them all again: the
+ * loader then stays at that step. After a refusal it is where it was. */
+COLLATE_CHECKED collate_status collate_loader_set_batches(collate_loader *loader, int64_t epoch,
+                                                          const int64_t *records,
+                                                          const int64_t *sizes, size_t count,
+                                                          collate_error *error);
 
 /* The place after the last batch that was handed over, as JSON, which the caller frees with free().
  * It is the same on every rank. */
@@ -322,6 +334,15 @@ COLLATE_API const collate_field *collate_dataset_field(const collate_dataset *da
  * Their lengths are upper bounds. The loader owns them. */
 COLLATE_API const collate_field *collate_loader_field(const collate_loader *loader,
                                                       size_t position);
+/* NULL if there is no such record. The dataset owns it. */
+COLLATE_API const char *collate_dataset_key(const collate_dataset *dataset, int64_t index);
+/* Gives -1 if no record has the key, and fails if several do. The first call goes through all. */
+COLLATE_CHECKED collate_status collate_dataset_find(collate_dataset *dataset, const char *key,
+                                                    int64_t *index, collate_error *error);
+/* Describes a value as it is stored, with no read; false if there is no such record or field. Its
+ * `data` is the dataset's, at any alignment, or NULL for an array that is not in the index. */
+COLLATE_API bool collate_dataset_peek(const collate_dataset *dataset, int64_t index, size_t field,
+                                      collate_value *value);
 /* Reads one record, unpadded, in the types that a batch would have. The caller frees it. */
 COLLATE_CHECKED collate_status collate_dataset_read(collate_dataset *dataset, int64_t index,
                                                     collate_record **record, collate_error *error);

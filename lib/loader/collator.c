@@ -190,8 +190,8 @@ static collate_status take_rates(collation *job, collate_error *error) {
     return COLLATE_OK;
 }
 
-static collate_status take_record(collation *job, const collate_record *record,
-                                  collate_error *error) {
+static collate_status add_record(collation *job, const collate_record *record,
+                                 collate_error *error) {
     schema *schema = &job->schema;
     collate_status status =
         schema_check(schema, record, job->settings->audio_field, &job->ordered, error);
@@ -306,7 +306,7 @@ static collate_status take_records(collate_collator *collator, collation *job, b
                                    collate_error *error) {
     TRY(buffer_reserve(&job->positions, job->count * POSITION_BYTES, error));
     for (int64_t i = 0; i < job->count; i++) {
-        TRY(take_record(job, &job->records[i], error));
+        TRY(add_record(job, &job->records[i], error));
         snprintf(job->positions.data + i * POSITION_BYTES, POSITION_BYTES, "%" PRId64, i);
     }
     TRY(renew_pipeline(collator, job, error));

@@ -42,7 +42,7 @@ static bool fits(const setup *setup, const recipe *recipe, int64_t record) {
 static int64_t find_stand_in(const setup *setup, const recipe *recipe) {
     for (const recipe_row *row = recipe->rows; row < recipe->rows + recipe->count; row++)
         if (!row->has_failed)
-            return row->record;
+            return recipe_take(row);
     const roster *roster = &setup->plan.roster;
     random_stream random = random_start((uint64_t)recipe->refills, recipe->epoch,
                                         recipe->rows[0].record, RANDOM_STAND_IN);
@@ -59,18 +59,21 @@ static int64_t find_stand_in(const setup *setup, const recipe *recipe) {
  */
 bool deal_stand_ins(const setup *setup, slot *slot) {
     recipe *recipe = &slot->recipe;
-    int64_t stand_in = ++recipe->refills > MOST_REFILLS ? -1 : find_stand_in(setup, recipe);
-    if (stand_in < 0 && setup->bounds.count == 1)
+    /* Under a total, any other record could take the batch past it. */
+    bool stays = ++recipe->refills > MOST_REFILLS || setup->plan.config.by_total;
+    int64_t stand_in = stays ? -1 : find_stand_in(setup, recipe);
+    if (stand_in < 0 && setup->bounds.count == 1 && !setup->plan.config.by_total)
         return false;
     for (recipe_row *row = recipe->rows; row < recipe->rows + recipe->count; row++) {
         if (!row->has_failed)
             continue;
         if (row->valid)
-            *row = (recipe_row){.was_skipped = true, .skipped = row->record};
-        if (stand_in >= 0)
-            row->record = stand_in;
-        else if (row->was_skipped)
-            row->record = row->skipped;
+            *row = (recipe_row){.was_skipped = true, .skipped = recipe_take(row)};
+        if (stand_in >= 0 || row->was_skipped) {
+            int64_t take = stand_in >= 0 ? stand_in : row->skipped;
+            row->record = take_record(take);
+            row->repeat = take_repeat(take);
+        }
         row->is_blank = stand_in < 0;
         row->has_failed = false;
     }

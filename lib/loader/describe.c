@@ -12,8 +12,9 @@ enum { HISTOGRAM_BINS = 20 };
 /* Lengths and sizes are in rows of the field that the budget or the buckets go by. */
 typedef struct {
     int64_t steps, records, fillers;
-    double real_size, padded_size; /* of the valid rows; of all rows with their padding */
-    double imbalance;              /* each step's largest padded size over its mean, summed */
+    double real_size, padded_size;     /* of the valid rows; of all rows with their padding */
+    double imbalance;                  /* each step's largest padded size over its mean, summed */
+    double real_labels, padded_labels; /* the same of the label field */
     int64_t largest_size, largest_rows;
     int64_t bucket_steps[MOST_BUCKETS], bucket_records[MOST_BUCKETS];
     int64_t bin_width, bins[HISTOGRAM_BINS]; /* the valid rows by length */
@@ -37,7 +38,7 @@ static int64_t add_batch(epoch_figures *figures, const setup *setup, const plan_
         figures->fillers += !row->valid;
         if (field < 0)
             continue;
-        int64_t source = length_of(&setup->lengths, budget->field, row->record, batch->epoch);
+        int64_t source = length_of(&setup->lengths, budget->field, recipe_take(row), batch->epoch);
         int64_t length =
             pipeline_derive(layout->pipeline, layout_node(layout, (size_t)field), source);
         longest = size_max(longest, source);
@@ -52,12 +53,29 @@ static int64_t add_batch(epoch_figures *figures, const setup *setup, const plan_
     return size_mul(batch->count, budget->padded(budget->context, longest));
 }
 
+static void add_labels(epoch_figures *figures, const setup *setup, const recipe *batch) {
+    if (setup->label.field < 0)
+        return;
+    int node = layout_node(&setup->layout, (size_t)setup->label.field);
+    int64_t longest = 0, sum = 0;
+    for (const recipe_row *row = batch->rows; row < batch->rows + batch->count; row++) {
+        int64_t length = pipeline_length(&setup->pipeline, node, batch->epoch, recipe_take(row));
+        longest = size_max(longest, length);
+        sum += length;
+        figures->real_labels += (double)(row->valid * length);
+    }
+    if (!is_packed(&setup->layout, setup->label.field))
+        sum = size_mul(batch->count, size_round_up(longest, setup->label.multiple));
+    figures->padded_labels += (double)sum;
+}
+
 static void add_step(epoch_figures *figures, const setup *setup, const dealer *dealer,
                      const plan_step *step, recipe *batch) {
     double total = 0, most = 0;
     for (int64_t rank = 0; rank < step->ranks; rank++) {
         dealer_deal(dealer, step, rank, batch);
         int64_t size = add_batch(figures, setup, step, batch);
+        add_labels(figures, setup, batch);
         total += (double)size;
         most = (double)size > most ? (double)size : most;
         if (size > figures->largest_size || figures->largest_rows == 0) {
@@ -154,14 +172,15 @@ static json_t *describe_epoch(const setup *self, const epoch_figures *figures, i
     const plan_config *config = &self->plan.config;
     double room =
         (double)figures->steps * (double)config->world_size * (double)config->length.limit;
-    return json_pack("{sI sI sI sI sI so so so s{sI sI}}", "epoch", (json_int_t)epoch, "world_size",
-                     (json_int_t)config->world_size, "steps", (json_int_t)figures->steps,
-                     "delivered", (json_int_t)figures->records, "fillers",
-                     (json_int_t)figures->fillers, "padding",
-                     ratio(figures->padded_size - figures->real_size, figures->padded_size),
-                     "budget_use", ratio(figures->real_size, room), "imbalance",
-                     ratio(figures->imbalance, (double)figures->steps), "largest_batch", "rows",
-                     (json_int_t)figures->largest_rows, "size", (json_int_t)figures->largest_size);
+    return json_pack(
+        "{sI sI sI sI sI so so so so s{sI sI}}", "epoch", (json_int_t)epoch, "world_size",
+        (json_int_t)config->world_size, "steps", (json_int_t)figures->steps, "delivered",
+        (json_int_t)figures->records, "fillers", (json_int_t)figures->fillers, "padding",
+        ratio(figures->padded_size - figures->real_size, figures->padded_size), "label_padding",
+        ratio(figures->padded_labels - figures->real_labels, figures->padded_labels), "budget_use",
+        ratio(figures->real_size, room), "imbalance",
+        ratio(figures->imbalance, (double)figures->steps), "largest_batch", "rows",
+        (json_int_t)figures->largest_rows, "size", (json_int_t)figures->largest_size);
 }
 
 static json_t *describe(const setup *self, const epoch_figures *figures, int64_t epoch,
@@ -171,9 +190,10 @@ static json_t *describe(const setup *self, const epoch_figures *figures, int64_t
         self->length.field < 0 ? NULL : &self->layout.fields[self->length.field];
     json_t *root = describe_epoch(self, figures, epoch);
     json_t *rest = json_pack(
-        "{sI sI sI ss? si so so so s{sI so}}", "records", (json_int_t)roster->stored, "too_short",
-        (json_int_t)roster->too_short, "too_long", (json_int_t)roster->too_long, "length_field",
-        field ? field->name : NULL, "sample_rate", field ? field->sample_rate : 0, "memory",
+        "{sI sI sI sI ss? si so so so s{sI so}}", "records", (json_int_t)roster->stored,
+        "not_chosen", (json_int_t)roster->not_chosen, "too_short", (json_int_t)roster->too_short,
+        "too_long", (json_int_t)roster->too_long, "length_field", field ? field->name : NULL,
+        "sample_rate", field ? field->sample_rate : 0, "memory",
         describe_memory(&self->layout, prefetch), "datasets", describe_datasets(self), "buckets",
         describe_buckets(self, figures), "histogram", "width", (json_int_t)figures->bin_width,
         "counts", json_numbers(figures->bins, field ? HISTOGRAM_BINS : 0));

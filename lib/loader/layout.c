@@ -310,8 +310,19 @@ int64_t layout_longest(const batch_layout *layout, size_t field) {
     return most;
 }
 
+/* The first on the way to this node that has its lengths. */
+static int origin_of_lengths(const pipeline *pipeline, int node) {
+    while (pipeline->nodes[node].type && !pipeline->nodes[node].type->length)
+        node = pipeline->nodes[node].inputs[0];
+    return node;
+}
+
 /* A small dataset with one long record needs far less than a batch of that record. */
 static int64_t within_total(const batch_layout *layout, int node, int64_t steps, int64_t longest) {
+    const pipeline *pipeline = layout->pipeline;
+    if (layout->bounds.total && !pipeline->nodes[node].facts.fixed_length &&
+        origin_of_lengths(pipeline, node) == origin_of_lengths(pipeline, layout->bounds.total_node))
+        steps = size_min(steps, layout->bounds.total);
     if (layout->bounds.passes_totals)
         return steps;
     return size_min(steps, size_add(pipeline_total(layout->pipeline, node), longest));
@@ -425,7 +436,11 @@ collate_status layout_size(batch_layout *layout, const batch_bounds *bounds, int
     layout->bounds = *bounds;
     layout->rows = rows;
     layout->on_host = on_host;
+    layout->name_bytes = layout->number_bytes = layout->text_bytes = 0;
+    layout->piece_bytes = layout->stage_bytes = layout->scratch_bytes = layout->held_bytes = 0;
     const pipeline *pipeline = layout->pipeline;
+    for (int i = 0; i < pipeline->node_count; i++)
+        layout->uses[i] = (node_use){.tensor = layout->uses[i].tensor};
     if (!bounds->longest) {
         for (int i = 0; i < pipeline->node_count; i++)
             layout->lengths[i] = SIZE_HUGE;

@@ -50,9 +50,11 @@ typedef struct {
 /* The largest batches that there can be: one for each bucket. */
 typedef struct {
     int count;
-    const int64_t *rows;    /* [count] */
-    const int64_t *longest; /* [count][node], or NULL for the longest that each can have */
-    bool passes_totals;     /* a batch can hold more than every record and one repeat */
+    int64_t *rows;      /* [count] */
+    int64_t *longest;   /* [count][node], or NULL for the longest that each can have */
+    bool passes_totals; /* a batch can hold more than every record and one repeat */
+    int64_t total;      /* if not 0, the most that a batch's lengths add up to, at: */
+    int total_node;
 } batch_bounds;
 
 typedef struct {

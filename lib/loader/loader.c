@@ -22,7 +22,8 @@ struct collate_loader {
     pool *pool;
     ring *ring;         /* NULL if this rank's epochs have no steps */
     resident *resident; /* or NULL */
-    int prefetch;
+    int prefetch, ranks_here;
+    int64_t pool_bytes;
     int64_t most_skipped, skipped; /* in an epoch, or since a seek; the most is 0 for errors */
     collate_stats stats;
 };
@@ -121,17 +122,29 @@ static collate_status allocate(collate_loader *loader, int ranks_here, collate_e
     return ring_create(&config, &loader->ring, error);
 }
 
-static collate_status start(collate_loader *loader, const settings *settings, int local_size,
-                            collate_error *error) {
+/* Makes the ring, and all that the steady state needs for the set-up's bounds. */
+static collate_status make_room(collate_loader *loader, collate_error *error) {
     TRY(layout_size(&loader->setup.layout, &loader->setup.bounds,
                     loader->setup.dataset->key_field.shape[0],
                     backend_is_host(pool_backend(loader->pool)), error));
-    collate_status status =
-        allocate(loader, (int)size_min(local_size, loader->stats.world_size), error);
+    pool_limit_growth(loader->pool, SIZE_HUGE);
+    collate_status status = allocate(loader, loader->ranks_here, error);
+    pool_limit_growth(loader->pool, loader->pool_bytes);
+    if (status != COLLATE_OK) {
+        ring_destroy(loader->ring);
+        loader->ring = NULL;
+    }
+    return status;
+}
+
+static collate_status start(collate_loader *loader, const settings *settings, int local_size,
+                            collate_error *error) {
+    loader->ranks_here = (int)size_min(local_size, loader->stats.world_size);
+    loader->pool_bytes = settings->pool_bytes;
+    collate_status status = make_room(loader, error);
     if (status == COLLATE_ERROR_MEMORY)
         explain_size(loader, error);
     TRY(status);
-    pool_limit_growth(loader->pool, settings->pool_bytes);
     if (settings->resident_bytes > 0)
         TRY(resident_create(&loader->setup, pool_backend(loader->pool), settings->resident_bytes,
                             size_max(machine_memory() / local_size - loader->stats.ring_bytes, 0),
@@ -247,6 +260,14 @@ static collate_status await_batch(collate_loader *loader, double seconds, collat
     TRY(pool_check_process(loader->pool, error));
     if (loader->stats.step == loader->stats.steps)
         return COLLATE_END;
+    if (cursor_awaits_own(&loader->cursor))
+        return FAIL(error, COLLATE_ERROR_STATE,
+                    "the state is from among the caller's own batches. Give all those of epoch "
+                    "%" PRId64 " again, with set_batches.",
+                    loader->stats.epoch);
+    if (!loader->ring)
+        return FAIL(error, COLLATE_ERROR_STATE,
+                    "the loader lost its memory in a failed set_batches");
     if (loader->resident)
         TRY(resident_check(loader->resident, error));
     TRY(top_up(loader, error));
@@ -290,7 +311,7 @@ static void report_skipped(collate_loader *loader, const slot *slot) {
         if (!recipe->rows[i].was_skipped)
             continue;
         log_message(COLLATE_LOG_WARNING, "skipped record \"%s\", which could not be read",
-                    dataset_key(loader->setup.dataset, recipe->rows[i].skipped));
+                    dataset_key(loader->setup.dataset, take_record(recipe->rows[i].skipped)));
         loader->skipped++;
         loader->stats.skipped++;
     }
@@ -394,12 +415,80 @@ collate_status collate_loader_restore(collate_loader *loader, const char *state,
     return status;
 }
 
+/* Swaps the set-up's bounds with these. Workers read them, so the ring goes first. */
+static collate_status resize(collate_loader *loader, batch_bounds *bounds, collate_error *error) {
+    ring_destroy(loader->ring);
+    loader->ring = NULL;
+    pool_trim(loader->pool);
+    batch_bounds old = loader->setup.bounds;
+    loader->setup.bounds = *bounds;
+    *bounds = old;
+    cursor_rewind(&loader->cursor);
+    return make_room(loader, error);
+}
+
+static collate_status take_batches(collate_loader *loader, own_batches *own, batch_bounds *wider,
+                                   collate_error *error) {
+    const setup *setup = &loader->setup;
+    TRY(cursor_check_own(&loader->cursor, own, error));
+    TRY(bounds_widen(&setup->bounds, &setup->plan, &setup->pipeline, own, wider, error));
+    if (!bounds_equal(wider, &setup->bounds, &setup->pipeline)) {
+        collate_status status = resize(loader, wider, error);
+        if (status != COLLATE_OK) {
+            resize(loader, wider, NULL);
+            error_prefix(error, "cannot make room for the largest of them");
+            return status;
+        }
+    }
+    ring_pause(loader->ring);
+    cursor_set_own(&loader->cursor, own);
+    ring_resume(loader->ring);
+    loader->skipped = 0;
+    publish_place(loader);
+    top_up(loader, NULL); /* if this fails, the next call tries again and says why */
+    return COLLATE_OK;
+}
+
+static collate_status check_for_own(const collate_loader *loader, collate_error *error) {
+    const batch_layout *layout = &loader->setup.layout;
+    if (!loader->ring)
+        return REFUSE(
+            error,
+            "the loader's own options give this rank no batch. Leave out drop_last and tail.");
+    if (loader->setup.plan.config.static_shapes)
+        return REFUSE(error, "they belong to no bucket. Leave out the option static_shapes.");
+    if (layout->tensors[layout->tensor_count - 1].role == ROLE_GLOBAL_RECORDS)
+        return REFUSE(error,
+                      "no rank knows the others' batches. Leave out the option global_counts.");
+    return COLLATE_OK;
+}
+
+collate_status collate_loader_set_batches(collate_loader *loader, int64_t epoch,
+                                          const int64_t *records, const int64_t *sizes,
+                                          size_t count, collate_error *error) {
+    REQUIRE(error, loader);
+    TRY(pool_check_process(loader->pool, error));
+    own_batches own = {0};
+    batch_bounds wider = {0};
+    collate_status status = check_for_own(loader, error);
+    if (status == COLLATE_OK)
+        status = own_batches_make(&own, &loader->setup.plan.roster, epoch, records, sizes,
+                                  (int64_t)count, error);
+    if (status == COLLATE_OK)
+        status = take_batches(loader, &own, &wider, error);
+    if (status != COLLATE_OK)
+        error_prefix(error, "set_batches");
+    own_batches_free(&own);
+    bounds_free(&wider);
+    return status;
+}
+
 const collate_tensor *collate_loader_shape(const collate_loader *loader, size_t bucket,
                                            size_t position) {
     if (!loader)
         return NULL;
     const setup *setup = &loader->setup;
-    bool exists = bucket < (size_t)setup->bounds.count && position < setup->array_count;
+    bool exists = bucket < (size_t)setup->plan.edges.count && position < setup->array_count;
     return exists ? &setup->shapes[bucket * setup->array_count + position] : NULL;
 }
 

@@ -4,6 +4,8 @@
 #include <stdlib.h>
 
 #include "base/log.h"
+#include "dataset/subset.h"
+#include "dataset/weights.h"
 #include "loader/setup.h"
 
 static int64_t padded_length(const void *context, int64_t length) {
@@ -23,7 +25,7 @@ static size_budget budget_on(row_measure *measure, const batch_layout *layout, i
     }
     return (size_budget){
         field < 0 ? -1 : pipeline_basis(layout->pipeline, layout_node(layout, (size_t)field)),
-        limit == UNSET ? 0 : limit, padded_length, measure};
+        limit == UNSET ? 0 : limit, padded_length, .context = measure};
 }
 
 /* Rounds down, or up. 0.29 s at 100 Hz is 29 samples either way, though the product is not 29. */
@@ -61,6 +63,11 @@ static collate_status choose_seconds(setup *self, const settings *settings, plan
     if (samples == 0)
         return REFUSE(error, "option batch_seconds: %g s hold no sample", settings->batch_seconds);
     config->length = budget_on(&self->length, layout, layout->audio, samples);
+    if (settings->quadratic_seconds == 0)
+        return REFUSE(error, "option quadratic_seconds must be more than 0");
+    if (!isnan(settings->quadratic_seconds))
+        config->length.quadratic =
+            settings->quadratic_seconds * layout->fields[layout->audio].sample_rate;
     for (size_t i = 0; i < layout->tensor_count;
          i++) { /* an op may fill every clip to one length */
         const pipeline_node *writer = layout_writer(layout, &layout->tensors[i]);
@@ -75,6 +82,8 @@ static const char *option_on_lengths(const settings *settings) {
         return "batch_length";
     if (settings->buckets > 1)
         return "buckets";
+    if (settings->label_buckets > 1)
+        return "label_buckets";
     if (settings->min_length != UNSET)
         return "min_length";
     return settings->max_length != UNSET ? "max_length" : NULL;
@@ -89,6 +98,8 @@ static collate_status choose_budgets(setup *self, const settings *settings, plan
     config->length = budget_on(&self->length, layout, layout->length_field, settings->batch_length);
     if (!isnan(settings->batch_seconds))
         TRY(choose_seconds(self, settings, config, error));
+    else if (!isnan(settings->quadratic_seconds))
+        return REFUSE(error, "option quadratic_seconds needs batch_seconds");
 
     int label = -1;
     if (settings->label_field)
@@ -96,9 +107,32 @@ static collate_status choose_budgets(setup *self, const settings *settings, plan
     else if (settings->batch_label_length != UNSET)
         TRY(layout_find_array(layout, "batch_label_length (see label_field)", "label", &label,
                               error));
+    else if (settings->label_buckets > 1)
+        TRY(layout_find_array(layout, "label_buckets (see label_field)", "label", &label, error));
     if (settings->batch_label_length != UNSET && config->length.limit == 0)
         return REFUSE(error, "option batch_label_length needs batch_seconds or batch_length");
     config->label = budget_on(&self->label, layout, label, settings->batch_label_length);
+    return COLLATE_OK;
+}
+
+static collate_status choose_buckets(const setup *self, const settings *settings,
+                                     plan_config *config, collate_error *error) {
+    config->buckets = (int)size_max(settings->buckets, 0);
+    config->label_buckets = (int)size_max(settings->label_buckets, 0);
+    config->by_total = settings->budget == BUDGET_TOTAL;
+    if (config->label_buckets > 1 && config->buckets > MOST_BUCKETS / config->label_buckets)
+        return REFUSE(error, "options buckets (%d) times label_buckets (%d) can be at most %d",
+                      config->buckets, config->label_buckets, MOST_BUCKETS);
+    if (config->by_total && config->length.limit == 0)
+        return REFUSE(error, "option budget=total needs batch_seconds or batch_length");
+    if (config->by_total && (settings->static_shapes || settings->largest_first))
+        return REFUSE(error, "under budget=total a bucket has no one largest shape. Leave out "
+                             "static_shapes and largest_first.");
+    const tensor_layout *array =
+        config->by_total ? layout_array(&self->layout, (size_t)self->length.field) : NULL;
+    if (config->buckets == 0 &&
+        (config->length.limit == 0 || (array && array->layout == LAYOUT_PACKED)))
+        config->buckets = 1;
     return COLLATE_OK;
 }
 
@@ -156,6 +190,41 @@ static collate_status list_weights(const setting_list *given, int64_t parts, dou
     return total > 0 ? COLLATE_OK : REFUSE(error, "option weights: all of them are 0");
 }
 
+typedef struct {
+    const collate_dataset *dataset;
+    const settings *settings;
+} weight_source;
+
+static collate_status weigh_records(const void *context, const uint32_t *records, int64_t count,
+                                    double *weights, collate_error *error) {
+    const weight_source *source = context;
+    return weights_find(source->dataset, source->settings, records, count, weights, error);
+}
+
+static collate_status choose_weighing(const batch_layout *layout, const weight_source *source,
+                                      weighing *how, collate_error *error) {
+    const settings *settings = source->settings;
+    *how = (weighing){settings->balance || settings->sample_weights ? weigh_records : NULL, source,
+                      settings->weights_by == WEIGHTS_BY_SECONDS, !isnan(settings->weight_exponent),
+                      .exponent = settings->weight_exponent};
+    if (how->by_size && source->dataset->source_count == 1)
+        return REFUSE(error,
+                      "option weight_exponent is for the shares of several datasets. For the "
+                      "classes of one, see balance and sample_weights.");
+    if (!how->by_length)
+        return COLLATE_OK;
+    if (!settings->weights.given && !how->by_size)
+        return REFUSE(error, "option weights_by has no effect without weights or weight_exponent");
+    if (layout->audio < 0)
+        return REFUSE(error,
+                      "option weights_by=seconds needs audio, and no field is known to hold it");
+    how->field = layout_node(layout, (size_t)layout->audio);
+    if (layout->pipeline->nodes[how->field].facts.rate_varies)
+        return REFUSE(error,
+                      "option weights_by=seconds needs one rate. Add the transform resample.");
+    return COLLATE_OK;
+}
+
 static collate_status check_static(const batch_layout *layout, collate_error *error) {
     for (size_t i = 0; i < layout->tensor_count; i++)
         if (layout->tensors[i].role == ROLE_ARRAY && layout->tensors[i].layout == LAYOUT_PACKED)
@@ -171,12 +240,11 @@ static collate_status explain_over_budget(const setup *self, const settings *set
     int64_t record = self->plan.over_budget;
     const char *key = dataset_key(self->dataset, record);
     const size_budget *budget = &config->length;
-    int64_t size = budget->padded(budget->context,
-                                  length_of(&self->lengths, budget->field, record, LENGTH_MOST));
+    int64_t size =
+        budget_cost(budget, length_of(&self->lengths, budget->field, record, LENGTH_MOST));
     if (size <= budget->limit) {
         budget = &config->label;
-        size = budget->padded(budget->context,
-                              length_of(&self->lengths, budget->field, record, LENGTH_MOST));
+        size = budget_cost(budget, length_of(&self->lengths, budget->field, record, LENGTH_MOST));
         return REFUSE(error,
                       "record \"%s\" takes %" PRId64 " rows of field \"%s\", which is more than "
                       "batch_label_length (%" PRId64 "). Raise that.",
@@ -201,14 +269,23 @@ static collate_status make_plan(setup *self, const settings *settings, plan_conf
     const collate_dataset *dataset = self->dataset;
     config->roster.part_count = dataset->source_count;
     config->roster.part_offsets = dataset->source_offsets;
+    weight_source source = {dataset, settings};
+    TRY(choose_weighing(&self->layout, &source, &config->roster.weighing, error));
     double *weights = NULL;
+    bool *chosen = NULL;
     self->plan.over_budget = -1;
     collate_status status =
         list_weights(&settings->weights, config->roster.part_count, &weights, error);
+    if (status == COLLATE_OK)
+        status = subset_choose(self->dataset, settings, &chosen, error);
     config->roster.weights = weights;
+    config->roster.chosen = chosen;
     if (status == COLLATE_OK)
         status = plan_make(&self->plan, config, error);
+    if (status == COLLATE_OK)
+        status = dealer_try_plan(&self->plan, error);
     free(weights);
+    free(chosen);
     config->roster = (roster_config){0};
     return self->plan.over_budget < 0 ? status : explain_over_budget(self, settings, error);
 }
@@ -219,12 +296,12 @@ collate_status setup_plan(setup *self, const settings *settings, int world_size,
         .lengths = self->lengths,
         .roster = {.shuffle = settings->shuffle, .seed = (uint64_t)settings->seed},
         .world_size = world_size,
-        .buckets = settings->buckets == UNSET ? 0 : (int)settings->buckets,
         .tail = (int)settings->tail,
         .drop_last = settings->drop_last,
         .static_shapes = settings->static_shapes,
         .largest_first = settings->largest_first};
     TRY(choose_budgets(self, settings, &config, error));
+    TRY(choose_buckets(self, settings, &config, error));
     TRY(choose_batch_size(settings, &config, error));
     TRY(choose_filters(&self->layout, settings, &config.roster, error));
     if (settings->static_shapes)

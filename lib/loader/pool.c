@@ -102,6 +102,13 @@ static block *unlink_idle(pool *pool) {
     return list;
 }
 
+void pool_trim(pool *pool) {
+    pthread_mutex_lock(&pool->lock);
+    block *idle = unlink_idle(pool);
+    pthread_mutex_unlock(&pool->lock);
+    destroy_blocks(idle);
+}
+
 void pool_close(pool *pool) {
     if (!pool)
         return;

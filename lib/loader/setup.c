@@ -5,46 +5,11 @@
 #include <string.h>
 
 #include "base/checksum.h"
+#include "base/json_build.h"
 #include "base/json_file.h"
 #include "formats/table.h"
 
 /* ---- The largest batch that each bucket can have in any epoch -------------------------------- */
-
-/* Any other node is longest where its input is, or reads records that no bucket knows. */
-static bool is_measured(const pipeline_node *node) {
-    return node->is_needed && node->is_array && !node->is_partner && node->is_basis &&
-           (!node->type || node->owner->type->lengths != DRAWS_LENGTHS);
-}
-
-static void add_record(setup *self, int64_t record) {
-    const plan *plan = &self->plan;
-    const pipeline *pipeline = &self->pipeline;
-    int last = plan_bucket_of(plan, &plan->edges, record, LENGTH_MOST);
-    int first =
-        self->lengths.vary ? plan_bucket_of(plan, &plan->edges, record, LENGTH_LEAST) : last;
-    for (const int *node = pipeline->needed; node < pipeline->needed + pipeline->needed_count;
-         node++) {
-        if (!is_measured(&pipeline->nodes[*node]))
-            continue;
-        int64_t length = pipeline_length(pipeline, *node, LENGTH_MOST, record);
-        for (int bucket = first; bucket <= last; bucket++) {
-            int64_t *longest = &self->longest[(ptrdiff_t)bucket * pipeline->node_count + *node];
-            *longest = size_max(*longest, length);
-        }
-    }
-}
-
-/* A record is in a bucket only while it is that short. */
-static void complete(const setup *self, int bucket, bool was_measured, int64_t *longest) {
-    const pipeline *pipeline = &self->pipeline;
-    for (int i = 0; i < pipeline->node_count; i++)
-        if (!was_measured || !is_measured(&pipeline->nodes[i]))
-            longest[i] = SIZE_HUGE;
-    int by = self->plan.config.length.field;
-    if (by >= 0)
-        longest[by] = size_min(longest[by], self->plan.edges.lengths[bucket]);
-    pipeline_bound(pipeline, longest);
-}
 
 static collate_status list_shapes(setup *self, collate_error *error) {
     const batch_layout *layout = &self->layout;
@@ -62,7 +27,10 @@ static collate_status list_shapes(setup *self, collate_error *error) {
             int64_t rows = self->bounds.rows[bucket];
             int64_t longest = setup_longest(self, bucket)[layout_node(layout, tensor->field)];
             *shape = (collate_tensor){.name = tensor->name, .dtype = tensor->dtype};
-            layout_set_shape(layout, tensor, rows, longest, size_mul(rows, longest), shape++);
+            int64_t sum = size_mul(rows, longest);
+            if (self->bounds.total && layout_node(layout, tensor->field) == self->bounds.total_node)
+                sum = size_min(sum, self->bounds.total);
+            layout_set_shape(layout, tensor, rows, longest, sum, shape++);
         }
     }
     return COLLATE_OK;
@@ -70,25 +38,11 @@ static collate_status list_shapes(setup *self, collate_error *error) {
 
 /* Slots are sized by this, and static_shapes pads to it. */
 static collate_status find_bounds(setup *self, const settings *settings, collate_error *error) {
-    const plan *plan = &self->plan;
-    const roster *roster = &plan->roster;
-    size_t nodes = (size_t)self->pipeline.node_count;
-    self->longest = calloc((size_t)plan->edges.count * nodes + 1, sizeof *self->longest);
-    if (!self->longest)
-        return FAIL_MEMORY(error);
-    bool must_measure = plan->edges.count > 1 || roster->kept < roster->stored ||
-                        self->lengths.vary || self->pipeline.user.resamples;
-    for (int64_t i = 0; must_measure && i < roster->kept; i++)
-        add_record(self, roster_kept(roster, i));
-    for (int i = 0; i < plan->edges.count; i++)
-        complete(self, i, must_measure, self->longest + (size_t)i * nodes);
-    self->bounds = (batch_bounds){
-        .count = plan->edges.count,
-        .rows = plan->rows,
-        .longest = self->longest,
-        .passes_totals = roster->repeats || settings->on_bad_record == BAD_RECORD_SKIP ||
-                         self->lengths.vary || plan->config.static_shapes ||
-                         plan->config.largest_first};
+    TRY(bounds_of_plan(&self->bounds, &self->plan, &self->layout, settings, error));
+    if (self->plan.config.by_total) {
+        self->bounds.total = self->plan.config.length.limit;
+        self->bounds.total_node = layout_node(&self->layout, (size_t)self->length.field);
+    }
     return list_shapes(self, error);
 }
 
@@ -119,12 +73,31 @@ static int set_filter(json_t *identity, const setup *self, const settings *setti
                  set_real(identity, "max_seconds", settings->max_seconds) |
                  set_count(identity, "min_length", settings->min_length) |
                  set_count(identity, "max_length", settings->max_length);
-    if (roster->too_short + roster->too_long == 0)
+    if (roster->too_short + roster->too_long + roster->not_chosen == 0)
         return failed;
     /* The same limits keep other records under another length_field, rate or hop_length. */
     size_t bytes = (size_t)roster->kept * sizeof *roster->records;
     return failed | json_object_set_new(identity, "filtered_records",
                                         state_checksum(checksum(roster->records, bytes)));
+}
+
+static int set_text(json_t *identity, const char *name, const char *value) {
+    return value ? json_object_set_new(identity, name, json_lenient_string(value)) : 0;
+}
+
+/* The checksums decide. The options are there for the message that says what differs. */
+static int set_choice(json_t *identity, const setup *self, const settings *settings) {
+    const roster *roster = &self->plan.roster;
+    int failed = set_numbers(identity, "split", &settings->split) |
+                 set_text(identity, "split_by", settings->split_by) |
+                 set_text(identity, "balance", settings->balance) |
+                 set_text(identity, "sample_weights", settings->sample_weights) |
+                 set_real(identity, "weight_exponent", settings->weight_exponent);
+    if (!roster->dues)
+        return failed;
+    size_t bytes = (size_t)roster->kept * sizeof *roster->dues;
+    return failed | json_object_set_new(identity, "weighed_records",
+                                        state_checksum(checksum(roster->dues, bytes)));
 }
 
 static const char *name_of(const setup *self, const size_budget *budget) {
@@ -140,7 +113,7 @@ static collate_status identify(setup *self, const settings *settings, collate_er
                                  (json_int_t)settings->seed, "shuffle", settings->shuffle);
     self->terms = (state_terms){identity, name_of(self, &self->plan.config.length),
                                 name_of(self, &self->plan.config.label)};
-    if (!identity || set_filter(identity, self, settings) ||
+    if (!identity || set_filter(identity, self, settings) || set_choice(identity, self, settings) ||
         set_numbers(identity, "weights", &settings->weights))
         return FAIL_MEMORY(error);
     return pipeline_identify(&self->pipeline, identity, error);
@@ -212,8 +185,8 @@ collate_status setup_resume_by_option(const setup *setup, cursor *cursor, const 
 
 /* ---- The whole ------------------------------------------------------------------------------- */
 
-static int64_t record_length(const void *pipeline, int node, int64_t record, int64_t epoch) {
-    return pipeline_length(pipeline, node, epoch, record);
+static int64_t record_length(const void *pipeline, int node, int64_t take, int64_t epoch) {
+    return pipeline_length(pipeline, node, epoch, take);
 }
 
 static collate_status list_delivered(setup *self, collate_error *error) {
@@ -280,7 +253,7 @@ collate_status setup_make(setup *self, const char *path, const collate_options *
 void setup_free(setup *self) {
     free(self->delivered);
     free(self->shapes);
-    free(self->longest);
+    bounds_free(&self->bounds);
     json_decref(self->terms.identity);
     plan_free(&self->plan);
     layout_free(&self->layout);

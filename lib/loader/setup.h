@@ -3,8 +3,7 @@
 #pragma once
 
 #include "dataset/dataset.h"
-#include "loader/layout.h"
-#include "plan/cursor.h"
+#include "loader/bounds.h"
 
 enum { HELD_BATCHES = 2 }; /* a Python loop still holds one batch while it takes the next */
 
@@ -25,7 +24,6 @@ typedef struct {
     plan plan;
     state_terms terms;
     batch_bounds bounds;
-    int64_t *longest;       /* those of `bounds` */
     collate_tensor *shapes; /* [bucket][array] */
     size_t array_count;     /* masks included */
     collate_field *delivered;
@@ -52,5 +50,5 @@ uint64_t setup_fingerprint(const setup *setup);
 
 /* For each node, the longest that it can be in a batch of that bucket. */
 static inline const int64_t *setup_longest(const setup *setup, int bucket) {
-    return setup->longest + (ptrdiff_t)bucket * setup->pipeline.node_count;
+    return setup->bounds.longest + (ptrdiff_t)bucket * setup->pipeline.node_count;
 }

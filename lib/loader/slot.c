@@ -105,7 +105,7 @@ void slot_sort(slot *self) {
         return;
     int node = layout_node(layout, (size_t)layout->sort_field);
     for (recipe_row *row = recipe->rows; row < recipe->rows + recipe->count; row++)
-        row->length = pipeline_length(layout->pipeline, node, recipe->epoch, row->record);
+        row->length = pipeline_length(layout->pipeline, node, recipe->epoch, recipe_take(row));
     recipe_sort(recipe);
 }
 
@@ -180,7 +180,7 @@ static void start_rows(slot *self) {
         int64_t record = recipe->rows[i].record;
         self->keys[i] = records->key(records->context, record);
         __builtin_prefetch(self->keys[i]);
-        self->rows[i] = (row_state){{pipeline->seed, recipe->epoch, record},
+        self->rows[i] = (row_state){{pipeline->seed, recipe->epoch, record, recipe->rows[i].repeat},
                                     self->shapes + i * pipeline->node_count,
                                     self->draws + i * pipeline->draw_values};
         for (const pipeline_node *node = pipeline->nodes;

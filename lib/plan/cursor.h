@@ -3,6 +3,7 @@
 #pragma once
 
 #include "plan/dealer.h"
+#include "plan/own_batches.h"
 #include "plan/state.h"
 
 typedef struct {
@@ -16,12 +17,14 @@ typedef struct {
     position at;
     int64_t steps; /* that this rank has in that epoch */
     schedule schedule;
+    dealer counter; /* under a total, since only the order tells the steps */
     /* The dealing end: */
     position dealt;
     dealer dealer;
     /* Both read these: */
     progress earlier;
     schedule resumed; /* of `earlier`'s epoch */
+    own_batches own;
 } cursor;
 
 /* Borrows the plan. Call cursor_free afterwards, even after a failure. */
@@ -39,7 +42,15 @@ collate_status cursor_seek(cursor *cursor, position to, bool *jumped, collate_er
 /* NULL if memory runs out. */
 json_t *cursor_save(cursor *cursor, const state_terms *terms);
 
-/* These two must not overlap cursor_deal. Both bring the dealing end back to the trainer's. */
+/* These must not overlap cursor_deal. They bring the dealing end back to the trainer's. */
 void cursor_rewind(cursor *cursor);
 /* Swaps `earlier` with the state's. After a failure the trainer's end is where it was. */
 collate_status cursor_restore(cursor *cursor, saved_state *saved, collate_error *error);
+/* Refuses batches that cannot be those of a restored state. */
+collate_status cursor_check_own(const cursor *cursor, const own_batches *own, collate_error *error);
+/* Takes them over, and goes to their start, or stays where a restored state was among them. */
+void cursor_set_own(cursor *cursor, own_batches *own);
+
+static inline bool cursor_awaits_own(const cursor *cursor) {
+    return cursor->at.epoch == cursor->own.epoch && !cursor->own.takes;
+}

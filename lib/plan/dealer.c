@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/checksum.h"
 #include "base/settings.h"
 #include "base/size.h"
 #include "plan/shuffle.h"
@@ -13,10 +14,12 @@ collate_status dealer_create(dealer *self, const plan *plan, collate_error *erro
         (dealer){.plan = plan, .schedule.epoch = -1, .records = malloc(bytes), .buckets_epoch = -1};
     if (!self->records)
         return FAIL_MEMORY(error);
+    if (plan->config.by_total)
+        TRY(packer_create(&self->packer, plan, error));
     if (plan->edges.count == 1)
         return COLLATE_OK;
     self->ungrouped = malloc(bytes);
-    self->buckets = malloc((size_t)plan->roster.stored);
+    self->buckets = malloc((size_t)plan->roster.items);
     return self->ungrouped && self->buckets ? COLLATE_OK : FAIL_MEMORY(error);
 }
 
@@ -24,6 +27,7 @@ void dealer_free(dealer *dealer) {
     free(dealer->records);
     free(dealer->ungrouped);
     free(dealer->buckets);
+    packer_free(&dealer->packer);
     dealer->records = dealer->ungrouped = NULL;
     dealer->buckets = NULL;
 }
@@ -33,9 +37,9 @@ static void sort_into_buckets(dealer *dealer, int64_t epoch) {
     const plan *plan = dealer->plan;
     bool is_current =
         plan->config.lengths.vary ? dealer->buckets_epoch == epoch : dealer->buckets_epoch >= 0;
-    for (int64_t record = 0; dealer->buckets && !is_current && record < plan->roster.stored;
-         record++)
-        dealer->buckets[record] = (uint8_t)plan_bucket_of(plan, &plan->edges, record, epoch);
+    for (int64_t item = 0; dealer->buckets && !is_current && item < plan->roster.items; item++)
+        dealer->buckets[item] =
+            (uint8_t)plan_bucket_of(plan, &plan->edges, roster_take(&plan->roster, item), epoch);
     dealer->buckets_epoch = epoch;
 }
 
@@ -75,12 +79,14 @@ static bool leave_out(const dealer *dealer, const tally *received, int64_t epoch
     int64_t owed[MOST_BUCKETS], kept = 0;
     memcpy(owed, received->counts, sizeof owed);
     for (int64_t i = 0; i < *count; i++) {
-        uint32_t record = order[i];
+        uint32_t item = order[i];
         int own = bucket_at(dealer, order, i, *count);
-        int its =
-            same_buckets ? own : plan_bucket_of(dealer->plan, &received->edges, record, epoch);
+        int its = own;
+        if (!same_buckets)
+            its = plan_bucket_of(dealer->plan, &received->edges,
+                                 roster_take(&dealer->plan->roster, item), epoch);
         bool is_out = owed[its]-- > 0;
-        order[kept] = record;
+        order[kept] = item;
         kept += !is_out;
         left[own] -= is_out;
     }
@@ -100,6 +106,25 @@ static void group(dealer *dealer, int64_t count, const int64_t *counts) {
             dealer->ungrouped[i];
 }
 
+static void count_batches(dealer *dealer, int64_t epoch, int64_t count, const int64_t *counts,
+                          int64_t *batches) {
+    packer_measure(&dealer->packer, dealer->records, count, epoch);
+    for (int i = 0; i < dealer->plan->edges.count; i++)
+        batches[i] = packer_count(&dealer->packer, &(entry_run){i, dealer->starts[i], counts[i]});
+}
+
+static void cut_batches(dealer *dealer) {
+    int64_t used = 0;
+    for (int i = 0; i < dealer->plan->edges.count; i++) {
+        bucket_share *share = &dealer->schedule.shares[i];
+        int64_t batches = share->steps * dealer->plan->config.world_size;
+        share->cuts = dealer->packer.cuts + used;
+        packer_cut(&dealer->packer, &(entry_run){i, dealer->starts[i], share->entries}, batches,
+                   dealer->packer.cuts + used);
+        used += batches + 1;
+    }
+}
+
 bool dealer_arrange(dealer *dealer, int64_t epoch, const progress *earlier) {
     const plan *plan = dealer->plan;
     bool is_resumed = progress_covers(earlier, epoch), is_whole = true;
@@ -115,28 +140,84 @@ bool dealer_arrange(dealer *dealer, int64_t epoch, const progress *earlier) {
                               &count, left);
     if (dealer->buckets)
         group(dealer, count, left);
-    schedule_make(&dealer->schedule, plan, epoch, whole, is_resumed ? left : NULL);
+    int64_t batches[MOST_BUCKETS];
+    if (plan->config.by_total)
+        count_batches(dealer, epoch, count, left, batches);
+    schedule_make(&dealer->schedule, plan, epoch, whole, is_resumed ? left : NULL,
+                  plan->config.by_total ? batches : NULL);
+    if (plan->config.by_total)
+        cut_batches(dealer);
     return is_whole;
+}
+
+/* A bucket's batches vary by their records' lengths if those are drawn anew, and else only by what
+ * each leaves unused, which is less than a record. */
+static void measure_packing(plan *plan, const schedule *first) {
+    const plan_config *config = &plan->config;
+    double ranks = (double)config->world_size, filled = 0, variance = 0;
+    bool differ = plan->roster.varies || config->lengths.vary;
+    plan->packed_steps = first->steps;
+    plan->packing = (uint64_t)config->length.limit + ((uint64_t)config->label.limit << 32);
+    for (const bucket_share *share = first->shares; share < first->shares + plan->edges.count;
+         share++) {
+        double batches = (double)share->batches,
+               record = batches / (double)size_max(share->entries, 1);
+        filled += batches / ranks;
+        variance += batches * (differ ? record : record * record / 4) / ranks / ranks;
+        size_t cuts = (size_t)(share->steps * config->world_size + 1);
+        plan->packing = 31 * plan->packing + checksum(share->cuts, cuts * sizeof *share->cuts);
+    }
+    if (differ || config->roster.shuffle)
+        plan_leave_margin(plan, first->steps, filled, variance);
+}
+
+collate_status dealer_try_plan(plan *plan, collate_error *error) {
+    if (!plan->config.by_total)
+        return COLLATE_OK;
+    dealer trial;
+    collate_status status = dealer_create(&trial, plan, error);
+    if (status == COLLATE_OK) {
+        dealer_arrange(&trial, 0, &(progress){0});
+        measure_packing(plan, &trial.schedule);
+    }
+    dealer_free(&trial);
+    return status;
+}
+
+/* An entry past the bucket's last is a filler. */
+static recipe_row row_at(const dealer *dealer, int bucket, int64_t entry) {
+    int64_t entries = dealer->schedule.shares[bucket].entries;
+    uint32_t item =
+        dealer->records[dealer->starts[bucket] + (entry < entries ? entry : entry % entries)];
+    return recipe_row_of(roster_take(&dealer->plan->roster, item), entry < entries);
+}
+
+static void deal_packed(const dealer *dealer, const plan_step *step, int64_t rank, recipe *recipe) {
+    recipe->count = 0;
+    for (int64_t entry = step->cuts[rank]; entry < step->cuts[rank + 1]; entry++)
+        recipe->rows[recipe->count++] = row_at(dealer, step->bucket, entry);
+    if (recipe->count == 0)
+        recipe->rows[recipe->count++] = row_at(dealer, step->bucket, step->end + rank);
 }
 
 void dealer_deal(const dealer *dealer, const plan_step *step, int64_t rank, recipe *recipe) {
     const plan_config *config = &dealer->plan->config;
-    const uint32_t *records = dealer->records + dealer->starts[step->bucket];
+    recipe->epoch = dealer->schedule.epoch;
+    if (step->cuts) {
+        deal_packed(dealer, step, rank, recipe);
+        return;
+    }
     int64_t entries = dealer->schedule.shares[step->bucket].entries, rows = step->lines;
     /* tail=uneven leaves a row out where it would be a filler, unless it is the only one. */
     if (config->tail == TAIL_UNEVEN && rows > 1 &&
         step->first + (rows - 1) * config->world_size + rank >= entries)
         rows--;
-    for (int64_t i = 0; i < rows; i++) {
-        int64_t entry = step->first + i * config->world_size + rank;
-        recipe->rows[i] = (recipe_row){.record = records[entry < entries ? entry : entry % entries],
-                                       .valid = entry < entries};
-    }
+    for (int64_t i = 0; i < rows; i++)
+        recipe->rows[i] = row_at(dealer, step->bucket, step->first + i * config->world_size + rank);
     /* Repeats rather than empty rows, whose mean would be NaN in many a model. */
     recipe->count = step->has_full_shape ? dealer->plan->rows[step->bucket] : rows;
-    recipe->epoch = dealer->schedule.epoch;
     for (int64_t i = rows; i < recipe->count; i++)
-        recipe->rows[i] = (recipe_row){.record = recipe->rows[i - rows].record};
+        recipe->rows[i] = recipe_row_of(recipe_take(&recipe->rows[i - rows]), false);
 }
 
 int64_t dealer_global_records(const dealer *dealer, const plan_step *step) {
@@ -150,6 +231,8 @@ int64_t dealer_global_length(const dealer *dealer, const plan_step *step, int fi
     int64_t total = 0;
     for (int64_t line = step->first; line < step->end; line += config->world_size)
         for (int64_t i = line; i < size_min(line + step->ranks, step->end); i++)
-            total += length_of(&config->lengths, field, records[i], dealer->schedule.epoch);
+            total +=
+                length_of(&config->lengths, field, roster_take(&dealer->plan->roster, records[i]),
+                          dealer->schedule.epoch);
     return total;
 }

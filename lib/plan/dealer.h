@@ -2,6 +2,7 @@
  * After dealer_create it allocates nothing. */
 #pragma once
 
+#include "plan/packer.h"
 #include "plan/progress.h"
 #include "plan/recipe.h"
 #include "plan/schedule.h"
@@ -9,14 +10,19 @@
 typedef struct {
     const plan *plan;
     schedule schedule;            /* its epoch is -1 until one is arranged */
-    uint32_t *records;            /* the epoch's entries, one bucket after another */
+    uint32_t *records;            /* the epoch's items, one bucket after another */
     int64_t starts[MOST_BUCKETS]; /* of each bucket, in `records` */
 
     /* Only with several buckets: */
     uint32_t *ungrouped;
-    uint8_t *buckets; /* of each stored record, in `buckets_epoch` */
+    uint8_t *buckets; /* of each item, in `buckets_epoch` */
     int64_t buckets_epoch;
+
+    packer packer; /* only under a total */
 } dealer;
+
+/* Completes a plan. Under a total, only the order of an epoch tells its steps. */
+collate_status dealer_try_plan(plan *plan, collate_error *error);
 
 /* Borrows the plan. Call dealer_free afterwards, even after a failure. */
 collate_status dealer_create(dealer *dealer, const plan *plan, collate_error *error);

@@ -9,7 +9,7 @@ enum { BIN_BITS = 10, BINS = (64 - BIN_BITS) << BIN_BITS };
 
 bool edges_equal(const bucket_edges *a, const bucket_edges *b) {
     size_t bytes = (size_t)(a->count - 1) * sizeof *a->lengths;
-    return a->count == b->count && a->by_label == b->by_label &&
+    return a->count == b->count && a->by_label == b->by_label && a->are_nested == b->are_nested &&
            memcmp(a->lengths, b->lengths, bytes) == 0 && memcmp(a->labels, b->labels, bytes) == 0;
 }
 

@@ -6,10 +6,11 @@
 enum { MOST_BUCKETS = 256 }; /* so that a byte names one */
 
 /* A record belongs to the first bucket that holds both its length and its label's length. The last
- * bucket holds everything. */
+ * bucket holds everything. Nested ones have each length several times, with rising labels. */
 typedef struct {
     int count;
     bool by_label; /* otherwise `labels` is all zeros */
+    bool are_nested;
     int64_t lengths[MOST_BUCKETS], labels[MOST_BUCKETS];
 } bucket_edges;
 

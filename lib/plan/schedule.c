@@ -4,13 +4,18 @@
 #include "base/size.h"
 #include "plan/shuffle.h"
 
-static int64_t share_out(schedule *schedule, const int64_t *counts) {
+static int64_t share_out(schedule *schedule, const int64_t *counts, const int64_t *batches) {
     const plan *plan = schedule->plan;
     int64_t steps = 0;
     for (int i = 0; i < plan->edges.count; i++) {
         int64_t lines = plan_lines(plan, counts[i]);
-        schedule->shares[i] = (bucket_share){counts[i], lines, plan_steps(plan, i, lines), 0};
-        steps += schedule->shares[i].steps;
+        bucket_share *share = &schedule->shares[i];
+        *share = (bucket_share){counts[i], lines, .steps = plan_steps(plan, i, lines)};
+        if (batches) {
+            share->batches = batches[i];
+            share->steps = size_min(size_ceil_div(batches[i], plan->config.world_size), lines);
+        }
+        steps += share->steps;
     }
     return steps;
 }
@@ -22,6 +27,8 @@ static bool stretch(schedule *schedule) {
     for (int i = 0; i < schedule->plan->edges.count; i++) {
         bucket_share *share = &schedule->shares[i];
         double fill = (double)share->lines / (double)((share->steps + 1) * schedule->plan->rows[i]);
+        if (schedule->plan->config.by_total)
+            fill = (double)share->batches / (double)(share->steps + 1);
         if (share->steps < share->lines && fill > fullest) {
             best = share;
             fullest = fill;
@@ -33,15 +40,19 @@ static bool stretch(schedule *schedule) {
 }
 
 void schedule_make(schedule *schedule, const plan *plan, int64_t epoch, const int64_t *whole,
-                   const int64_t *left) {
+                   const int64_t *left, const int64_t *batches) {
     schedule->plan = plan;
     schedule->epoch = epoch;
     schedule->first = 0;
-    schedule->steps = share_out(schedule, whole);
-    while (schedule->steps < plan->least_steps && stretch(schedule))
-        schedule->steps++;
+    if (left && batches) { /* the whole epoch has not been packed */
+        schedule->steps = size_max(plan->least_steps, plan->packed_steps);
+    } else {
+        schedule->steps = share_out(schedule, whole, batches);
+        while (schedule->steps < plan->least_steps && stretch(schedule))
+            schedule->steps++;
+    }
     if (left) {
-        int64_t steps = share_out(schedule, left);
+        int64_t steps = share_out(schedule, left, batches);
         schedule->first = size_max(schedule->steps - steps, 1); /* step 0 means a whole epoch */
         schedule->steps = schedule->first + steps;
     }
@@ -109,6 +120,13 @@ static int64_t lines_before(const plan *plan, const bucket_share *share, int64_t
     return step * (share->lines / share->steps) + size_min(step, share->lines % share->steps);
 }
 
+static int64_t entries_before(const plan *plan, const bucket_share *share, int64_t step) {
+    int64_t ranks = plan->config.world_size;
+    if (share->cuts)
+        return share->cuts[step * ranks];
+    return size_min(lines_before(plan, share, step) * ranks, share->entries);
+}
+
 plan_step schedule_step(schedule *schedule, int64_t step) {
     const plan *plan = schedule->plan;
     move_to(schedule, step);
@@ -117,8 +135,9 @@ plan_step schedule_step(schedule *schedule, int64_t step) {
     int64_t ranks = plan->config.world_size, first = lines_before(plan, share, share->taken);
     int64_t end = lines_before(plan, share, share->taken + 1);
     plan_step found = {.bucket = bucket,
-                       .first = first * ranks,
-                       .end = size_min(end * ranks, share->entries),
+                       .first = entries_before(plan, share, share->taken),
+                       .end = entries_before(plan, share, share->taken + 1),
+                       .cuts = share->cuts ? share->cuts + share->taken * ranks : NULL,
                        .lines = end - first,
                        .ranks = ranks,
                        .has_full_shape = plan->config.static_shapes ||
@@ -131,9 +150,6 @@ plan_step schedule_step(schedule *schedule, int64_t step) {
 void schedule_received(schedule *schedule, int64_t step, int64_t *counts) {
     const plan *plan = schedule->plan;
     move_to(schedule, step);
-    for (int i = 0; i < plan->edges.count; i++) {
-        const bucket_share *share = &schedule->shares[i];
-        counts[i] = size_min(lines_before(plan, share, share->taken) * plan->config.world_size,
-                             share->entries);
-    }
+    for (int i = 0; i < plan->edges.count; i++)
+        counts[i] = entries_before(plan, &schedule->shares[i], schedule->shares[i].taken);
 }

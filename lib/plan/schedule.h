@@ -1,4 +1,4 @@
-/* The steps of an epoch, from its counts alone: which bucket each one takes from, and how much.
+/* The steps of an epoch, from its counts: which bucket each one takes from, and how much.
  *
  * A bucket's entries are always taken from the front. So what an epoch has handed out is one number
  * for each bucket, whatever the world size and the batch size were. */
@@ -9,6 +9,9 @@
 typedef struct {
     int64_t entries, lines, steps;
     int64_t taken; /* of the steps */
+    /* Under a total, from the dealer, and valid until that is arranged again: */
+    int64_t batches;      /* the fewest that would do */
+    const uint32_t *cuts; /* [steps * world size + 1] */
 } bucket_share;
 
 typedef struct {
@@ -24,13 +27,16 @@ typedef struct {
     int bucket;
     int64_t first, end; /* the entries of the bucket that it hands out */
     int64_t lines;
-    int64_t ranks;       /* those below this number take it */
+    int64_t ranks; /* those below this number take it */
+    const uint32_t
+        *cuts; /* under a total: where each rank's entries begin, and the last one's end */
     bool has_full_shape; /* it is padded to the largest that its bucket can have */
 } plan_step;
 
-/* `whole` has each bucket's entries. `left` has those that a resumed epoch has left, or is NULL. */
+/* `whole` has each bucket's entries. `left` has those that a resumed epoch has left, or is NULL.
+ * Under a total, `batches` has the fewest that hold those. */
 void schedule_make(schedule *schedule, const plan *plan, int64_t epoch, const int64_t *whole,
-                   const int64_t *left);
+                   const int64_t *left, const int64_t *batches);
 /* One fewer than `steps` for some ranks, with tail=uneven and no buckets. */
 int64_t schedule_rank_steps(const schedule *schedule, int64_t rank);
 /* `step` is from `first` to `steps` - 1. Steps in rising order cost the least. */

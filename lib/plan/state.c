@@ -26,7 +26,8 @@ static json_t *write_tally(const state_terms *terms, const tally *received) {
         return json_pack("{ss so so}", "length_field", terms->length_field, "lengths", lengths,
                          "counts", counts);
     return json_pack("{ss so ss so so}", "length_field", terms->length_field, "lengths", lengths,
-                     "label_field", terms->label_field, "labels",
+                     "label_field", terms->label_field,
+                     edges->are_nested ? "nested_labels" : "labels",
                      json_numbers(edges->labels, edges->count - 1), "counts", counts);
 }
 
@@ -46,6 +47,16 @@ json_t *state_write(const state_terms *terms, schedule *schedule, int64_t step,
                      terms->identity, "order", in_sampler_order ? "sampler" : "buckets", "layout",
                      state_checksum(plan_layout(plan)), "received",
                      json_append(tallies, write_tally(terms, &latest)));
+}
+
+json_t *state_write_own(json_t *start, const plan *plan, int64_t step, int64_t steps) {
+    json_t *own = json_pack("{sI sI}", "world_size", (json_int_t)plan->config.world_size, "steps",
+                            (json_int_t)steps);
+    if (json_object_set_new(start, "own_batches", own) == 0 &&
+        json_object_set_new(start, "step", json_integer(step)) == 0)
+        return start;
+    json_decref(start);
+    return NULL;
 }
 
 /* ---- Reading ------------------------------------------------------------------------------ */
@@ -145,9 +156,11 @@ static collate_status check_field(const json_t *entry, const char *option, const
 static collate_status read_tally(const state_terms *terms, const json_t *entry, tally *received,
                                  collate_error *error) {
     const json_t *counts = json_object_get(entry, "counts");
-    const json_t *labels = json_object_get(entry, "labels");
+    const json_t *nested = json_object_get(entry, "nested_labels");
+    const json_t *labels = nested ? nested : json_object_get(entry, "labels");
     int count = (int)size_min((int64_t)json_array_size(counts), MOST_BUCKETS);
-    *received = (tally){.edges = {.count = count, .by_label = labels != NULL}};
+    *received = (tally){
+        .edges = {.count = count, .by_label = labels != NULL, .are_nested = nested != NULL}};
     bucket_edges *edges = &received->edges;
     if (count == 0 || !read_numbers(counts, count, 0, UINT32_MAX, received->counts) ||
         !read_numbers(json_object_get(entry, "lengths"), count - 1, 0, INT64_MAX, edges->lengths) ||
@@ -160,6 +173,23 @@ static collate_status read_tally(const state_terms *terms, const json_t *entry, 
         TRY(check_field(entry, "length_field", terms->length_field, error));
     return labels && total > 0 ? check_field(entry, "label_field", terms->label_field, error)
                                : COLLATE_OK;
+}
+
+static collate_status read_own(const plan *plan, json_t *own, int64_t step, saved_state *saved,
+                               collate_error *error) {
+    json_int_t ranks, steps;
+    if (json_unpack(own, "{sI sI}", "world_size", &ranks, "steps", &steps) != 0 || step < 1 ||
+        steps < step)
+        return DAMAGED(error, "its own_batches do not fit its step");
+    if (step < steps && ranks != plan->config.world_size)
+        return REFUSE(error,
+                      "the state is from the middle of an epoch of set_batches on %" PRId64
+                      " ranks, and no rank knows what the others have had. Resume on as many, or "
+                      "give the batches that are left to a fresh loader.",
+                      (int64_t)ranks);
+    saved->step = step;
+    saved->own_steps = steps;
+    return COLLATE_OK;
 }
 
 collate_status state_read(const state_terms *terms, const plan *plan, json_t *root,
@@ -185,6 +215,8 @@ collate_status state_read(const state_terms *terms, const plan *plan, json_t *ro
     bool goes_on = strtoull(layout, NULL, 16) == plan_layout(plan);
     saved->earlier = (progress){.epoch = epoch, .in_sampler_order = in_sampler_order};
     saved->step = goes_on ? step : -1;
+    if (json_object_get(root, "own_batches"))
+        return read_own(plan, json_object_get(root, "own_batches"), step, saved, error);
     for (size_t i = 0; i < count; i++) {
         tally received;
         TRY(read_tally(terms, json_array_get(tallies, i), &received, error));

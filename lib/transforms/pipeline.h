@@ -169,8 +169,8 @@ collate_status pipeline_reserve(pipeline *pipeline, int node, const backend *bac
 
 /* ---- The walks ---------------------------------------------------------------------------- */
 
-/* A record's length at a node. `epoch` can be any of the LENGTH_ values of plan/lengths.h. */
-int64_t pipeline_length(const pipeline *pipeline, int node, int64_t epoch, int64_t record);
+/* A take's length at a node. `epoch` can be any of the LENGTH_ values of plan/lengths.h. */
+int64_t pipeline_length(const pipeline *pipeline, int node, int64_t epoch, int64_t take);
 /* The last node on the way to this one whose length does not simply follow from its input's. */
 int pipeline_basis(const pipeline *pipeline, int node);
 /* A node's length from that of its basis. */

@@ -8,6 +8,7 @@
 #include "base/option_parse.h"
 #include "base/random.h"
 #include "dataset/dataset.h"
+#include "plan/lengths.h"
 
 typedef struct pipeline pipeline;
 typedef struct pipeline_node pipeline_node;
@@ -20,7 +21,7 @@ typedef struct transform transform;
  * `record` can be ANY_RECORD. */
 typedef struct {
     uint64_t seed;
-    int64_t epoch, record;
+    int64_t epoch, record, repeat;
 } draw_key;
 
 enum { ANY_RECORD = -1 };
@@ -178,8 +179,12 @@ static inline bool transform_can_skip(const transform *self) {
     return self->p < 1 || self->parent;
 }
 
+static inline random_stream draw_stream(const draw_key *key, random_purpose purpose) {
+    return random_start(key->seed, key->epoch, take_of(key->record, key->repeat), purpose);
+}
+
 static inline random_stream draw_start(const transform *self, const draw_key *key) {
-    random_stream random = random_start(key->seed, key->epoch, key->record, self->purpose);
+    random_stream random = draw_stream(key, self->purpose);
     random.counter.v[3] = (uint64_t)self->ordinal;
     return random;
 }

@@ -8,7 +8,7 @@ static bool applies(const transform *self, const draw_key *key) {
         return false;
     if (self->p >= 1)
         return true;
-    random_stream random = random_start(key->seed, key->epoch, key->record, RANDOM_APPLY);
+    random_stream random = draw_stream(key, RANDOM_APPLY);
     random.counter.v[3] = (uint64_t)self->purpose << 32 | (uint64_t)self->ordinal;
     return random_share(&random) < self->p;
 }
@@ -36,12 +36,12 @@ static int64_t length_read(const pipeline_node *node, int64_t record) {
     return field->ndim == 0 && node->is_array ? 1 : field->shape[0];
 }
 
-int64_t pipeline_length(const pipeline *self, int position, int64_t epoch, int64_t record) {
+int64_t pipeline_length(const pipeline *self, int position, int64_t epoch, int64_t take) {
     const pipeline_node *node = &self->nodes[position];
     if (!node->type)
-        return length_read(node, record);
-    return length_after(node, &(draw_key){self->seed, epoch, record},
-                        pipeline_length(self, node->inputs[0], epoch, record));
+        return length_read(node, take_record(take));
+    return length_after(node, &(draw_key){self->seed, epoch, take_record(take), take_repeat(take)},
+                        pipeline_length(self, node->inputs[0], epoch, take));
 }
 
 int pipeline_basis(const pipeline *self, int node) {
@@ -54,7 +54,7 @@ int64_t pipeline_derive(const pipeline *self, int position, int64_t length) {
     const pipeline_node *node = &self->nodes[position];
     if (node->is_basis)
         return length;
-    return length_after(node, &(draw_key){self->seed, LENGTH_MOST, ANY_RECORD},
+    return length_after(node, &(draw_key){self->seed, LENGTH_MOST, .record = ANY_RECORD},
                         pipeline_derive(self, node->inputs[0], length));
 }
 
@@ -70,7 +70,7 @@ int64_t pipeline_total(const pipeline *self, int position) {
 }
 
 void pipeline_bound(const pipeline *self, int64_t *longest) {
-    draw_key key = {self->seed, LENGTH_MOST, ANY_RECORD};
+    draw_key key = {self->seed, LENGTH_MOST, .record = ANY_RECORD};
     for (int i = 0; i < self->node_count; i++) {
         const pipeline_node *node = &self->nodes[i];
         int64_t most = node->type ? length_after(node, &key, longest[node->inputs[0]])

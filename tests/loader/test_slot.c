@@ -13,7 +13,7 @@ static collate_status lay_out(const char *options, int64_t longest) {
     pool *pool;
     OK(setup_make(&setup, path, options_from("batch_size=4 %s", options), 1, &error));
     for (size_t i = 0; i < setup.layout.field_count; i++)
-        setup.longest[i] = size_min(setup.longest[i], longest);
+        setup.bounds.longest[i] = size_min(setup.bounds.longest[i], longest);
     OK(backend_open("cpu", 0, 0, &cpu, &error));
     OK(pool_create(&cpu, &pool, &error));
     OK(layout_size(&setup.layout, &setup.bounds, 100, true, &error));

@@ -4,12 +4,12 @@ int64_t draw(corpus *corpus, int64_t least, int64_t most) {
     return least + random_below(&corpus->random, most - least + 1);
 }
 
-static int64_t length_in(const void *context, int field, int64_t record, int64_t epoch) {
+static int64_t length_in(const void *context, int field, int64_t take, int64_t epoch) {
     const corpus *corpus = context;
-    int64_t stored = corpus->lengths[field][record];
+    int64_t stored = corpus->lengths[field][take_record(take)];
     if (!corpus->source.vary || field == FIELD_LABEL || epoch == LENGTH_STORED)
         return stored;
-    random_stream random = random_start(corpus->roster.seed, epoch, record, RANDOM_SPEED);
+    random_stream random = random_start(corpus->roster.seed, epoch, take, RANDOM_SPEED);
     int64_t tenths = epoch == LENGTH_LEAST  ? 8
                      : epoch == LENGTH_MOST ? 10
                                             : 8 + random_below(&random, 3);
@@ -25,6 +25,32 @@ static void draw_lengths(corpus *corpus) {
         corpus->lengths[FIELD_LABEL][i] =
             draw(corpus, 0, draw(corpus, 0, 20) ? kinds[kind] / 20 : LONGEST_LABEL);
     }
+}
+
+static collate_status weigh(const void *context, const uint32_t *records, int64_t count,
+                            double *weights, collate_error *unused) {
+    (void)unused;
+    for (int64_t i = 0; i < count; i++)
+        weights[i] = ((const corpus *)context)->record_weights[records[i]];
+    return COLLATE_OK;
+}
+
+/* Each dataset keeps its first record. */
+static void draw_choice(corpus *self) {
+    for (int64_t i = 0; i < self->records; i++) {
+        self->chosen[i] = draw(self, 0, 3) > 0;
+        self->record_weights[i] = (double)draw(self, 0, draw(self, 0, 9) ? 4 : 60);
+    }
+    for (int64_t i = 0; i < self->roster.part_count; i++)
+        self->record_weights[self->part_offsets[i]] = self->chosen[self->part_offsets[i]] = true;
+    self->roster.chosen = draw(self, 0, 3) ? NULL : self->chosen;
+    if (draw(self, 0, 2) == 0)
+        self->roster.weighing = (weighing){draw(self, 0, 2) ? weigh : NULL,
+                                           self,
+                                           draw(self, 0, 1),
+                                           draw(self, 0, 1),
+                                           0.5,
+                                           FIELD_AUDIO};
 }
 
 void corpus_draw(corpus *self, uint64_t seed) {
@@ -45,6 +71,7 @@ void corpus_draw(corpus *self, uint64_t seed) {
     self->roster.weights = draw(self, 0, 2) ? NULL : self->weights;
     self->roster.filter_count = draw(self, 0, 2) == 0;
     self->roster.shuffle = draw(self, 0, 5) > 0;
+    draw_choice(self);
 }
 
 static int64_t round_up(const void *multiple, int64_t length) {
@@ -52,10 +79,11 @@ static int64_t round_up(const void *multiple, int64_t length) {
 }
 
 plan_config job_draw(job *job, corpus *corpus) {
-    plan_config config = {.lengths = corpus->source,
-                          .roster = corpus->roster,
-                          .length = {FIELD_AUDIO, 0, round_up, &job->multiples[FIELD_AUDIO]},
-                          .label = {FIELD_LABEL, 0, round_up, &job->multiples[FIELD_LABEL]}};
+    plan_config config = {
+        .lengths = corpus->source,
+        .roster = corpus->roster,
+        .length = {FIELD_AUDIO, 0, round_up, .context = &job->multiples[FIELD_AUDIO]},
+        .label = {FIELD_LABEL, 0, round_up, .context = &job->multiples[FIELD_LABEL]}};
     job->multiples[FIELD_AUDIO] = draw(corpus, 0, 2) ? 1 : 16;
     job->multiples[FIELD_LABEL] = draw(corpus, 0, 2) ? 1 : 8;
     config.world_size = draw(corpus, 1, MOST_RANKS);
@@ -68,11 +96,17 @@ plan_config job_draw(job *job, corpus *corpus) {
         config.label.limit = draw(corpus, LONGEST_LABEL, 5 * LONGEST_LABEL);
     if (!config.length.limit || draw(corpus, 0, 3) == 0)
         config.batch_size = draw(corpus, 1, 12);
+    if (config.length.limit >= 2 * LONGEST && draw(corpus, 0, 3) == 0)
+        config.length.quadratic = LONGEST;
+    config.label_buckets = draw(corpus, 0, 3) ? 0 : (int)draw(corpus, 2, 6);
+    config.by_total =
+        config.length.limit && !config.static_shapes && !config.largest_first && draw(corpus, 0, 1);
     return config;
 }
 
 void job_start(job *job, const plan_config *config, int64_t epoch) {
     OK(plan_make(&job->plan, config, &error));
+    OK(dealer_try_plan(&job->plan, &error));
     for (int64_t rank = 0; rank < config->world_size; rank++) {
         OK(cursor_create(&job->ranks[rank], &job->plan, rank, epoch, &error));
         job->batches[rank] = (recipe){0};
@@ -140,6 +174,7 @@ uint64_t job_checksum(const job *job) {
     for (int64_t rank = 0; rank < job->plan.config.world_size; rank++)
         for (const recipe_row *row = job->batches[rank].rows;
              row < job->batches[rank].rows + job->batches[rank].count; row++)
-            sum = sum * 1000003 + (uint64_t)((row->record * 2 + row->valid) * MOST_RANKS + rank);
+            sum =
+                sum * 1000003 + (uint64_t)((recipe_take(row) * 2 + row->valid) * MOST_RANKS + rank);
     return sum;
 }

@@ -14,7 +14,8 @@ enum { FIELD_AUDIO, FIELD_LABEL };
 typedef struct {
     random_stream random;
     int64_t records, lengths[2][MOST_RECORDS], part_offsets[4];
-    double weights[3];
+    double weights[3], record_weights[MOST_RECORDS];
+    bool chosen[MOST_RECORDS];
     length_source source;
     roster_config roster;
 } corpus;
@@ -29,7 +30,8 @@ typedef struct {
 
 /* From `least` to `most`. */
 int64_t draw(corpus *corpus, int64_t least, int64_t most);
-/* Now and then with a filter, weights, or lengths that change with the epoch as under `speed`. */
+/* Now and then with a subset, a filter, weights of datasets or of records, or lengths that change
+ * with the epoch as under `speed`. */
 void corpus_draw(corpus *corpus, uint64_t seed);
 /* Options that lose no record and keep the ranks in step. The budgets point into `job`. */
 plan_config job_draw(job *job, corpus *corpus);

@@ -1,4 +1,6 @@
 /* Seeded properties of whole epochs. A failure names its seed. */
+#include <math.h>
+
 #include "plan/job.h"
 
 enum { SEEDS = 1000 };
@@ -21,30 +23,38 @@ static plan_config draw_case(uint64_t seed) {
 static bool is_kept(int64_t part, int64_t record) {
     int64_t length = data.lengths[FIELD_AUDIO][record];
     return (!data.roster.filter_count || (length >= 20 && length <= 350)) &&
+           (!data.roster.chosen || data.chosen[record]) &&
            (!data.roster.weights || data.weights[part] > 0);
 }
 
-static int64_t length_now(int field, int64_t record) {
-    return length_of(&data.source, field, record, run.ranks[0].at.epoch);
+static int64_t length_now(int field, const recipe_row *row) {
+    return length_of(&data.source, field, recipe_take(row), run.ranks[0].at.epoch);
 }
 
-static int64_t padded_size(const recipe *batch, int field) {
-    int64_t longest = 0;
-    for (int64_t i = 0; i < batch->count; i++)
-        longest = size_max(longest, length_now(field, batch->rows[i].record));
-    return batch->count * size_round_up(longest, run.multiples[field]);
+static double cost_of(const recipe *batch, int field) {
+    double most = 0, sum = 0,
+           quadratic = field == FIELD_AUDIO ? run.plan.config.length.quadratic : 0;
+    for (int64_t i = 0; i < batch->count; i++) {
+        double cost =
+            (double)size_round_up(length_now(field, &batch->rows[i]), run.multiples[field]);
+        cost += quadratic ? cost * cost / quadratic : 0;
+        most = fmax(most, cost);
+        sum += cost;
+    }
+    return run.plan.config.by_total ? sum : (double)batch->count * most;
 }
 
 Test(epochs, every_record_comes_once_with_few_fillers) {
     for (uint64_t seed = 0; seed < SEEDS; seed++) {
         plan_config config = draw_case(seed);
         config.roster.weights = data.roster.weights = NULL;
+        config.roster.weighing = (weighing){0};
         job_start(&run, &config, draw(&data, 0, 3));
         int seen[MOST_RECORDS] = {0}, fillers[MOST_BUCKETS] = {0};
         while (job_step(&run, seen)) {
             for (const recipe *batch = run.batches; batch < run.batches + config.world_size;
                  batch++) {
-                HOLDS(batch->count == run.batches[0].count);
+                HOLDS(config.by_total || batch->count == run.batches[0].count);
                 HOLDS(!config.static_shapes || batch->count == run.plan.rows[run.step.bucket]);
                 for (int64_t i = 0; i < batch->count; i++)
                     fillers[run.step.bucket] += !batch->rows[i].valid;
@@ -71,9 +81,8 @@ Test(epochs, no_batch_passes_a_limit) {
                  batch++) {
                 HOLDS(batch->count <= run.plan.rows[run.step.bucket]);
                 HOLDS(!config.batch_size || batch->count <= config.batch_size);
-                HOLDS(!config.length.limit ||
-                      padded_size(batch, FIELD_AUDIO) <= config.length.limit);
-                HOLDS(!config.label.limit || padded_size(batch, FIELD_LABEL) <= config.label.limit);
+                HOLDS(!config.length.limit || cost_of(batch, FIELD_AUDIO) <= config.length.limit);
+                HOLDS(!config.label.limit || cost_of(batch, FIELD_LABEL) <= config.label.limit);
                 HOLDS(!config.drop_last || config.length.limit ||
                       batch->count == config.batch_size);
             }
@@ -96,7 +105,7 @@ Test(epochs, global_counts_are_the_sums_over_the_ranks) {
                 run.step = cursor_deal(&run.ranks[rank], batch);
                 for (const recipe_row *row = batch->rows; row < batch->rows + batch->count; row++) {
                     records += row->valid;
-                    length += row->valid * length_now(FIELD_AUDIO, row->record);
+                    length += row->valid * length_now(FIELD_AUDIO, row);
                 }
             }
             HOLDS(dealer_global_records(&run.ranks[0].dealer, &run.step) == records);
@@ -120,6 +129,7 @@ Test(epochs, weighted_datasets_are_covered_evenly) {
     for (uint64_t seed = 0; seed < SEEDS / 4; seed++) {
         plan_config config = draw_case(seed);
         config.roster.weights = data.roster.weights = data.weights;
+        config.roster.weighing = (weighing){0};
         job_start(&run, &config, draw(&data, 0, 1000));
         int seen[MOST_RECORDS] = {0};
         for (int epoch = 0; epoch < 6; epoch++) {
@@ -132,18 +142,56 @@ Test(epochs, weighted_datasets_are_covered_evenly) {
     }
 }
 
+/* Its dues are worked out here from the weights alone. */
+Test(epochs, a_weighed_record_comes_as_often_as_it_is_due_with_other_takes) {
+    for (uint64_t seed = 0; seed < SEEDS; seed++) {
+        plan_config config = draw_case(seed);
+        if (!config.roster.weighing.of_records)
+            continue;
+        config.roster.weights = data.roster.weights = NULL;
+        config.roster.weighing.by_size = false;
+        double total = 0, kept = 0;
+        for (int64_t record = 0; record < data.records; record++) {
+            total += is_kept(0, record) * data.record_weights[record];
+            kept += is_kept(0, record) && data.record_weights[record] > 0;
+        }
+        enum { EPOCHS = 8 };
+        int all[MOST_RECORDS] = {0};
+        job_start(&run, &config, draw(&data, 0, 1000));
+        for (int epoch = 1; epoch <= EPOCHS; epoch++) {
+            int seen[MOST_RECORDS] = {0};
+            int64_t repeats[MOST_RECORDS] = {0}, rows = 0;
+            while (job_step(&run, seen))
+                for (const recipe *batch = run.batches; batch < run.batches + config.world_size;
+                     batch++)
+                    for (const recipe_row *row = batch->rows; row < batch->rows + batch->count;
+                         row++)
+                        repeats[row->record] += row->valid * row->repeat;
+            for (int64_t record = 0; record < data.records; record++) {
+                double due = is_kept(0, record) * data.record_weights[record] / total * kept;
+                all[record] += seen[record];
+                rows += seen[record];
+                HOLDS(fabs(seen[record] - due) < 1 && fabs(all[record] - epoch * due) < 2);
+                HOLDS(repeats[record] == seen[record] * (seen[record] - 1) / 2);
+            }
+            HOLDS(rows == kept);
+        }
+        job_stop(&run);
+    }
+}
+
 Test(epochs, those_that_differ_still_have_one_length_under_a_budget) {
     int64_t epochs = 0, others = 0;
     for (uint64_t seed = 0; seed < SEEDS; seed++) {
         plan_config config = draw_case(seed);
         config.lengths.vary = data.source.vary = true;
-        config.buckets = 0;
+        config.buckets = config.label_buckets = 0;
         config.world_size = 2;
         config.batch_size = 0;
         config.length.limit = 6 * LONGEST;
         job_start(&run, &config, 0);
         int64_t steps = run.ranks[0].steps;
-        for (int i = 0; i < 5 && run.plan.edges.count > 1; i++, epochs++) {
+        for (int i = 0; i < 5 && (run.plan.edges.count > 1 || config.by_total); i++, epochs++) {
             cursor_next_epoch(&run.ranks[0]);
             others += run.ranks[0].steps != steps;
         }

@@ -26,8 +26,11 @@ static short_text spell_length(const json_t *plan, int64_t length) {
 }
 
 static void print_records(const json_t *plan) {
-    printf("Records        %" PRId64 " stored, %" PRId64 " too short, %" PRId64 " too long\n",
+    printf("Records        %" PRId64 " stored, %" PRId64 " too short, %" PRId64 " too long",
            count_of(plan, "records"), count_of(plan, "too_short"), count_of(plan, "too_long"));
+    if (count_of(plan, "not_chosen") > 0)
+        printf(", %" PRId64 " not chosen", count_of(plan, "not_chosen"));
+    putchar('\n');
     const json_t *parts = json_object_get(plan, "datasets"), *part;
     for (size_t i = 0; json_array_size(parts) > 1 && (part = json_array_get(parts, i)); i++)
         printf("               %s: %" PRId64 " an epoch, from %" PRId64 "\n",
@@ -47,6 +50,9 @@ static void print_batches(const json_t *plan) {
         return;
     printf("Padding        %.1f%% of %s\n", 100 * json_real_value(padding),
            text_escaped(json_string_value(json_object_get(plan, "length_field"))).text);
+    if (json_is_real(json_object_get(plan, "label_padding")))
+        printf("               %.1f%% of the labels\n",
+               100 * json_real_value(json_object_get(plan, "label_padding")));
     if (json_is_real(use))
         printf("Budget         %.1f%% of it holds data\n", 100 * json_real_value(use));
     printf("Imbalance      %.3f (the largest rank's padded size over the mean)\n",

@@ -7,17 +7,18 @@ import operator
 import os
 import threading
 import weakref
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from . import _native
 from ._batch import Batch
-from ._dataset import Field, fields_by_name
+from ._dataset import Dataset, Field, fields_by_name
 from ._frameworks import FrameworkName, find_framework
 from ._messages import logger
 from ._options import Options, with_options
 from ._paths import Path, names_a_file, spell_paths
 from ._placement import check_framework, has_lightning, in_dataloader_worker, rank_in_group, settle
+from ._positions import OwnBatches, spell_batches, spell_subset
 
 _WAIT_SECONDS = 0.05  # Python runs its signal handlers between two waits
 
@@ -43,30 +44,39 @@ class Loader:
 
     Args:
         path: The dataset's folder, or an HDF5 file to read in place. Several open as one: a
-            list, or text with commas, whose entries may be globs.
+            list, or text with commas, whose entries may be globs. A `Dataset` also passes on its
+            options.
         framework: "torch", "numpy", "jax" or "dlpack". Default: torch if installed, else numpy.
     """
 
     def __init__(
         self,
-        path: Path | Sequence[Path],
+        path: Path | Sequence[Path] | Dataset,
         *,
         framework: FrameworkName | None = None,
         **options: Any,
     ) -> None:
-        self._path = spell_paths(path)
+        self._path = path._path if isinstance(path, Dataset) else spell_paths(path)
+        subset = options.pop("subset", None)
+        if isinstance(subset, str | os.PathLike):
+            options["subset"], subset = os.path.abspath(subset), None
         if isinstance(options.get("resume"), Mapping):
             options["resume"] = _spell_state(options["resume"])
         self._options = Options(_native.FOR_LOADER, options)
         self._framework = find_framework(framework)
+        if isinstance(path, Dataset):
+            self._options.inherit(path._options)
+            self._framework = self._framework if framework else path._framework
+        self._batches: OwnBatches | None = None  # for the coming pass
         self._coming = _Place(int(self._options.get("epoch") or 0))  # where the next pass starts
         self._resume = self._options.get("resume")  # a state whose pass has not begun
         self._closed = False
         self._start_in_this_process()
         # A wrong path or field name should fail on the line that gave it. But opening an HDF5
         # file in place reads through all of its records, which is too slow to do twice.
-        if not names_a_file(path):
-            _native.dataset_open(self._path, self._options.to_native())
+        if subset is not None or not (isinstance(path, Dataset) or names_a_file(path)):
+            dataset = _native.dataset_open(self._path, self._options.to_native())
+            self._options.subset = None if subset is None else spell_subset(subset, dataset)
 
     def _start_in_this_process(self) -> None:
         self._process = os.getpid()
@@ -75,16 +85,17 @@ class Loader:
         self._latest_pass: weakref.ref[_Pass] | None = None
         self._received = self._coming  # what state_dict tells
         self._restores = 0
+        self._batches_given: tuple[int, int] | None = None  # for which epoch, after which restore
         self._is_alone_for_now = self._awaits_ranks = False
         self._left_early = False
         self._warned = False
 
     def __getstate__(self) -> dict[str, Any]:
-        kept = ("_path", "_options", "_framework", "_coming", "_resume", "_closed")
+        kept = ("_path", "_options", "_framework", "_coming", "_resume", "_batches", "_closed")
         return {name: getattr(self, name) for name in kept}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
+        vars(self).update({"_batches": None} | state)
         self._start_in_this_process()
 
     def _exclusive(self) -> threading.RLock:
@@ -155,7 +166,36 @@ class Loader:
         """
         with self._exclusive():
             handle, running = self._opened(), self._running_pass()
-            return running.steps if running else _native.loader_steps(handle, *self._coming)
+            if running:
+                return running.steps
+            self._give_batches(handle)
+            return _native.loader_steps(handle, *self._coming)
+
+    def set_batches(self, batches: Iterable[Iterable[int]]) -> None:
+        """Makes the next pass these batches of positions, which are this rank's own.
+
+        Give every rank as many. To resume, give all of that epoch's again.
+        """
+        spelled = spell_batches(batches)
+        with self._exclusive():
+            handle, running = self._opened(), self._running_pass()
+            before, self._batches, self._batches_given = self._batches, spelled, None
+            try:
+                if not running or running.step == running.steps:
+                    self._give_batches(handle)
+            except Exception:
+                self._batches = before
+                raise
+
+    def _give_batches(self, handle: _native._Handle) -> None:
+        """Again after set_epoch or a restore, which may come later than set_batches."""
+        if self._batches is None or self._batches_given == (self._coming.epoch, self._restores):
+            return
+        if self._resume:  # whose step other batches may have used up
+            _native.loader_restore(handle, self._resume)
+        _native.loader_set_batches(handle, self._coming.epoch, *self._batches)
+        self._batches_given = self._coming.epoch, self._restores
+        self._start_where_it_is(handle)
 
     def set_epoch(self, epoch: int) -> None:
         """Makes `epoch` the next pass. A pass that is running goes on as it was.
@@ -270,7 +310,7 @@ class Loader:
                 "Call set_epoch() before each pass to rule that out.",
                 begun.epoch,
             )
-        self._coming, self._resume = _Place(begun.epoch + 1), None
+        self._coming, self._resume, self._batches = _Place(begun.epoch + 1), None, None
         self._latest_pass = weakref.ref(begun)
         self._left_early = True  # until it reaches its last batch
 
@@ -305,6 +345,7 @@ class _Pass:
         handle = loader._opened()
         first = self._begun_at != loader._restores
         if first:
+            loader._give_batches(handle)
             self.epoch, self.step = loader._coming
             self.steps = _native.loader_steps(handle, self.epoch, self.step)
         if self.step < self.steps:

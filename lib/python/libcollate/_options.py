@@ -98,6 +98,8 @@ def _read_config(path: str) -> dict[str, Any]:
 class Options:
     """Checked keywords, kept as text so that they can be pickled. None leaves the default."""
 
+    subset: bytes | None = None  # positions, in place of that option's file
+
     def __init__(self, reader: int, keywords: Mapping[str, Any]) -> None:
         options = {name: _find(name, reader) for name in keywords}
         self._values = {
@@ -113,6 +115,15 @@ class Options:
             self._values["config"] = [path]
             self._config = _read_config(path)
 
+    def inherit(self, base: Options) -> None:
+        """Takes what `base` has been given, where this has not."""
+        inherited = {
+            name: texts for name, texts in base._values.items() if name not in self._config
+        }
+        if "config" not in self._values:
+            self._config = base._config
+        self._values = inherited | self._values
+
     def get(self, name: str) -> str | None:
         """A single-valued option, whether it was set directly or by the config file."""
         if name in self._values:
@@ -125,6 +136,8 @@ class Options:
         for name, texts in values.items():
             for text in texts:
                 _native.options_set(handle, name, os.fsencode(text))
+        if self.subset is not None:
+            _native.options_set_subset(handle, self.subset)
         return handle
 
 

@@ -1,6 +1,8 @@
 /* Datasets on disk: random access and the writer. */
 #include "native.h"
 
+#include "base/convert.h"
+
 HANDLE_KIND(dataset, collate_dataset_close)
 HANDLE_OPENER(dataset, collate_dataset_open)
 HANDLE_KIND(writer, collate_writer_close)
@@ -78,6 +80,72 @@ static PyObject *dataset_read(PyObject *Py_UNUSED(module), PyObject *arguments) 
     return result;
 }
 
+static PyObject *dataset_find(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    collate_dataset *dataset;
+    const char *key;
+    if (!PyArg_ParseTuple(arguments, "O&s", as_dataset, &dataset, &key))
+        return NULL;
+    int64_t index;
+    collate_error error;
+    collate_status status = collate_dataset_find(dataset, key, &index, &error);
+    return succeeded(status, &error) ? PyLong_FromLongLong(index) : NULL;
+}
+
+/* A field of text or, for -1, the keys. */
+static PyObject *dataset_texts(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    collate_dataset *dataset;
+    Py_ssize_t field;
+    if (!PyArg_ParseTuple(arguments, "O&n", as_dataset, &dataset, &field))
+        return NULL;
+    PyObject *list = PyList_New(0);
+    for (int64_t i = 0; list && i < collate_dataset_summary(dataset)->records; i++) {
+        collate_value value = {.data = collate_dataset_key(dataset, i)};
+        collate_dataset_peek(dataset, i, (size_t)field, &value);
+        list_append(&list, text_to_python(value.data));
+    }
+    return list;
+}
+
+/* The length of each of an array's values, as int64. */
+static PyObject *dataset_lengths(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    collate_dataset *dataset;
+    Py_ssize_t field;
+    if (!PyArg_ParseTuple(arguments, "O&n", as_dataset, &dataset, &field))
+        return NULL;
+    int64_t count = collate_dataset_summary(dataset)->records;
+    PyObject *lengths = PyByteArray_FromStringAndSize(NULL, count * (Py_ssize_t)sizeof(int64_t));
+    collate_value value;
+    for (int64_t i = 0; lengths && collate_dataset_peek(dataset, i, (size_t)field, &value); i++)
+        memcpy(PyByteArray_AsString(lengths) + (size_t)i * sizeof(int64_t), value.shape,
+               sizeof(int64_t));
+    return lengths;
+}
+
+/* All of a field's elements in its type, with float32 for bfloat16. None if some need a read. */
+static PyObject *dataset_numbers(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    collate_dataset *dataset;
+    Py_ssize_t field, count;
+    if (!PyArg_ParseTuple(arguments, "O&nn", as_dataset, &dataset, &field, &count))
+        return NULL;
+    collate_dtype dtype = collate_dataset_field(dataset, (size_t)field)->dtype;
+    if (dtype == COLLATE_BFLOAT16)
+        dtype = COLLATE_FLOAT32;
+    collate_value value;
+    for (int64_t i = 0; collate_dataset_peek(dataset, i, (size_t)field, &value); i++)
+        if (!value.data && shape_elements(value.shape, value.ndim) > 0)
+            Py_RETURN_NONE;
+    Py_ssize_t size = (Py_ssize_t)collate_dtype_size(dtype);
+    PyObject *numbers = PyByteArray_FromStringAndSize(NULL, count * size);
+    char *next = numbers ? PyByteArray_AsString(numbers) : NULL;
+    for (int64_t i = 0; next && collate_dataset_peek(dataset, i, (size_t)field, &value); i++) {
+        int64_t elements = shape_elements(value.shape, value.ndim);
+        if (elements > 0)
+            convert_elements(next, dtype, value.data, value.dtype, elements, false);
+        next += elements * size;
+    }
+    return numbers;
+}
+
 static PyObject *writer_add(PyObject *Py_UNUSED(module), PyObject *arguments) {
     collate_writer *writer;
     PyObject *records;
@@ -127,6 +195,10 @@ PyMethodDef dataset_functions[] = {{"dataset_open", dataset_open, METH_VARARGS, 
                                    {"dataset_summary", dataset_summary, METH_O, NULL},
                                    {"dataset_fields", dataset_fields, METH_O, NULL},
                                    {"dataset_read", dataset_read, METH_VARARGS, NULL},
+                                   {"dataset_find", dataset_find, METH_VARARGS, NULL},
+                                   {"dataset_texts", dataset_texts, METH_VARARGS, NULL},
+                                   {"dataset_lengths", dataset_lengths, METH_VARARGS, NULL},
+                                   {"dataset_numbers", dataset_numbers, METH_VARARGS, NULL},
                                    {"writer_open", writer_open, METH_VARARGS, NULL},
                                    {"writer_add", writer_add, METH_VARARGS, NULL},
                                    {"writer_set_classes", writer_set_classes, METH_VARARGS, NULL},

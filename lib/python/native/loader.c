@@ -55,6 +55,21 @@ static PyObject *loader_restore(PyObject *Py_UNUSED(module), PyObject *arguments
     Py_RETURN_NONE;
 }
 
+static PyObject *loader_set_batches(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    collate_loader *loader;
+    long long epoch;
+    const void *records, *sizes;
+    Py_ssize_t record_bytes, size_bytes;
+    if (!PyArg_ParseTuple(arguments, "O&Ly#y#", as_loader, &loader, &epoch, &records, &record_bytes,
+                          &sizes, &size_bytes))
+        return NULL;
+    collate_error error;
+    collate_status status;
+    WITHOUT_GIL(status = collate_loader_set_batches(loader, epoch, records, sizes,
+                                                    (size_t)size_bytes / sizeof(int64_t), &error));
+    return succeeded(status, &error) ? Py_NewRef(Py_None) : NULL;
+}
+
 static PyObject *bucket_shapes(const collate_loader *loader, size_t bucket) {
     PyObject *list = PyList_New(0);
     const collate_tensor *array;
@@ -179,6 +194,7 @@ PyMethodDef loader_functions[] = {{"loader_open", loader_open, METH_VARARGS, NUL
                                   {"loader_steps", loader_steps, METH_VARARGS, NULL},
                                   {"loader_state", loader_state, METH_VARARGS, NULL},
                                   {"loader_restore", loader_restore, METH_VARARGS, NULL},
+                                  {"loader_set_batches", loader_set_batches, METH_VARARGS, NULL},
                                   {"loader_shapes", loader_shapes, METH_O, NULL},
                                   {"loader_fields", loader_fields, METH_O, NULL},
                                   {"loader_fetch", loader_fetch, METH_VARARGS, NULL},

@@ -37,7 +37,21 @@ static PyObject *options_set(PyObject *Py_UNUSED(module), PyObject *arguments) {
     Py_RETURN_NONE;
 }
 
+static PyObject *options_set_subset(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    collate_options *options;
+    const void *records;
+    Py_ssize_t bytes;
+    collate_error error;
+    if (!PyArg_ParseTuple(arguments, "O&y#", as_options, &options, &records, &bytes) ||
+        !succeeded(
+            collate_options_set_subset(options, records, (size_t)bytes / sizeof(int64_t), &error),
+            &error))
+        return NULL;
+    Py_RETURN_NONE;
+}
+
 PyMethodDef options_functions[] = {{"option_table", option_table, METH_NOARGS, NULL},
                                    {"options_create", options_create, METH_NOARGS, NULL},
                                    {"options_set", options_set, METH_VARARGS, NULL},
+                                   {"options_set_subset", options_set_subset, METH_VARARGS, NULL},
                                    {0}};

@@ -1,0 +1,84 @@
+/* What the index alone tells of a record: its key, its lengths and its small values. */
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/checksum.h"
+#include "dataset/dataset.h"
+
+static bool has_record(const collate_dataset *dataset, int64_t index) {
+    return dataset && index >= 0 && index < dataset->summary.records;
+}
+
+const char *collate_dataset_key(const collate_dataset *dataset, int64_t index) {
+    return has_record(dataset, index) ? dataset_key(dataset, index) : NULL;
+}
+
+bool collate_dataset_peek(const collate_dataset *dataset, int64_t index, size_t field,
+                          collate_value *value) {
+    if (!has_record(dataset, index) || field >= dataset->field_count || !value)
+        return false;
+    const collate_field *info = &dataset->fields[field];
+    location found = dataset_locate(dataset, field, index);
+    *value = (collate_value){info->name, found.dtype, info->ndim, .data = found.memory,
+                             .sample_rate = found.sample_rate};
+    for (int i = 0; i < info->ndim; i++)
+        value->shape[i] = i == 0 ? found.length : info->shape[i];
+    return true;
+}
+
+/* ---- From a key to its record ------------------------------------------------------------- */
+
+/* A hash table, at most half full, of each record's position + 1. */
+static uint64_t count_slots(const collate_dataset *dataset) {
+    return 2 * (uint64_t)dataset->summary.records + 1;
+}
+
+static uint64_t first_slot(const collate_dataset *dataset, const char *key) {
+    return (uint64_t)((__uint128_t)checksum(key, strlen(key)) * count_slots(dataset) >> 64);
+}
+
+static uint64_t next_slot(const collate_dataset *dataset, uint64_t slot) {
+    return slot + 1 < count_slots(dataset) ? slot + 1 : 0;
+}
+
+/* Threads that race each make one, and the first is kept. A lock would not survive fork. */
+static const uint32_t *key_table(collate_dataset *dataset) {
+    uint32_t *kept = dataset->key_table;
+    if (kept)
+        return kept;
+    uint32_t *table = calloc(count_slots(dataset), sizeof *table);
+    for (int64_t record = 0; table && record < dataset->summary.records; record++) {
+        uint64_t slot = first_slot(dataset, dataset_key(dataset, record));
+        while (table[slot])
+            slot = next_slot(dataset, slot);
+        table[slot] = (uint32_t)record + 1;
+    }
+    if (atomic_compare_exchange_strong(&dataset->key_table, &kept, table))
+        return table;
+    free(table);
+    return kept;
+}
+
+collate_status collate_dataset_find(collate_dataset *dataset, const char *key, int64_t *index,
+                                    collate_error *error) {
+    REQUIRE(error, dataset);
+    REQUIRE(error, key);
+    REQUIRE(error, index);
+    const uint32_t *table = key_table(dataset);
+    if (!table)
+        return FAIL_MEMORY(error);
+    *index = -1;
+    for (uint64_t slot = first_slot(dataset, key); table[slot]; slot = next_slot(dataset, slot)) {
+        int64_t record = table[slot] - 1;
+        if (strcmp(dataset_key(dataset, record), key) != 0)
+            continue;
+        if (*index >= 0)
+            return REFUSE(error,
+                          "records %" PRId64 " and %" PRId64 " of %s both have the key \"%s\". "
+                          "Go by their positions.",
+                          *index, record, dataset->path, key);
+        *index = record;
+    }
+    return COLLATE_OK;
+}

@@ -1,0 +1,131 @@
+#include "loader/bounds.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum {
+    ROW_BITS = 4, /* own batches whose rows agree in these first bits share a bound */
+    MOST_OWN_BOUNDS = 32 << (ROW_BITS - 1)
+};
+
+static collate_status make_room(batch_bounds *self, int count, const pipeline *pipeline,
+                                collate_error *error) {
+    self->rows = calloc((size_t)count, sizeof *self->rows);
+    self->longest = calloc((size_t)count * (size_t)pipeline->node_count + 1, sizeof *self->longest);
+    return self->rows && self->longest ? COLLATE_OK : FAIL_MEMORY(error);
+}
+
+void bounds_free(batch_bounds *self) {
+    free(self->rows);
+    free(self->longest);
+    *self = (batch_bounds){0};
+}
+
+static int64_t *longest_in(const batch_bounds *self, const pipeline *pipeline, int bucket) {
+    return self->longest + (ptrdiff_t)bucket * pipeline->node_count;
+}
+
+/* Any other node is longest where its input is, or reads records that no bucket knows. */
+static bool is_measured(const pipeline_node *node) {
+    return node->is_needed && node->is_array && !node->is_partner && node->is_basis &&
+           (!node->type || node->owner->type->lengths != DRAWS_LENGTHS);
+}
+
+static void add_record(const pipeline *pipeline, int64_t record, int64_t *longest) {
+    for (const int *node = pipeline->needed; node < pipeline->needed + pipeline->needed_count;
+         node++)
+        if (is_measured(&pipeline->nodes[*node]))
+            longest[*node] =
+                size_max(longest[*node], pipeline_length(pipeline, *node, LENGTH_MOST, record));
+}
+
+static void open_the_rest(const pipeline *pipeline, bool was_measured, int64_t *longest) {
+    for (int i = 0; i < pipeline->node_count; i++)
+        if (!was_measured || !is_measured(&pipeline->nodes[i]))
+            longest[i] = SIZE_HUGE;
+}
+
+/* ---- The plan's --------------------------------------------------------------------------- */
+
+static void add_to_buckets(batch_bounds *self, const plan *plan, const pipeline *pipeline,
+                           int64_t record) {
+    const plan_config *config = &plan->config;
+    int last = plan_bucket_of(plan, &plan->edges, record, LENGTH_MOST), first = last;
+    if (config->lengths.vary)
+        first = plan_bucket_of(plan, &plan->edges, record, LENGTH_LEAST);
+    for (int bucket = first; bucket <= last; bucket++)
+        add_record(pipeline, record, longest_in(self, pipeline, bucket));
+}
+
+/* A record is in a bucket only while it is that short. */
+static void apply_edges(const plan *plan, int bucket, int64_t *longest) {
+    int by = plan->config.length.field, label = plan->config.label.field;
+    if (by >= 0)
+        longest[by] = size_min(longest[by], plan->edges.lengths[bucket]);
+    if (plan->edges.are_nested)
+        longest[label] = size_min(longest[label], plan->edges.labels[bucket]);
+}
+
+collate_status bounds_of_plan(batch_bounds *self, const plan *plan, const batch_layout *layout,
+                              const settings *settings, collate_error *error) {
+    const pipeline *pipeline = layout->pipeline;
+    const plan_config *config = &plan->config;
+    const roster *roster = &plan->roster;
+    *self = (batch_bounds){.count = plan->edges.count,
+                           .passes_totals = roster->repeats || config->lengths.vary ||
+                                            settings->on_bad_record == BAD_RECORD_SKIP ||
+                                            config->static_shapes || config->largest_first};
+    TRY(make_room(self, self->count, pipeline, error));
+    bool must_measure = self->count > 1 || roster->kept < roster->stored || config->lengths.vary ||
+                        pipeline->user.resamples;
+    for (int64_t i = 0; must_measure && i < roster->kept; i++)
+        add_to_buckets(self, plan, pipeline, roster_kept(roster, i));
+    for (int i = 0; i < self->count; i++) {
+        int64_t *longest = longest_in(self, pipeline, i);
+        self->rows[i] = plan->rows[i];
+        open_the_rest(pipeline, must_measure, longest);
+        apply_edges(plan, i, longest);
+        pipeline_bound(pipeline, longest);
+    }
+    return COLLATE_OK;
+}
+
+/* ---- The caller's ------------------------------------------------------------------------- */
+
+static int find_own_bound(batch_bounds *self, int first, int64_t rows) {
+    int spare_bits = 64 - __builtin_clzll((uint64_t)rows) - ROW_BITS;
+    rows = size_round_up(rows, INT64_C(1) << size_max(spare_bits, 0));
+    int at = first;
+    while (at < self->count && self->rows[at] != rows)
+        at++;
+    self->count += at == self->count;
+    self->rows[at] = rows;
+    return at;
+}
+
+collate_status bounds_widen(const batch_bounds *bounds, const plan *plan, const pipeline *pipeline,
+                            own_batches *own, batch_bounds *self, collate_error *error) {
+    int first = plan->edges.count;
+    size_t bytes = (size_t)bounds->count * sizeof(int64_t);
+    *self = (batch_bounds){.count = bounds->count, .passes_totals = true};
+    TRY(make_room(self, first + MOST_OWN_BOUNDS, pipeline, error));
+    memcpy(self->rows, bounds->rows, bytes);
+    memcpy(self->longest, bounds->longest, bytes * (size_t)pipeline->node_count);
+    for (int64_t step = 0; step < own->steps; step++) {
+        const int64_t *offset = &own->offsets[step];
+        own->buckets[step] = find_own_bound(self, first, offset[1] - offset[0]);
+        for (int64_t i = offset[0]; i < offset[1]; i++)
+            add_record(pipeline, take_record(own->takes[i]),
+                       longest_in(self, pipeline, own->buckets[step]));
+    }
+    for (int i = first; i < self->count; i++) {
+        open_the_rest(pipeline, true, longest_in(self, pipeline, i));
+        pipeline_bound(pipeline, longest_in(self, pipeline, i));
+    }
+    return COLLATE_OK;
+}
+
+bool bounds_equal(const batch_bounds *a, const batch_bounds *b, const pipeline *pipeline) {
+    size_t bytes = (size_t)a->count * (size_t)pipeline->node_count * sizeof *a->longest;
+    return a->count == b->count && memcmp(a->longest, b->longest, bytes) == 0;
+}
