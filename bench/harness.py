@@ -4,10 +4,12 @@ import argparse
 import json
 import os
 import subprocess
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 FASTEST = ["--io=mmap", "--verify=false"]
+SIDE_RECORDS = 1000  # noises, and as many impulse responses
 
 
 def add_common_flags(parser: argparse.ArgumentParser) -> None:
@@ -29,6 +31,12 @@ def make_dataset(bin: Path, data: str, folder: Path, records: int | None, device
     flags += [f"--records={records}"] if records else []
     made = run_json(bin / "collate-bench", "--json", *flags)
     return {key: made[key] for key in ("commit", "hardware", "device")}
+
+
+def make_sides(bin: Path, names: Iterable[str], beside: Path, records: int | None) -> None:
+    for name in names:
+        count = min(records or SIDE_RECORDS, SIDE_RECORDS)
+        make_dataset(bin, name, beside.with_name(name), count, "cpu")
 
 
 def files_of(path: Path) -> list[Path]:

@@ -11,9 +11,10 @@ from typing import Any, ClassVar
 
 import h5py
 import torch
+from recipes import Draws, Recipe
 from torch.nn.utils.rnn import pad_sequence
 from torch.utils.data import DataLoader, Dataset, DistributedSampler
-from workloads import WORKLOADS, Record, Transform, log_mel
+from workloads import SIDES, WORKLOADS, Record, Transform, log_mel
 
 CORES = len(os.sched_getaffinity(0))
 Settings = dict[str, Any]
@@ -32,7 +33,7 @@ class Peer(ABC):
 
     def settings(self, workload: str) -> list[Settings]:
         """The ones to try. The fastest counts."""
-        counts = {CORES} if WORKLOADS[workload].make_transform else {0, max(CORES // 2, 1), CORES}
+        counts = {CORES} if WORKLOADS[workload].computes else {0, max(CORES // 2, 1), CORES}
         return [{"workers": count} for count in sorted(counts)]
 
     @abstractmethod
@@ -112,10 +113,13 @@ class PerRecord(Dataset[Record]):
     def __len__(self) -> int:
         return len(self.keys)
 
-    def __getitem__(self, index: int) -> Record:
+    def node(self, index: int) -> Any:
         if self.file is None:
             self.file = h5py.File(self.path)
-        node = self.file[self.keys[index]]
+        return self.file[self.keys[index]]
+
+    def __getitem__(self, index: int) -> Record:
+        node = self.node(index)
         if isinstance(node, h5py.Dataset):
             arrays = {"audio" if node.ndim == 1 else "feats": node}
         else:
@@ -150,6 +154,25 @@ class Transformed(Dataset[Record]):
 
     def __getitem__(self, index: int) -> Record:
         return self.transform(self.source[index])
+
+
+class WithRecipe(Dataset[Record]):
+    """Hands a recipe each clip unread. The files of the side datasets lie beside the clips'."""
+
+    def __init__(self, path: Path, recipe: type[Recipe], sides: tuple[str, ...]) -> None:
+        self.source = PerRecord(path)
+        self.recipe = recipe({name: PerRecord(path.with_stem(name)) for name in sides})
+
+    def __len__(self) -> int:
+        return len(self.source)
+
+    def make(self, index: int, draws: Draws | None) -> Record:
+        clip = self.source.node(index)
+        record = self.recipe.apply(clip, draws or self.recipe.draw(clip))
+        return record | {"label": as_tensor(clip.attrs["label"])}
+
+    def __getitem__(self, index: int) -> Record:
+        return self.make(index, None)
 
 
 def collate(records: list[Record]) -> Record:
@@ -198,10 +221,22 @@ class H5py(DataLoaderPeer):
 
     def __init__(self, folder: Path) -> None:
         self.files = folder.with_suffix(".h5")
-        write_per_record(folder, self.files)
+        for each in [folder, *map(folder.with_name, SIDES)]:
+            if each.exists():
+                write_per_record(each, each.with_suffix(".h5"))
 
     def dataset(self) -> Dataset[Record]:
         return PerRecord(self.files)
+
+    def with_recipe(self, name: str) -> WithRecipe:
+        workload = WORKLOADS[name]
+        assert workload.recipe
+        return WithRecipe(self.files, workload.recipe, workload.sides)
+
+    def batches(self, workload: str, size: int, device: str, settings: Settings) -> Batches:
+        if WORKLOADS[workload].recipe:
+            return batches(self.with_recipe(workload), size, settings["workers"], device)
+        return super().batches(workload, size, device, settings)
 
 
 class Flat(DataLoaderPeer):

@@ -11,13 +11,22 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
+import harness
 import torch
-from workloads import WORKLOADS
+from workloads import SIDES, WORKLOADS
 
 WHISPER = ["--features=whisper", "--fields=feats,label"]
-CASES = {"audio": [], "whisper": WHISPER} | {
-    name: workload.flags() for name, workload in WORKLOADS.items() if workload.data == "clips"
-}
+
+
+def cases(folder: Path) -> list[tuple[str, int, list[str]]]:
+    """The name, batch size and flags of each."""
+    plain: list[tuple[str, int, list[str]]] = [("audio", size, []) for size in (32, 256, 1024)]
+    computed = [
+        (name, workload.batch_size, workload.flags(folder))
+        for name, workload in WORKLOADS.items()
+        if workload.data == "clips"
+    ]
+    return [*plain, ("whisper", 32, WHISPER), *computed]
 
 
 def copy_rate() -> float:
@@ -42,7 +51,7 @@ def bench(arguments: argparse.Namespace, *flags: object) -> Any:
 def print_row(name: str, size: int, figures: Any, copied: float) -> None:
     assert figures["resident_hit_rate"] > 0.9  # the first few were read ahead while it filled
     moved = figures["stored_bytes_per_second"] + figures["output_bytes_per_second"]
-    share = "" if CASES[name] else f"{moved / copied:.0%}"
+    share = f"{moved / copied:.0%}" if name == "audio" else ""
     rates = (figures["records_per_second"], figures["audio_seconds_per_second"])
     print(f"| {name} | {size} | {rates[0]:,.0f} | {rates[1]:,.0f} | {share} |", flush=True)
 
@@ -57,12 +66,13 @@ def main() -> None:
     print(f"A device-to-device copy moves {copied / 1e12:.2f} TB/s.\n")
     print("| Output | Batch | Records/s | Audio seconds/s | Share of the copy |")
     print("| --- | --- | --- | --- | --- |")
-    with tempfile.TemporaryDirectory(prefix="collate-resident-") as folder:
+    with tempfile.TemporaryDirectory(prefix="collate-resident-") as scratch:
+        folder = Path(scratch) / "clips"
         bench(arguments, "--workload=clips", "--records=4096", f"--keep={folder}", "--seconds=0")
-        for name, flags in CASES.items():
-            for size in (32,) if flags else (32, 256, 1024):
-                options = ["--device=cuda", "--resident-bytes=all", f"--batch-size={size}"]
-                print_row(name, size, bench(arguments, folder, *options, *flags), copied)
+        harness.make_sides(arguments.bin, SIDES, folder, None)
+        for name, size, flags in cases(folder):
+            options = ["--device=cuda", "--resident-bytes=all", f"--batch-size={size}"]
+            print_row(name, size, bench(arguments, folder, *options, *flags), copied)
 
 
 if __name__ == "__main__":

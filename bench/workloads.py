@@ -1,10 +1,13 @@
 """The workloads of docs/performance.md: our options, and the peer's way to the same batch."""
 
+import json
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import torch
+from recipes import SPEEDS, Noisy, Recipe, Speaker, Vocoder, kaldi_fbank
 
 Record = dict[str, torch.Tensor]
 Transform = Callable[[Record], Record]
@@ -18,9 +21,27 @@ class Workload:
     options: dict[str, Any] = field(default_factory=dict)
     make_transform: Callable[[], Transform] | None = None  # what the peer does to each record
     same_as: str = ""  # if its draws are random: the workload that it is without them
+    transforms: list[dict[str, Any]] = field(default_factory=list)
+    recipe: type[Recipe] | None = None  # the peer's way to those, in place of make_transform
+    sides: tuple[str, ...] = ()  # the datasets that they name, which lie beside its own
 
-    def flags(self) -> list[str]:
-        return [f"--{name}={value}" for name, value in self.options.items()]
+    @property
+    def computes(self) -> bool:
+        return bool(self.make_transform or self.recipe)
+
+    def options_for(self, folder: Path, dithers: bool = True) -> dict[str, Any]:
+        def settle(keys: dict[str, Any]) -> dict[str, Any]:
+            if "dataset" in keys:
+                keys["dataset"] = str(folder.with_name(keys["dataset"]))
+            return {key: value for key, value in keys.items() if dithers or key != "dither"}
+
+        if not self.transforms:
+            return self.options
+        settled = json.loads(json.dumps(self.transforms), object_hook=settle)
+        return self.options | {"transforms": json.dumps(settled)}
+
+    def flags(self, folder: Path) -> list[str]:
+        return [f"--{name}={value}" for name, value in self.options_for(folder).items()]
 
 
 def log_mel(device: str = "cpu") -> Callable[[torch.Tensor], torch.Tensor]:
@@ -28,13 +49,6 @@ def log_mel(device: str = "cpu") -> Callable[[torch.Tensor], torch.Tensor]:
 
     mel = torchaudio.transforms.MelSpectrogram(16000, 512, 400, 160, n_mels=80).to(device)
     return lambda audio: mel(audio).clamp_(min=1e-10).log_().transpose(-1, -2)
-
-
-def kaldi_fbank(audio: torch.Tensor) -> torch.Tensor:
-    from torchaudio.compliance import kaldi
-
-    feats: torch.Tensor = kaldi.fbank(audio[None] * 32768, num_mel_bins=80)
-    return feats
 
 
 def as_feats(compute: Callable[[torch.Tensor], torch.Tensor]) -> Transform:
@@ -58,6 +72,30 @@ LOG_MEL = {"features": "mel", "log": "true", "n_fft": 512, "win_length": 400, "h
 FBANK = {"features": "kaldi_fbank"} | FEATS_ONLY
 AUGMENTED = {"speed": "0.9,1.0,1.1", "freq_masks": 2, "time_masks": 2, "time_mask_width": 100}
 
+SPEED = {"type": "speed", "factors": SPEEDS, "name": "speed"}
+NOISE = {"type": "mix", "dataset": "noises", "name": "noise"}
+REVERB = {"type": "reverb", "dataset": "responses", "name": "reverb"}
+MASK = {"type": "mask", "count": Noisy.MASKS}
+SPEAKER: list[dict[str, Any]] = [
+    SPEED,
+    {"type": "crop", "length": Speaker.LENGTH, "short": "repeat", "name": "crop"},
+    {"type": "one_of", "p": Speaker.CHANCE, "choices": [REVERB, NOISE | {"snr": Speaker.SNR}]},
+    {"type": "features", "kind": "kaldi_fbank", "window": "hamming", "dither": 1},
+    {"type": "normalize", "by": "mean"},
+]
+NOISY: list[dict[str, Any]] = [
+    SPEED,
+    NOISE | {"p": Noisy.CHANCE, "snr": Noisy.SNR},
+    {"type": "features", "kind": "kaldi_fbank"},
+    MASK | {"axis": "time", "width": Noisy.FRAMES_MASKED, "name": "time"},
+    MASK | {"axis": "freq", "width": Noisy.BINS_MASKED, "name": "freq"},
+]
+VOCODER: list[dict[str, Any]] = [
+    {"type": "crop", "length": Vocoder.LENGTH, "name": "crop"},
+    {"type": "features", "kind": "hifigan"},
+]
+SIDES = ("noises", "responses")
+
 WORKLOADS = {
     "wave": Workload("wave", 32, 6),
     "feats": Workload("feats", 32, 6),
@@ -66,4 +104,13 @@ WORKLOADS = {
     "fbank": Workload("clips", 32, 15, FBANK, lambda: as_feats(kaldi_fbank)),
     "rfft": Workload("clips", 32, 2, {"fft_mag": "true"}, lambda: with_fft_mag),
     "augmented": Workload("clips", 32, 10, FBANK | AUGMENTED, augmented_fbank, same_as="fbank"),
+    "speaker": Workload(
+        "clips", 128, 15, FEATS_ONLY, transforms=SPEAKER, recipe=Speaker, sides=SIDES
+    ),
+    "noisy": Workload(
+        "clips", 32, 15, FEATS_ONLY, transforms=NOISY, recipe=Noisy, sides=("noises",)
+    ),
+    "vocoder": Workload(
+        "clips", 16, 25, {"fields": "audio,feats,label"}, transforms=VOCODER, recipe=Vocoder
+    ),
 }

@@ -56,7 +56,8 @@ def test_the_comparison_runs_and_its_peers_give_our_batches(tmp_path):
     subprocess.run([sys.executable, ROOT / "bench" / "compare", *flags], check=True)
     report = json.loads((tmp_path / "out.json").read_text())
     results = report["workloads"]
-    assert list(results) == ["wave", "feats", "short", "logmel", "fbank", "rfft", "augmented"]
+    by_options = ["wave", "feats", "short", "logmel", "fbank", "rfft", "augmented"]
+    assert list(results) == [*by_options, "speaker", "noisy", "vocoder"]
     for peer in ["lhotse", "dali", "spdl"]:
         assert (peer in results["wave"]["records_per_second"]) != (
             "skipped" in report["peers"][peer]

@@ -20,7 +20,8 @@ typedef struct {
 
 static const command_flag flags[] = {
     {"workload", 0, "NAME",
-     "With no dataset, make this one: wave (the default), feats, short or clips."},
+     "With no dataset, make this one: wave (the default), feats, short, clips, noises or "
+     "responses."},
     {"records", 0, "N", "Its size. Default: ten times the last-level cache, and at least 1 GiB."},
     {"keep", 0, "FOLDER",
      "Make it in FOLDER, and leave it there. Default: in TMPDIR, and remove it."},
@@ -58,8 +59,10 @@ static collate_status on_flag(void *context, const char *name, const char *value
     if (strcmp(name, "workload") == 0)
         request->workload = workload_find(value);
     if (!request->workload)
-        return FAIL(error, COLLATE_ERROR_ARGUMENT,
-                    "--workload: expected wave, feats, short or clips, not \"%s\"", value);
+        return FAIL(
+            error, COLLATE_ERROR_ARGUMENT,
+            "--workload: expected wave, feats, short, clips, noises or responses, not \"%s\"",
+            value);
     if (strcmp(name, "records") == 0)
         return command_integer(name, value, 1, INT32_MAX, &request->records, error);
     if (strcmp(name, "epochs") == 0)

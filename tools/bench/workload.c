@@ -8,12 +8,14 @@
 #include "bench/bench.h"
 
 enum { RATE = 16000, LONGEST = 30 * RATE, BINS = 80, MOST_TOKENS = 512, NOISE = 4 * LONGEST };
+enum { NOISE_SAMPLES = 10 * RATE, RESPONSE_SAMPLES = RATE / 2 };
 
 /* Records are windows of one long run of noise, which is quicker than drawing every value. */
 typedef struct {
     unsigned short random[3];
     float floats[NOISE];
     int16_t samples[NOISE];
+    int16_t response[RESPONSE_SAMPLES];
     int64_t tokens[2 * MOST_TOKENS];
     int64_t label;
     float weight;
@@ -82,10 +84,29 @@ static size_t draw_clip(source *source, collate_value *values) {
     return 2;
 }
 
-static const workload workloads[] = {{"clips", "32", draw_clip, 400000},
-                                     {"wave", "32", draw_wave, 1200000},
-                                     {"feats", "32", draw_feats, 400000},
-                                     {"short", "256", draw_short, 20800}};
+static size_t draw_noise(source *source, collate_value *values) {
+    const int16_t *start = source->samples + draw_below(source, NOISE - LONGEST);
+    values[0] = (collate_value){"audio", COLLATE_INT16, 1, {NOISE_SAMPLES}, start, RATE};
+    return 1;
+}
+
+/* The direct sound within 10 ms, and then echoes that fall by 60 dB. */
+static size_t draw_response(source *source, collate_value *values) {
+    const int16_t *echoes = source->samples + draw_below(source, NOISE - LONGEST);
+    int64_t delay = draw_below(source, RATE / 100);
+    memset(source->response, 0, sizeof source->response);
+    source->response[delay] = INT16_MAX;
+    for (int64_t i = delay + 1; i < RESPONSE_SAMPLES; i++)
+        source->response[i] = (int16_t)(echoes[i] * pow(1e-3, (double)i / RESPONSE_SAMPLES));
+    values[0] =
+        (collate_value){"audio", COLLATE_INT16, 1, {RESPONSE_SAMPLES}, source->response, RATE};
+    return 1;
+}
+
+static const workload workloads[] = {
+    {"clips", "32", draw_clip, 400000},   {"wave", "32", draw_wave, 1200000},
+    {"feats", "32", draw_feats, 400000},  {"short", "256", draw_short, 20800},
+    {"noises", "32", draw_noise, 320000}, {"responses", "32", draw_response, 16000}};
 
 const workload *workload_find(const char *name) {
     for (size_t i = 0; i < COUNT_OF(workloads); i++)
