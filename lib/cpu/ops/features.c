@@ -42,14 +42,10 @@ static void load_inside(const row_job *job, int64_t first, int64_t count, float 
 }
 
 /* Reflection only folds a stretch, so its sources fit into a stretch of the same length. */
-static void load_with_edges(const row_job *job, int64_t first, int64_t count, float *into,
-                            float *spare) {
+static void load_overhang(const row_job *job, int64_t first, int64_t count, float *into,
+                          float *spare) {
     const spectrogram *gram = &job->instance->spec->spectrogram;
     int64_t length = framing_length(gram, job->clip->length), low = length, high = -1;
-    if (first >= 0 && first + count <= length) {
-        load_inside(job, first, count, into);
-        return;
-    }
     for (int64_t i = 0; i < count; i++) {
         int64_t source = framing_source(gram, first + i, length);
         low = source < 0 ? low : size_min(low, source);
@@ -61,6 +57,17 @@ static void load_with_edges(const row_job *job, int64_t first, int64_t count, fl
         int64_t source = framing_source(gram, first + i, length);
         into[i] = source < 0 ? 0 : spare[source - low];
     }
+}
+
+static void load_with_edges(const row_job *job, int64_t first, int64_t count, float *into,
+                            float *spare) {
+    int64_t length = framing_length(&job->instance->spec->spectrogram, job->clip->length);
+    int64_t before = size_min(size_max(-first, 0), count);
+    int64_t after = size_min(size_max(length - first, before), count);
+    if (before < after) /* first, since it writes past both of its ends */
+        load_inside(job, first + before, after - before, into + before);
+    load_overhang(job, first, before, into, spare);
+    load_overhang(job, first + after, count - after, into + after, spare);
 }
 
 void spectrogram_run(const row_job *job, int64_t first, int64_t count, float *into,
