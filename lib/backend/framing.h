@@ -31,11 +31,13 @@ SHARED_INLINE int64_t framing_length(const spectrogram *gram, int64_t length) {
     return gram->fixed_samples && length > gram->fixed_samples ? gram->fixed_samples : length;
 }
 
+enum { NOISE_ROUNDS = 7 };
+
 /* The random bits of samples 4 * block to 4 * block + 3. */
 SHARED_INLINE philox4x32_ctr_t noise_block(uint64_t noise_key, int64_t block) {
     philox4x32_ctr_t counter = {{(uint32_t)block, (uint32_t)(block >> 32), 0, 0}};
     philox4x32_key_t key = {{(uint32_t)noise_key, (uint32_t)(noise_key >> 32)}};
-    return philox4x32_R(7, counter, key);
+    return philox4x32_R(NOISE_ROUNDS, counter, key);
 }
 
 /* The sum of four bytes is close to normal, and unlike a logarithm it is the same everywhere. */

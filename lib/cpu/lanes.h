@@ -39,7 +39,7 @@ typedef struct {
     void (*normalize)(float *frames, int64_t count, int width, const float *moments);
     /* `samples` is where output 0's first tap lies. */
     void (*resample)(const resampler *ratio, const float *weights, const float *samples,
-                     float *into, int64_t count);
+                     float *into, int64_t count, void *work);
 } cpu_lanes;
 
 extern const cpu_lanes lanes_plain, lanes_avx2, lanes_avx512;
@@ -47,6 +47,21 @@ extern const cpu_lanes lanes_plain, lanes_avx2, lanes_avx512;
 static inline int64_t frames_work_bytes(const frame_plan *plan) {
     int64_t vectors = 2 * (plan->fft.size + plan->fft.largest_radix) + plan->gram->n_fft / 2 + 1;
     return (vectors + plan->width + 3 * (int64_t)MOST_LANES) * VECTOR_BYTES;
+}
+
+/* The outputs that one lane makes at a time: whole periods of the filter. It is 0 if a period is so
+ * long that the lanes' stretches would not stay in the cache. */
+static inline int64_t resample_stretch(const resampler *ratio) {
+    enum { USUAL = 160, LONGEST = 1024 };
+    int64_t periods = (USUAL + ratio->to - 1) / ratio->to;
+    return periods * ratio->to <= LONGEST && periods * ratio->from <= LONGEST ? periods * ratio->to
+                                                                              : 0;
+}
+
+static inline int64_t resample_work_bytes(const resampler *ratio) {
+    int64_t stretch = resample_stretch(ratio);
+    return stretch ? (stretch + stretch / ratio->to * ratio->from + ratio->taps + 4) * VECTOR_BYTES
+                   : 0;
 }
 
 static inline int64_t long_fft_work_bytes(int64_t rows, int64_t columns) {

@@ -6,21 +6,6 @@
 #include "backend/framing.h"
 #include "cpu/lanes/vector.h"
 
-static void add_noise(float *values, int64_t first, int64_t count, uint64_t key, float dither) {
-    enum { BLOCKS = 64 };
-    for (int64_t end = first + count, block = first / 4; 4 * block < end; block += BLOCKS) {
-        uint32_t bits[4 * BLOCKS];
-        for (int64_t i = 0; i < BLOCKS; i++) {
-            philox4x32_ctr_t drawn = noise_block(key, block + i);
-            for (int j = 0; j < 4; j++)
-                bits[4 * i + j] = drawn.v[j];
-        }
-        int64_t stop = end < 4 * (block + BLOCKS) ? end : 4 * (block + BLOCKS);
-        for (int64_t i = first > 4 * block ? first : 4 * block; i < stop; i++)
-            values[i - first] += dither * noise_from_bits(bits[i - 4 * block]);
-    }
-}
-
 static void emphasise(float *values, int64_t count, float coefficient) {
     for (float *at = values + (count - 1) / LANES * LANES; at >= values; at -= LANES)
         store(at, load(at) - coefficient * load(at - 1));
@@ -102,39 +87,4 @@ static void add_term(float *restrict into, const float *restrict values, int64_t
         into[i] += (values[i] - scale.offset) * scale.gain;
     for (int64_t i = 0; !adds && i < count; i++)
         into[i] = (values[i] - scale.offset) * scale.gain;
-}
-
-/* A lane is a tap. Each output's products are summed across the lanes, LANES outputs at a time. */
-INLINE void resample_taps(const resampler *ratio, int64_t taps, const float *weights,
-                          const float *samples, float *into, int64_t count) {
-    int64_t to = ratio->to, whole = ratio->from / to, part = ratio->from % to;
-    for (int64_t j = 0, phase = 0, rest = 0; j < count; j += LANES) {
-        vec products[LANES], total = {0};
-        UNROLL
-        for (int i = 0; i < LANES; i++) {
-            vec sum = load(samples) * load(weights + phase * taps);
-            for (int64_t t = LANES; t < taps; t += LANES)
-                sum += load(samples + t) * load(weights + phase * taps + t);
-            products[i] = sum;
-            phase = phase + 1 < to ? phase + 1 : 0;
-            rest += part;
-            samples += whole + (rest >= to);
-            rest -= rest >= to ? to : 0;
-        }
-        UNROLL
-        for (int i = 0; i < LANES; i += 4) {
-            vec columns[4];
-            load_four_columns((const float *)products + i, LANES, columns);
-            total += (columns[0] + columns[1]) + (columns[2] + columns[3]);
-        }
-        store(into + j, total);
-    }
-}
-
-static void resample(const resampler *ratio, const float *weights, const float *samples,
-                     float *into, int64_t count) {
-    if (ratio->taps == 16)
-        resample_taps(ratio, 16, weights, samples, into, count);
-    else
-        resample_taps(ratio, ratio->taps, weights, samples, into, count);
 }

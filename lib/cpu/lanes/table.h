@@ -2,6 +2,8 @@
 #pragma once
 
 #include "cpu/lanes/frames.h"
+#include "cpu/lanes/noise.h"
+#include "cpu/lanes/resample.h"
 #include "cpu/lanes/runs.h"
 #include "cpu/lanes/spectrum.h"
 

@@ -42,6 +42,14 @@ INLINE vec splat(float value) {
     return value - (vec){0};
 }
 
+/* Keeps a product from being fused with the sum that it goes into. */
+INLINE vec rounded(vec value) {
+#ifdef __AVX2__
+    __asm__("" : "+v"(value));
+#endif
+    return value;
+}
+
 INLINE ivec lane_numbers(void) {
     ivec numbers;
     for (int i = 0; i < LANES; i++)
