@@ -68,6 +68,14 @@ void load_channel(const row_job *job, const op_term *audio, int channel, int64_t
     memset(into + before + inside, 0, (size_t)(count - before - inside) * sizeof *into);
 }
 
+const float *view_mono(const row_job *job, const op_term *audio, int64_t first, int64_t count,
+                       float *room) {
+    if (audio->dtype == COLLATE_FLOAT32 && (uintptr_t)audio->source % sizeof(float) == 0)
+        return (const float *)audio->source + first;
+    convert_run(job, audio->source, (collate_dtype)audio->dtype, first, count, room);
+    return room;
+}
+
 void put_channel(const row_job *job, int channel, int64_t first, int64_t count,
                  const float *values) {
     int64_t width = job->op->width;

@@ -45,6 +45,9 @@ void load_floats(const row_job *job, int64_t first, int64_t count, float *into);
 /* The same for one channel of audio, or their average, with zeros beyond its ends. */
 void load_channel(const row_job *job, const op_term *audio, int channel, int64_t first,
                   int64_t count, float *into);
+/* The same for a stretch within mono audio, but float32 is given where it lies, with no copy. */
+const float *view_mono(const row_job *job, const op_term *audio, int64_t first, int64_t count,
+                       float *room);
 /* Writes frames of the row in the output's type and layout. With no `values`, they are padding. */
 void put_frames(const row_job *job, int64_t first, int64_t count, const float *values);
 

@@ -24,7 +24,7 @@ typedef struct {
     /* Replaces two signals by their circular convolutions with a response, which `work` remembers
      * for a next call that has NULL for it. All have the plan's number of points. */
     void (*convolve)(long_fft plan, const float *response, float *first, float *second, void *work);
-    /* Adds to those of the totals that the measure needs. */
+    /* Adds to those of the totals that the measure needs. It reads nothing past the end. */
     void (*total)(const float *values, int64_t count, measure_kind measure, term_totals *totals);
     /* Adds a term's values to `into`, or else overwrites it. Neither needs room past its end. */
     void (*add_term)(float *into, const float *values, int64_t count, term_scale scale, bool adds);

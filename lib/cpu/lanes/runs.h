@@ -48,29 +48,47 @@ static void normalize(float *restrict frames, int64_t count, int width,
             frame[i] = (frame[i] - moments[i]) * moments[width + i];
 }
 
+/* Several vectors of each, so that no addition waits for the last. */
+enum { TOTALS = 2 * LANES };
+
+typedef struct {
+    double sum[TOTALS], squares[TOTALS], sizes[TOTALS];
+    float peak[TOTALS];
+} partial_totals;
+
 /* In doubles, or a small variance would be lost beside a large mean. */
-INLINE void total_run(const float *values, int64_t count, bool only_squares, term_totals *totals) {
-    dvec sum = {0}, squares = {0}, sizes = {0};
-    vec peaks = {0};
-    for (int64_t i = 0; i < count; i += LANES) {
-        vec run = load(values + i);
-        if (count - i < LANES)
-            run = pick(lane_numbers() < (int)(count - i), run, splat(0));
-        dvec wide = __builtin_convertvector(run, dvec);
-        squares += wide * wide;
+INLINE void add_to_totals(partial_totals *restrict parts, const float *restrict values,
+                          bool only_squares) {
+    for (int i = 0; i < TOTALS; i++) {
+        double value = values[i];
+        parts->squares[i] += value * value;
         if (only_squares)
             continue;
-        vec size = (vec)((ivec)run & INT32_MAX);
-        sum += wide;
-        sizes += __builtin_convertvector(size, dvec);
-        peaks = at_least(peaks, size);
+        float size = fabsf(values[i]);
+        parts->sum[i] += value;
+        parts->sizes[i] += size;
+        parts->peak[i] = parts->peak[i] < size ? size : parts->peak[i];
     }
-    for (int i = 0; i < LANES; i++) {
-        totals->sum += sum[i];
-        totals->squares += squares[i];
-        totals->sizes += sizes[i];
-        totals->peak = fmax(totals->peak, peaks[i]);
+}
+
+INLINE void total_run(const float *values, int64_t count, bool only_squares, term_totals *totals) {
+    partial_totals parts = {0};
+    for (; count >= TOTALS; count -= TOTALS, values += TOTALS)
+        add_to_totals(&parts, values, only_squares);
+    if (count > 0) {
+        float last[TOTALS] = {0};
+        add_to_totals(&parts, memcpy(last, values, (size_t)count * sizeof *last), only_squares);
     }
+    term_totals all = *totals;
+    for (int i = 0; i < TOTALS; i++) {
+        all.squares += parts.squares[i];
+        if (only_squares)
+            continue;
+        all.sum += parts.sum[i];
+        all.sizes += parts.sizes[i];
+        all.peak = all.peak < parts.peak[i] ? parts.peak[i] : all.peak;
+    }
+    *totals = all;
 }
 
 static void total_values(const float *values, int64_t count, measure_kind measure,

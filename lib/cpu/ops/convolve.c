@@ -47,16 +47,21 @@ static void finish(const row_job *job, int channel, float gain, float *room) {
         put_channel(job, channel, at, size_min(run, length - at), room);
     }
     float *values = row_floats(job) + channel;
-    for (int64_t i = 0; gain != 0 && i < length * width; i += width)
-        values[i] *= gain;
+    if (gain != 0 && width == 1) /* apart, so that it is vectorised */
+        for (int64_t i = 0; i < length; i++)
+            values[i] *= gain;
+    else if (gain != 0)
+        for (int64_t i = 0; i < length; i++)
+            values[i * width] *= gain;
 }
 
 static double clip_energy(const row_job *job, int channel, float *room) {
-    enum { RUN = 256 }; /* the least that there is room for */
+    enum { RUN = 4096 }; /* there is room for the whole clip, or else for CACHED_POINTS */
     double energy = 0;
     for (int64_t at = 0; at < job->clip->frames; at += RUN) {
-        load_channel(job, job->terms, channel, at, RUN, room);
-        energy += energy_of(job, room, RUN);
+        int64_t count = size_min(RUN, job->clip->frames - at);
+        load_channel(job, job->terms, channel, at, count, room);
+        energy += energy_of(job, room, count);
     }
     return energy;
 }

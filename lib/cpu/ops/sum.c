@@ -24,8 +24,7 @@ static const float *load_run(const row_job *job, const op_term *term, int64_t st
     *count = size_min(size_min(*count, steps_in_run(width)), term->length - first);
     if (term->channel == CHANNELS_AS_THEY_ARE && term->channels == width) {
         op_term flat = {term->source, term->length * width, .dtype = term->dtype, .channels = 1};
-        load_channel(job, &flat, 0, first * width, *count * width, values);
-        return values;
+        return view_mono(job, &flat, first * width, *count * width, values);
     }
     load_channel(job, term, term->channel, first, *count, values);
     for (int64_t i = width > 1 ? *count * width - 1 : 0; i > 0; i--)
