@@ -34,19 +34,24 @@ INLINE void load_as_kaldi(const spectrogram *gram, const float *samples, vec *x)
     }
 }
 
+/* Taken as each bin is made, the slow root overlaps with the work for the next. */
+INLINE vec finish_bin(vec power, bool takes_root, float root_add) {
+    return takes_root ? square_root(rounded(power) + root_add) : power;
+}
+
 /* The even samples went in as the real parts and the odd ones as the imaginary parts. */
-INLINE void untangle_power(const frame_plan *plan, const cvec *z, vec *power) {
+INLINE void untangle_power(const frame_plan *plan, const cvec *z, vec *power, bool takes_root) {
     int64_t points = plan->fft.size;
     const int32_t *places = plan->fft.places;
-    const float *roots = plan->roots;
-    power[0] = (z->re + z->im) * (z->re + z->im);
-    power[points] = (z->re - z->im) * (z->re - z->im);
+    const float *roots = plan->roots, added = plan->gram->root_add;
+    power[0] = finish_bin((z->re + z->im) * (z->re + z->im), takes_root, added);
+    power[points] = finish_bin((z->re - z->im) * (z->re - z->im), takes_root, added);
     for (int64_t k = 1; 2 * k <= points; k++) {
         cvec low = z[places[k]], high = conjugate(z[places[points - k]]), plus, minus;
         butterfly_2_turned(add(low, high), multiply(subtract(low, high), root_at(roots, k)), &plus,
                            &minus);
-        power[k] = 0.25f * power_of(plus);
-        power[points - k] = 0.25f * power_of(minus);
+        power[k] = finish_bin(0.25f * power_of(plus), takes_root, added);
+        power[points - k] = finish_bin(0.25f * power_of(minus), takes_root, added);
     }
 }
 
@@ -58,11 +63,14 @@ INLINE void transform_frames(const frame_plan *plan, vec *x, vec *power) {
     for (int64_t j = n_fft % 2 ? n_fft - 1 : -1; j >= 0; j--)
         z[j] = (cvec){x[j], splat(0)};
     fft(&plan->fft, z, z + plan->fft.size);
-    if (n_fft % 2 == 0)
-        untangle_power(plan, z, power);
+    if (n_fft % 2 == 0 && plan->gram->takes_root)
+        untangle_power(plan, z, power, true);
+    else if (n_fft % 2 == 0)
+        untangle_power(plan, z, power, false);
     else
         for (int64_t k = 0; 2 * k < n_fft; k++)
-            power[k] = power_of(z[plan->fft.places[k]]);
+            power[k] = finish_bin(power_of(z[plan->fft.places[k]]), plan->gram->takes_root,
+                                  plan->gram->root_add);
 }
 
 INLINE void apply_filters(const spectrogram *gram, const vec *power, vec *bins) {
@@ -100,8 +108,6 @@ static void make_frames(const frame_plan *plan, const float *samples, float *int
     transform_frames(plan, x, power);
 
     vec *bins = x; /* still in the cache */
-    for (int64_t k = 0; gram->takes_root && 2 * k <= gram->n_fft; k++)
-        power[k] = square_root(power[k] + gram->root_add);
     if (gram->filter_count)
         apply_filters(gram, power, bins);
     else

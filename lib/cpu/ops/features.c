@@ -41,11 +41,27 @@ static void load_inside(const row_job *job, int64_t first, int64_t count, float 
         lanes->emphasise(into, count, gram->preemphasis);
 }
 
+/* False unless the samples from `first` on are one stretch of the clip, backwards. */
+static bool load_mirrored(const row_job *job, int64_t first, int64_t count, float *into,
+                          float *spare) {
+    const spectrogram *gram = &job->instance->spec->spectrogram;
+    int64_t length = framing_length(gram, job->clip->length);
+    int64_t low = framing_source(gram, first + count - 1, length);
+    if (low < 0 || framing_source(gram, first, length) != low + count - 1)
+        return false;
+    load_inside(job, low, count, spare);
+    for (int64_t i = 0; i < count; i++)
+        into[i] = spare[count - 1 - i];
+    return true;
+}
+
 /* Reflection only folds a stretch, so its sources fit into a stretch of the same length. */
 static void load_overhang(const row_job *job, int64_t first, int64_t count, float *into,
                           float *spare) {
     const spectrogram *gram = &job->instance->spec->spectrogram;
     int64_t length = framing_length(gram, job->clip->length), low = length, high = -1;
+    if (count == 0 || load_mirrored(job, first, count, into, spare))
+        return;
     for (int64_t i = 0; i < count; i++) {
         int64_t source = framing_source(gram, first + i, length);
         low = source < 0 ? low : size_min(low, source);
