@@ -3,6 +3,7 @@
 Drawing is apart from the work, and the draws have the names of those that we deliver, so that ours
 can be replayed. A clip is an h5py dataset, of which only the samples that are needed are read."""
 
+import functools
 import math
 import random
 from abc import ABC, abstractmethod
@@ -55,6 +56,7 @@ class Speed:
 class Recipe(ABC):
     def __init__(self, sides: dict[str, Any]) -> None:
         self.sides = sides  # the noises and the responses, as peers.PerRecord
+        self.open = functools.lru_cache(1)(lambda name, record: sides[name].node(record))
         self.speeds = [Speed(factor) for factor in SPEEDS]
 
     @abstractmethod
@@ -65,13 +67,13 @@ class Recipe(ABC):
 
     def draw_noise(self, length: int, snr: tuple[int, int]) -> Draws:
         record = random.randrange(len(self.sides["noises"]))
-        start = random.randint(0, max(len(self.sides["noises"].node(record)) - length, 0))
+        start = random.randint(0, max(len(self.open("noises", record)) - length, 0))
         return {"noise.record": record, "noise.start": start, "noise.snr": random.uniform(*snr)}
 
     def add_noise(self, audio: torch.Tensor, draws: Draws) -> torch.Tensor:
         from torchaudio import functional
 
-        clip, start = self.sides["noises"].node(draws["noise.record"]), draws["noise.start"]
+        clip, start = self.open("noises", draws["noise.record"]), draws["noise.start"]
         noise = repeat_to(read(clip, start, start + len(audio)), len(audio))
         mixed: torch.Tensor = functional.add_noise(audio, noise, torch.tensor(draws["noise.snr"]))
         return mixed
@@ -79,7 +81,7 @@ class Recipe(ABC):
     def reverberate(self, audio: torch.Tensor, draws: Draws) -> torch.Tensor:
         from scipy.signal import fftconvolve
 
-        response = read(self.sides["responses"].node(draws["reverb.record"])).numpy()
+        response = read(self.open("responses", draws["reverb.record"])).numpy()
         whole = torch.from_numpy(fftconvolve(audio.numpy(), response))
         wet = whole[int(response.argmax()) :][: len(audio)]
         return wet.mul_((audio.dot(audio) / wet.dot(wet)).sqrt())
