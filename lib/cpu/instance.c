@@ -37,7 +37,7 @@ void load_floats(const row_job *job, int64_t first, int64_t count, float *into) 
 static void load_apart(const row_job *job, const op_term *audio, int channel, int64_t first,
                        int64_t count, float *into) {
     enum { ROOM = 1024 };
-    float steps[ROOM];
+    float steps[ROOM] = {0};
     int64_t channels = audio->channels, run = size_max(ROOM / channels, 1);
     int64_t low = size_max(channel, 0), high = channel < 0 ? channels : channel + 1;
     float share = 1 / (float)(high - low);
