@@ -54,6 +54,7 @@ typedef struct {
     location (*locate)(const void *context, size_t field, int64_t record);
     /* Walks the sample rates that a field has, perhaps with repeats; -1 just past the last. */
     int (*rate_at)(const void *context, size_t field, int64_t position);
+    const struct subset *subset; /* those that a run may use, or NULL for all */
 } record_set;
 
 record_set dataset_records(const collate_dataset *dataset);

@@ -130,23 +130,36 @@ static collate_status apply_split(const collate_dataset *dataset, const settings
     return COLLATE_OK;
 }
 
-collate_status subset_choose(collate_dataset *dataset, const settings *settings, bool **chosen,
-                             collate_error *error) {
+collate_status subset_make(subset *self, collate_dataset *dataset, const settings *settings,
+                           collate_error *error) {
     bool is_listed = settings->subset || settings->subset_positions.data;
-    *chosen = NULL;
+    size_t stored = (size_t)dataset->summary.records;
+    *self = (subset){0};
     if (settings->split_by && !settings->split.given)
         return REFUSE(error, "option split_by has no effect without the option split");
     if (!is_listed && !settings->split.given)
         return COLLATE_OK;
-    *chosen = malloc((size_t)dataset->summary.records + 1);
-    if (!*chosen)
+    self->is_chosen = malloc(stored + 1);
+    self->records = calloc(stored + 1, sizeof *self->records);
+    if (!self->is_chosen || !self->records)
         return FAIL_MEMORY(error);
-    memset(*chosen, !is_listed, (size_t)dataset->summary.records);
+    memset(self->is_chosen, !is_listed, stored);
     collate_status status =
-        is_listed ? choose_listed(dataset, settings, *chosen, error) : COLLATE_OK;
+        is_listed ? choose_listed(dataset, settings, self->is_chosen, error) : COLLATE_OK;
     if (status != COLLATE_OK) {
         error_prefix(error, "option subset");
         return status;
     }
-    return settings->split.given ? apply_split(dataset, settings, *chosen, error) : COLLATE_OK;
+    if (settings->split.given)
+        TRY(apply_split(dataset, settings, self->is_chosen, error));
+    for (uint32_t record = 0; record < stored; record++)
+        if (self->is_chosen[record])
+            self->records[self->count++] = record;
+    return COLLATE_OK;
+}
+
+void subset_free(subset *self) {
+    free(self->is_chosen);
+    free(self->records);
+    *self = (subset){0};
 }

@@ -3,7 +3,14 @@
 
 #include "dataset/dataset.h"
 
-/* Gives a flag for each record, or NULL if those options are not set. The caller frees it, even
- * after a failure. */
-collate_status subset_choose(collate_dataset *dataset, const settings *settings, bool **chosen,
-                             collate_error *error);
+/* All zeros is every record. */
+typedef struct subset {
+    bool *is_chosen;   /* for each record */
+    uint32_t *records; /* those that are, in order */
+    int64_t count;
+} subset;
+
+/* Call subset_free afterwards, even after a failure. */
+collate_status subset_make(subset *subset, collate_dataset *dataset, const settings *settings,
+                           collate_error *error);
+void subset_free(subset *subset);

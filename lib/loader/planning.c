@@ -4,7 +4,6 @@
 #include <stdlib.h>
 
 #include "base/log.h"
-#include "dataset/subset.h"
 #include "dataset/weights.h"
 #include "loader/setup.h"
 
@@ -272,20 +271,16 @@ static collate_status make_plan(setup *self, const settings *settings, plan_conf
     weight_source source = {dataset, settings};
     TRY(choose_weighing(&self->layout, &source, &config->roster.weighing, error));
     double *weights = NULL;
-    bool *chosen = NULL;
     self->plan.over_budget = -1;
     collate_status status =
         list_weights(&settings->weights, config->roster.part_count, &weights, error);
-    if (status == COLLATE_OK)
-        status = subset_choose(self->dataset, settings, &chosen, error);
     config->roster.weights = weights;
-    config->roster.chosen = chosen;
+    config->roster.chosen = self->subset.is_chosen;
     if (status == COLLATE_OK)
         status = plan_make(&self->plan, config, error);
     if (status == COLLATE_OK)
         status = dealer_try_plan(&self->plan, error);
     free(weights);
-    free(chosen);
     config->roster = (roster_config){0};
     return self->plan.over_budget < 0 ? status : explain_over_budget(self, settings, error);
 }

@@ -237,7 +237,9 @@ collate_status setup_make(setup *self, const char *path, const collate_options *
                           int world_size, collate_error *error) {
     const settings *settings = settings_of(options);
     TRY(open_for_list(path, settings, &self->pipeline, &self->dataset, error));
+    TRY(subset_make(&self->subset, self->dataset, settings, error));
     record_set records = dataset_records(self->dataset);
+    records.subset = self->subset.records ? &self->subset : NULL;
     TRY(pipeline_configure(&self->pipeline, &records, error));
     TRY(layout_make(&self->layout, &self->pipeline, settings, error));
     if (settings->global_counts)
@@ -258,6 +260,7 @@ void setup_free(setup *self) {
     plan_free(&self->plan);
     layout_free(&self->layout);
     pipeline_free(&self->pipeline);
+    subset_free(&self->subset);
     collate_dataset_close(self->dataset);
     *self = (setup){0};
 }

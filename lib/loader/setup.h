@@ -2,7 +2,7 @@
  * largest batch of each bucket. It is the same on every rank, and must stay where it was made. */
 #pragma once
 
-#include "dataset/dataset.h"
+#include "dataset/subset.h"
 #include "loader/bounds.h"
 
 enum { HELD_BATCHES = 2 }; /* a Python loop still holds one batch while it takes the next */
@@ -17,6 +17,7 @@ typedef struct {
 
 typedef struct {
     collate_dataset *dataset;
+    subset subset;
     pipeline pipeline;
     batch_layout layout;
     length_source lengths; /* its fields are the pipeline's nodes */

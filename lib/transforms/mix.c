@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/convert.h"
+#include "dataset/subset.h"
 #include "plan/lengths.h"
 #include "transforms/partner.h"
 
@@ -88,26 +89,37 @@ static bool marks_differ(const record_set *one, size_t field, int64_t record, co
            element_as_double(element_load(b.memory, b.dtype, 0), b.dtype);
 }
 
+/* Candidates are only the records that are chosen, so that none leaks in from another split. */
+static int64_t count_candidates(const mix *self) {
+    const record_set *records = self->partner.records;
+    return records->subset ? records->subset->count : records->count;
+}
+
+static int64_t record_of(const mix *self, int64_t candidate) {
+    const subset *chosen = self->partner.records->subset;
+    return chosen ? chosen->records[candidate] : candidate;
+}
+
 static bool suits(const mix *self, int64_t record, int64_t candidate) {
-    if (self->partner.records == own_records(self) && candidate == record)
+    int64_t other = record_of(self, candidate);
+    if (self->partner.records == own_records(self) && other == record)
         return false;
-    return !self->different ||
-           marks_differ(own_records(self), self->own_mark, record, self, candidate);
+    return !self->different || marks_differ(own_records(self), self->own_mark, record, self, other);
 }
 
 /* -1 if none does, which only a collator's few records can bring about. */
 static int64_t next_that_suits(const mix *self, int64_t record, int64_t after) {
-    int64_t count = self->partner.records->count;
+    int64_t count = count_candidates(self);
     for (int64_t i = 1; i <= count; i++)
         if (suits(self, record, (after + i) % count))
             return (after + i) % count;
     return -1;
 }
 
-static int64_t draw_partner(const mix *self, int64_t record, random_stream *random) {
+static int64_t draw_candidate(const mix *self, int64_t record, random_stream *random) {
     int64_t candidate = 0;
     for (int i = 0; i < TRIES; i++) {
-        candidate = random_below(random, self->partner.records->count);
+        candidate = random_below(random, count_candidates(self));
         if (suits(self, record, candidate))
             return candidate;
     }
@@ -137,12 +149,13 @@ static void draw(const transform *head, const row_state *row) {
     const mix *self = (const mix *)head;
     random_stream random = draw_start(head, &row->key);
     double amount = draw_amount(self, &random);
-    int64_t record = draw_partner(self, row->key.record, &random);
-    if (record < 0) {
+    int64_t candidate = draw_candidate(self, row->key.record, &random);
+    if (candidate < 0) {
         applied_in(head, row)->integer = false;
         row->shapes[head->node].is_bypassed = true;
         return;
     }
+    int64_t record = record_of(self, candidate);
     draws_in(head, row, AMOUNT)->real = amount;
     draws_in(head, row, RECORD)->integer = record;
     for (const pipeline_node *node = self->label_nodes; node < head->nodes_end; node++)
@@ -154,8 +167,8 @@ static void draw(const transform *head, const row_state *row) {
     if (missing < 0)
         draws_in(head, row, START)->integer = random_below(&random, 1 - missing);
     for (int i = 1; i < self->part_count && missing > 0; i++) {
-        record = next_that_suits(self, row->key.record, record);
-        partner_choose(&self->partner, self->parts[i], record, row);
+        candidate = next_that_suits(self, row->key.record, candidate);
+        partner_choose(&self->partner, self->parts[i], record_of(self, candidate), row);
         missing -= row->shapes[self->parts[i]].length;
     }
 }
@@ -409,10 +422,10 @@ static collate_status check(const transform *head, collate_error *error) {
             TRY(check_labels(node, &self->partner.pipeline->nodes[node->inputs[i]], error));
     if (!records->dataset)
         return COLLATE_OK;
-    if (records == own_records(self) && records->count < 2)
+    if (records == own_records(self) && count_candidates(self) < 2)
         return REFUSE(error, "the dataset has no other record to mix with");
-    for (int64_t i = 1; self->different && i < records->count; i++)
-        if (marks_differ(records, self->partner_mark, 0, self, i))
+    for (int64_t i = 1; self->different && i < count_candidates(self); i++)
+        if (marks_differ(records, self->partner_mark, record_of(self, 0), self, record_of(self, i)))
             return COLLATE_OK;
     if (self->different)
         return REFUSE(error, "key different: all records of %s have the same \"%s\"",

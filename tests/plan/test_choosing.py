@@ -165,6 +165,13 @@ def test_a_split_holds_as_the_dataset_grows_and_its_class_ids_change(tmp_path):
     assert few == held_out("all", range(100)) & {f"clip-{i}" for i in range(20, 30)}
 
 
+def test_mixing_takes_no_partner_from_the_other_side_of_a_split(corpus):
+    mix = T.Mix(beta=1, different="speaker", name="m")
+    loader = open_loader(corpus, split=(0, 0.05), transforms=[mix])
+    partners = np.concatenate([one_epoch(loader, "m.record") for _ in range(20)])
+    assert set(partners) == set(one_epoch(loader))
+
+
 def test_hdf5_in_place_is_split_and_balanced_by_fields_that_are_not_delivered(tmp_path):
     with h5py.File(tmp_path / "a.h5", "w") as file:
         for i in range(90):
