@@ -10,6 +10,7 @@ from typing import Any
 from . import _native
 from ._batch import Batch, insert
 from ._frameworks import FrameworkName, find_framework
+from ._keywords import CollatorOptions, Unpack
 from ._messages import make_printable
 from ._options import Options, with_options
 from ._placement import check_framework, in_dataloader_worker, settle
@@ -81,7 +82,7 @@ class Collator:
         *,
         keep: Iterable[str] = (),
         framework: FrameworkName | None = None,
-        **options: Any,
+        **options: Unpack[CollatorOptions],
     ) -> None:
         self._keep = (keep,) if isinstance(keep, str) else tuple(keep)
         self._framework = find_framework(framework)

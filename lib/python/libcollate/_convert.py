@@ -8,6 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from . import _native
+from ._keywords import ConverterOptions, Unpack
 from ._messages import logger, printable
 from ._options import Options, with_options
 from ._paths import Path
@@ -37,7 +38,7 @@ def convert(
     folder: Path,
     *,
     progress: Callable[[Progress], object] | None = None,
-    **options: Any,
+    **options: Unpack[ConverterOptions],
 ) -> Progress:
     """Makes a dataset as collate-convert does, and returns its counts.
 
@@ -53,10 +54,11 @@ def convert(
     if isinstance(inputs, set | frozenset):
         raise TypeError("give the inputs as a list: a set has another order in each process")
     paths = [inputs] if isinstance(inputs, str | bytes | os.PathLike) else inputs
+    given = dict(options)
     for name, separator in _SEPARATORS.items():
-        if isinstance(options.get(name), Mapping):
-            options[name] = [f"{key}{separator}{value}" for key, value in options[name].items()]
-    native = Options(_native.FOR_CONVERTER, options).to_native()
+        if isinstance(pairs := given.get(name), Mapping):
+            given[name] = [f"{key}{separator}{value}" for key, value in pairs.items()]
+    native = Options(_native.FOR_CONVERTER, given).to_native()
     last: list[Progress] = []
 
     def report(event: int, text: bytes, *counts: Any) -> None:

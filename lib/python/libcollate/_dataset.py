@@ -14,6 +14,7 @@ import numpy.typing as npt
 
 from . import _native
 from ._frameworks import FrameworkName, find_framework
+from ._keywords import DatasetOptions, Unpack
 from ._messages import printable
 from ._options import Options, with_options
 from ._paths import Path, spell_paths
@@ -60,7 +61,7 @@ class Dataset:
         path: Path | Sequence[Path],
         *,
         framework: FrameworkName | None = None,
-        **options: Any,
+        **options: Unpack[DatasetOptions],
     ) -> None:
         self._path = spell_paths(path)
         self._options = Options(_native.FOR_DATASET, options)

@@ -14,6 +14,7 @@ from . import _native
 from ._batch import Batch
 from ._dataset import Dataset, Field, fields_by_name
 from ._frameworks import FrameworkName, find_framework
+from ._keywords import LoaderOptions, Unpack
 from ._messages import logger
 from ._options import Options, with_options
 from ._paths import Path, names_a_file, spell_paths
@@ -54,14 +55,14 @@ class Loader:
         path: Path | Sequence[Path] | Dataset,
         *,
         framework: FrameworkName | None = None,
-        **options: Any,
+        **options: Unpack[LoaderOptions],
     ) -> None:
         self._path = path._path if isinstance(path, Dataset) else spell_paths(path)
         subset = options.pop("subset", None)
         if isinstance(subset, str | os.PathLike):
             options["subset"], subset = os.path.abspath(subset), None
-        if isinstance(options.get("resume"), Mapping):
-            options["resume"] = _spell_state(options["resume"])
+        if isinstance(state := options.get("resume"), Mapping):
+            options["resume"] = _spell_state(state)
         self._options = Options(_native.FOR_LOADER, options)
         self._framework = find_framework(framework)
         if isinstance(path, Dataset):

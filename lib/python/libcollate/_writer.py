@@ -12,6 +12,7 @@ import numpy as np
 
 from . import _native
 from ._audio import Clip, Decoder, resample
+from ._keywords import WriterOptions, Unpack
 from ._messages import make_printable, printable
 from ._options import TABLE, Options, with_options
 from ._sources import Table, as_table
@@ -45,7 +46,7 @@ def _given_rates(options: Options) -> dict[str, float]:
     return {field: float(rate) for field, _, rate in pairs}
 
 
-def _with_roles(options: dict[str, Any], table: Table) -> Options:
+def _with_roles(options: Mapping[str, Any], table: Table) -> Options:
     """The options, and what a Dataset says of its fields where they do not."""
     given = Options(_native.FOR_WRITER, options)
     added: dict[str, Any] = {}
@@ -61,7 +62,7 @@ def _with_roles(options: dict[str, Any], table: Table) -> Options:
             rates[name] = int(given.get("sample_rate") or rates[name])
     if rates:
         added["field_rate"] = rates | _given_rates(given)
-    return Options(_native.FOR_WRITER, options | added) if added else given
+    return Options(_native.FOR_WRITER, {**options, **added}) if added else given
 
 
 class _Flattener:
@@ -226,7 +227,7 @@ def write(
     *,
     key: str | None = None,
     classes: Mapping[str, Sequence[str] | None] | None = None,
-    **options: Any,
+    **options: Unpack[WriterOptions],
 ) -> None:
     """Makes a dataset, holding about one shard in memory. A failure leaves nothing behind.
 

@@ -27,6 +27,7 @@ import numpy as np
 
 from . import _native
 from ._frameworks import find_framework
+from ._keywords import GroupOptions, Unpack
 from ._loader import Loader
 from ._options import TABLE, Options, with_options
 from ._placement import rank_in_group, settle
@@ -309,7 +310,7 @@ def _make_deterministic(torch: Any) -> None:
 
 
 @with_options(_native.FOR_GROUP)
-def init(*, deterministic: bool = False, **options: Any) -> Group:
+def init(*, deterministic: bool = False, **options: Unpack[GroupOptions]) -> Group:
     """Collective. Finds the rank, and sets PyTorch's device, process group and seeds.
 
     The process group uses NCCL on a GPU, else gloo; one that exists already is kept. `random`,
