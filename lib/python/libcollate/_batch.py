@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from ._frameworks import Framework, find_framework
 from ._native import Tensor
+from ._repr import describe_batch
 
 
 def insert(tree: dict[Any, Any], path: tuple[Any, ...], value: Any) -> None:
@@ -119,6 +120,9 @@ class Batch(dict[str, Any]):
         batch._origins = self._origins
         return batch
 
+    def _flat_items(self) -> list[tuple[str, Any]]:
+        return list(_leaves(self))
+
     @property
     def host(self) -> Mapping[str, Any]:
         """Numbers and lengths on the CPU, by dotted name, read without waiting for the GPU.
@@ -126,7 +130,7 @@ class Batch(dict[str, Any]):
         pack_padded_sequence and ctc_loss want their lengths there.
         """
         if self._origins is None:
-            fields = dict(_leaves(self))
+            fields = dict(self._flat_items())
             return _those_with_copies((name, _host_copy(name, fields)) for name in fields)
         if self._host is None:
             origins = self._origins.items()
@@ -177,6 +181,9 @@ class Batch(dict[str, Any]):
         return self._like(self)
 
     __copy__ = copy
+
+    def __repr__(self) -> str:
+        return describe_batch(self)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Batch, (dict(self),)

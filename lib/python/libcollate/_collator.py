@@ -14,6 +14,7 @@ from ._keywords import CollatorOptions, Unpack
 from ._messages import make_printable
 from ._options import Options, with_options
 from ._placement import check_framework, in_dataloader_worker, settle
+from ._repr import describe_collator
 from ._values import as_mapping, put, to_native
 
 Path = tuple[Any, ...]
@@ -89,6 +90,9 @@ class Collator:
         self._options = Options(_native.FOR_COLLATOR, options)
         # Keyed by process, because a forked child can use neither its parent's handle nor its lock.
         self._opened: dict[int, tuple[_native._Handle, threading.Lock]] = {}
+
+    def __repr__(self) -> str:
+        return describe_collator(self)
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_opened": {}}

@@ -18,6 +18,7 @@ from ._keywords import DatasetOptions, Unpack
 from ._messages import printable
 from ._options import Options, with_options
 from ._paths import Path, spell_paths
+from ._repr import describe_dataset
 
 
 @dataclasses.dataclass(frozen=True)
@@ -71,6 +72,9 @@ class Dataset:
     def _open(self) -> None:
         self._handle = _native.dataset_open(self._path, self._options.to_native())
         self._keys: npt.NDArray[np.object_] | None = None
+
+    def __repr__(self) -> str:
+        return describe_dataset(self)
 
     def __getstate__(self) -> dict[str, Any]:
         return {

@@ -20,6 +20,7 @@ from ._options import Options, with_options
 from ._paths import Path, names_a_file, spell_paths
 from ._placement import check_framework, has_lightning, in_dataloader_worker, rank_in_group, settle
 from ._positions import OwnBatches, spell_batches, spell_subset
+from ._repr import describe_loader
 
 _WAIT_SECONDS = 0.05  # Python runs its signal handlers between two waits
 
@@ -289,6 +290,9 @@ class Loader:
         """Stops the workers and frees what no tensor refers to. Dropping the loader does too."""
         self._closed = True
         self._handle = None  # which closes it, once a call on another thread has returned
+
+    def __repr__(self) -> str:
+        return describe_loader(self)
 
     def __enter__(self) -> Loader:
         return self
