@@ -10,10 +10,11 @@ Messages go to the logger "libcollate".
 from . import _native, distributed, transforms
 from ._batch import Batch
 from ._collator import Collator
-from ._convert import Progress, convert
+from ._convert import convert
 from ._dataset import Dataset, Field
 from ._loader import Loader
 from ._native import DataError
+from ._progress import Progress
 from ._writer import write
 
 __all__ = [

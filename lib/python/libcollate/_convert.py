@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 import os
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -12,24 +11,11 @@ from ._keywords import ConverterOptions, Unpack
 from ._messages import logger, printable
 from ._options import Options, with_options
 from ._paths import Path
+from ._progress import Progress, reporting
 
 # In the order of collate_event.
 _EVENTS = ("reading", "hdf5", "writing", "note", "filtered", "skipped", "finishing", "done")
 _SEPARATORS = {"time_axis": ":", "replace_path": "="}
-
-
-@dataclasses.dataclass(frozen=True)
-class Progress:
-    """How far a conversion is. docs/converting.md lists the events."""
-
-    event: str
-    text: str  # the input, the message or the output folder
-    records: int  # that were found so far
-    written: int
-    filtered: int
-    skipped: int
-    bytes: int
-    audio_seconds: float
 
 
 @with_options(_native.FOR_CONVERTER)
@@ -37,7 +23,7 @@ def convert(
     inputs: Path | Sequence[Path],
     folder: Path,
     *,
-    progress: Callable[[Progress], object] | None = None,
+    progress: Callable[[Progress], object] | bool | None = None,
     **options: Unpack[ConverterOptions],
 ) -> Progress:
     """Makes a dataset as collate-convert does, and returns its counts.
@@ -48,8 +34,10 @@ def convert(
     Args:
         inputs: Files and folders, in the order of their records.
         folder: Where the dataset goes.
-        progress: Called at each event, and several times a second. To cancel, raise an exception
-            in it, or press Ctrl-C. At the event "done" the dataset is in place, and stays.
+        progress: By default a line shows it, if stderr is a terminal or a notebook. False hides
+            that. A function is called in its place, at each event and several times a second. To
+            cancel, raise an exception in it, or press Ctrl-C. At the event "done" the dataset is
+            in place, and stays.
     """
     if isinstance(inputs, set | frozenset):
         raise TypeError("give the inputs as a list: a set has another order in each process")
@@ -61,12 +49,13 @@ def convert(
     native = Options(_native.FOR_CONVERTER, given).to_native()
     last: list[Progress] = []
 
-    def report(event: int, text: bytes, *counts: Any) -> None:
+    def on_event(event: int, text: bytes, *counts: Any) -> None:
         last[:] = [now := Progress(_EVENTS[event], os.fsdecode(text), *counts)]
         if now.event in ("note", "filtered", "skipped"):
             logger.warning("%s: %s", now.event, printable(now.text))
-        if progress:
-            progress(now)
+        if report is not None:
+            report(now)
 
-    _native.convert(tuple(map(os.fsencode, paths)), os.fsencode(folder), native, report)
+    with reporting(progress) as report:
+        _native.convert(tuple(map(os.fsencode, paths)), os.fsencode(folder), native, on_event)
     return last[0]

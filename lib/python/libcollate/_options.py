@@ -34,7 +34,7 @@ _OWN_KEYWORDS = {
     _native.FOR_LOADER: ["framework"],
     _native.FOR_COLLATOR: ["framework", "keep"],
     _native.FOR_DATASET: ["framework"],
-    _native.FOR_WRITER: ["key", "classes"],
+    _native.FOR_WRITER: ["key", "classes", "progress"],
     _native.FOR_CONVERTER: ["progress"],
     _native.FOR_GROUP: ["deterministic"],
 }

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import PurePath
 from typing import Any
 
@@ -12,9 +12,10 @@ import numpy as np
 
 from . import _native
 from ._audio import Clip, Decoder, resample
-from ._keywords import WriterOptions, Unpack
+from ._keywords import Unpack, WriterOptions
 from ._messages import make_printable, printable
 from ._options import TABLE, Options, with_options
+from ._progress import Progress, Tally, reporting
 from ._sources import Table, as_table
 from ._values import as_mapping, put, to_native
 
@@ -203,7 +204,10 @@ def _first_text(fields: Mapping[str, Any], names: Iterable[str]) -> str | None:
     return None
 
 
-def _add_records(writer: _native._Handle, rows: Iterable[Any], flattener: _Flattener) -> None:
+def _add_records(
+    writer: _native._Handle, rows: Iterable[Any], flattener: _Flattener, tally: Tally
+) -> None:
+    tally.tell("writing")
     position = -1
     for position, row in enumerate(rows):
         try:
@@ -216,6 +220,7 @@ def _add_records(writer: _native._Handle, rows: Iterable[Any], flattener: _Flatt
         except (TypeError, ValueError) as error:
             make_printable(error)
             raise
+        tally.add()
     if position < 0:
         raise ValueError("the dataset would be empty: there are no records")
 
@@ -227,6 +232,7 @@ def write(
     *,
     key: str | None = None,
     classes: Mapping[str, Sequence[str] | None] | None = None,
+    progress: Callable[[Progress], object] | bool | None = None,
     **options: Unpack[WriterOptions],
 ) -> None:
     """Makes a dataset, holding about one shard in memory. A failure leaves nothing behind.
@@ -243,14 +249,20 @@ def write(
             "utt_id" or the like, else the audio file's stem, else the position.
         classes: For a field of class ids, their names. A field of text becomes ids: positions
             in the given names or, with None, in its sorted values.
+        progress: By default a line shows it, if stderr is a terminal or a notebook. False hides
+            that. A function is called in its place, as by convert().
     """
     table = as_table(records)
     checked = _with_roles(options, table)
-    writer = _native.writer_open(os.fsencode(folder), checked.to_native())
-    try:
-        _add_records(writer, table.rows, _Flattener(checked, key, table))
-        for field, names in {**table.classes, **(classes or {})}.items():
-            _native.writer_set_classes(writer, field, tuple(() if names is None else names))
-        _native.writer_finish(writer)
-    finally:
-        _native.close(writer)
+    with reporting(progress) as report:
+        tally = Tally(report, records, os.fsdecode(folder))
+        writer = _native.writer_open(os.fsencode(folder), checked.to_native())
+        try:
+            _add_records(writer, table.rows, _Flattener(checked, key, table), tally)
+            tally.tell("finishing")
+            for field, names in {**table.classes, **(classes or {})}.items():
+                _native.writer_set_classes(writer, field, tuple(() if names is None else names))
+            _native.writer_finish(writer)
+        finally:
+            _native.close(writer)
+        tally.tell("done")
