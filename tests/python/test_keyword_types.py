@@ -96,15 +96,15 @@ def test_the_calls_that_the_types_admit_do_work(sample, tmp_path):
 
 @pytest.mark.slow
 def test_mypy_passes_the_right_calls_and_refuses_each_wrong_one(tmp_path):
-    # The real one takes mypy a minute to read.
+    # The real one has over a thousand modules for mypy to read.
     (tmp_path / "torch.pyi").write_text(
         "class dtype: ...\n"
         "class device:\n    def __init__(self, name: str) -> None: ...\n"
         "float16: dtype\nbfloat16: dtype\n"
     )
     (tmp_path / "mypy.ini").write_text(
-        f"[mypy]\nstrict = True\nfollow_imports = silent\nmypy_path = {ROOT}/lib/python\n"
-        "[mypy-jax.*,ml_dtypes.*]\nfollow_imports = skip\n"
+        f"[mypy]\nstrict = True\nfollow_imports = silent\nmypy_path = .:{ROOT}/lib/python\n"
+        "[mypy-jax.*,ml_dtypes.*,torch.distributed.*]\nfollow_imports = skip\n"
     )
     # Under --strict, an ignore that is not needed is an error.
     refused = WRONG.replace("\n", "  # type: ignore\n")
