@@ -48,14 +48,31 @@ class LoaderOptions(TypedDict, total=False):
     tail: Literal["repeat", "drop", "uneven"] | None
     """When the ranks do not divide the records: repeat some with record_valid false, drop the
     rest, or give some ranks one fewer (for inference only). Default: repeat."""
-    weights: Number | Iterable[Number] | str | None
-    """A number for each of several datasets, which sets its share of an epoch's records.
-    Default: every record once."""
     largest_first: Bool | None
     """Begin each epoch with one batch of each bucket, padded to the largest shape that the
     bucket can have, so that too little memory shows at once. Default: false."""
     resume: Text | Mapping[str, Any] | None
     """A saved state to start from, in place of epoch: its JSON, or a file that holds it."""
+    subset: Text | Path | Iterable[str] | Iterable[Integer] | Iterable[Bool] | None
+    """A file with the key of a record to use on each line. Python also takes keys, positions or
+    a mask. Default: all."""
+    split: Number | Iterable[Number] | str | None
+    """A range such as 0,0.95 or 0.95,1. Only records whose key hashes into it are used, so each
+    stays on its side as the dataset grows."""
+    split_by: Text | None
+    """The field that split hashes in place of the key, such as speaker."""
+    balance: Text | None
+    """A field of classes, one or several to a record, that are to come equally often."""
+    sample_weights: Text | None
+    """A field with a number that sets how often its record comes; 0 leaves it out."""
+    weights: Number | Iterable[Number] | str | None
+    """A number for each of several datasets, which sets its share of an epoch's records.
+    Default: every record once."""
+    weights_by: Literal["records", "seconds"] | None
+    """What the datasets' shares and sizes count. Default: records."""
+    weight_exponent: Number | None
+    """Give each dataset a share of its size to this power, times its weight: 1 is natural, 0 is
+    equal, and 0.5 is usual."""
     batch_size: Integer | None
     """Records in each rank's batch; with a budget, the most. Default: 1, or any with a budget."""
     global_batch_size: Integer | None
@@ -69,9 +86,18 @@ class LoaderOptions(TypedDict, total=False):
     """A budget: the most rows of the length field in a rank's batch, padding included."""
     batch_label_length: Integer | None
     """With a budget, also the most rows of the label field in a rank's batch, padding included."""
+    budget: Literal["padded", "total"] | None
+    """With total, the budgets limit the sum of a batch's lengths, as packed fields need.
+    Default: padded."""
+    quadratic_seconds: Number | None
+    """With this as q, batch_seconds counts a clip of d seconds as d + d * d / q."""
     buckets: Integer | None
     """Batch records of similar length together, in at most this many groups; more than 256 count
-    as 256. Default: with a budget 30, or fewer for a small dataset; else 1."""
+    as 256. Default: with a budget 30, or fewer for a small dataset; else, or for the total of a
+    packed field, 1."""
+    label_buckets: Integer | None
+    """Divide each bucket into this many by the length of the label field. There can be 256 in
+    all."""
     min_seconds: Number | None
     """Leave out records whose audio is shorter."""
     max_seconds: Number | None
@@ -88,7 +114,7 @@ class LoaderOptions(TypedDict, total=False):
     """The field that sorting, buckets and batch_length go by. Default: the audio field, else the
     largest."""
     label_field: Text | None
-    """The field that batch_label_length goes by. Default: label."""
+    """The field that batch_label_length and label_buckets go by. Default: label."""
     audio_field: Text | None
     """The field that holds samples. Default: one called audio, audio.array or array."""
     audio_fields: str | Iterable[str] | None

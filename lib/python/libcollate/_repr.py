@@ -131,6 +131,8 @@ def _call(owner: object, first: list[str], options: Options) -> str:
     ]
     if len(given) > _MOST_OPTIONS:
         parts.append(f"and {len(given) - _MOST_OPTIONS} more")
+    if options.subset is not None:
+        parts.append(f"subset=<{_counted(len(options.subset) // 8, 'record')}>")
     start = f"{type(owner).__name__}("
     lines = [start + "".join(parts[:1])]
     for part in parts[1:]:
