@@ -45,7 +45,7 @@ def log_normal(count: int) -> NDArray[np.float64]:
 def transcripts(seconds: NDArray[np.float64]) -> NDArray[np.int64]:
     """Characters, at a pace that differs between readers."""
     pace = np.random.default_rng(2).normal(14.5, 2, len(seconds)).clip(5)
-    return np.ceil(seconds * pace).astype("int64")
+    return np.array(np.ceil(seconds * pace), "int64")
 
 
 def make_dataset(

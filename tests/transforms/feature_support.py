@@ -57,7 +57,7 @@ def each_row(batches):
     """Each row as a dict, with its arrays cut to their lengths."""
     for batch in batches:
         for i in range(len(batch["record_index"])):
-            row = {name: values[i] for name, values in batch.items()}
+            row = {name: values[i] for name, values in batch.items() if np.ndim(values)}
             for name in filter(lambda name, row=row: f"{name}_lengths" in row, batch):
                 length = row[f"{name}_lengths"]
                 if f"{name}_offsets" in row:

@@ -86,7 +86,7 @@ def assert_edited_close(got, wanted):
     assert errors.max() < 5e-2 and errors.mean() < 1e-4
 
 
-def test_every_file_runs_as_it_is_and_is_replayed_below():
+def test_every_file_runs_as_it_is_and_is_replayed_below(caplog):
     files = sorted(RECIPES.glob("*.json"))
     assert len(files) == 12
     for file in files:
@@ -96,6 +96,7 @@ def test_every_file_runs_as_it_is_and_is_replayed_below():
             batch = next(iter(loader))
         for name in json.loads(file.read_text())["fields"]:
             assert name == "text" or torch.isfinite(batch[name]).all()
+    assert not caplog.messages
 
 
 @devices

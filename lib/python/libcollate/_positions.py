@@ -57,7 +57,7 @@ class OwnBatches(NamedTuple):
 
 
 def spell_batches(batches: Iterable[Any]) -> OwnBatches:
-    arrays = []
+    arrays: list[bytes] = []
     for batch in batches:
         items = _as_array(batch) if isinstance(batch, Iterable) else np.asarray(batch)
         if items.ndim != 1 or (items.size and items.dtype.kind not in "iu"):
