@@ -8,7 +8,7 @@ import os
 import threading
 import weakref
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 from . import _native
 from ._batch import Batch
@@ -18,7 +18,14 @@ from ._keywords import LoaderOptions, Unpack
 from ._messages import logger
 from ._options import Options, with_options
 from ._paths import Path, names_a_file, spell_paths
-from ._placement import check_framework, has_lightning, in_dataloader_worker, rank_in_group, settle
+from ._placement import (
+    check_framework,
+    has_accelerator,
+    has_lightning,
+    in_dataloader_worker,
+    rank_in_group,
+    settle,
+)
 from ._positions import OwnBatches, spell_batches, spell_subset
 from ._repr import describe_loader
 
@@ -91,6 +98,7 @@ class Loader:
         self._is_alone_for_now = self._awaits_ranks = False
         self._left_early = False
         self._warned = False
+        self._minds_accelerator = True  # until it is prepared, or has said that it is not
 
     def __getstate__(self) -> dict[str, Any]:
         kept = ("_path", "_options", "_framework", "_coming", "_resume", "_batches", "_closed")
@@ -294,6 +302,27 @@ class Loader:
     def __repr__(self) -> str:
         return describe_loader(self)
 
+    def _coming_steps(self) -> range:
+        """The steps that the next pass yields, even while another one is running."""
+        with self._exclusive():
+            handle = self._opened()
+            return range(self._coming.step, _native.loader_steps(handle, *self._coming))
+
+    def _coming_records(self) -> int:
+        """The coming epoch's records on all ranks, up to this rank's last step. It seeks."""
+        with self._exclusive():
+            end = self._coming_steps().stop
+            state = json.loads(_native.loader_state(self._opened(), self._coming.epoch, end))
+        return sum(sum(run["counts"]) for run in state["received"])
+
+    def __getitems__(self, positions: object) -> NoReturn:
+        """DataLoader calls this, and would otherwise say only "not subscriptable"."""
+        raise TypeError(
+            "a Loader yields whole batches for one rank, so it cannot be a DataLoader's dataset. "
+            "Iterate over it directly, or use libcollate.huggingface.Trainer in place of "
+            "transformers.Trainer"
+        )
+
     def __enter__(self) -> Loader:
         return self
 
@@ -306,6 +335,14 @@ class Loader:
                 "WORLD_SIZE is set and RANK is not, as before Lightning's fit(). Until there is a "
                 "process group, every process gets all of the data. Under another launcher, set "
                 "RANK too."
+            )
+        if self._minds_accelerator and has_accelerator():
+            self._minds_accelerator = False
+            logger.warning(
+                "Accelerate does not know this Loader: gather_for_metrics keeps its filler rows, "
+                "accumulate misses its last step, save_state leaves it out, and a DataLoader "
+                "around it is sharded twice. Use libcollate.huggingface.prepare(accelerator, "
+                "loader)."
             )
         if self._left_early and not self._warned and self.stats()["world_size"] > 1:
             self._warned = True

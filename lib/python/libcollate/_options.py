@@ -130,6 +130,11 @@ class Options:
             return self._values[name][0]
         return str(self._config[name]) if name in self._config else None
 
+    def per_field(self, name: str) -> dict[str, str]:
+        """Each field's value of an option, whether it was set directly or by the config file."""
+        texts = _spell(TABLE[name], self._config.get(name, {})) + self._values.get(name, [])
+        return {field: value for field, _, value in (text.rpartition(":") for text in texts)}
+
     def to_native(self, **overrides: object) -> _native._Handle:
         handle = _native.options_create()
         values = self._values | {name: [str(value)] for name, value in overrides.items()}

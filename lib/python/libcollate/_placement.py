@@ -31,6 +31,12 @@ def has_lightning() -> bool:
     return "lightning" in sys.modules or "pytorch_lightning" in sys.modules
 
 
+def has_accelerator() -> bool:
+    """Whether this process has made one of Accelerate's Accelerators."""
+    state = getattr(sys.modules.get("accelerate.state"), "AcceleratorState", None)
+    return bool(getattr(state, "_shared_state", None))
+
+
 def in_dataloader_worker() -> bool:
     data = sys.modules.get("torch.utils.data")
     return data is not None and data.get_worker_info() is not None
