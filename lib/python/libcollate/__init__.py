@@ -7,7 +7,7 @@
 Messages go to the logger "libcollate".
 """
 
-from . import _native, distributed, transforms
+from . import _native, distributed, huggingface, transforms
 from ._batch import Batch
 from ._collator import Collator
 from ._convert import convert
@@ -27,6 +27,7 @@ __all__ = [
     "Progress",
     "convert",
     "distributed",
+    "huggingface",
     "transforms",
     "write",
 ]
