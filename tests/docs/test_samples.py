@@ -1,5 +1,6 @@
 """Runs the manual's Python, C and collate-* samples. The migration page and the job scripts need
-several processes, and are run by tests/python/test_examples.py and tests/group."""
+several processes, and are run by tests/python/test_examples.py and tests/group. The Hugging Face
+page needs models, and is run by tests/huggingface."""
 
 import csv
 import json
@@ -19,7 +20,7 @@ import torch
 from support import BUILD, ROOT, run
 
 PAGES = [*sorted(ROOT.glob("*.md")), *sorted((ROOT / "docs").glob("*.md"))]
-ELSEWHERE = {"migrating.md"}
+ELSEWHERE = {"huggingface.md", "migrating.md"}
 COMMAND = re.compile(r"^collate-(?!.*(?:FOLDER|DATASET)).*", re.M)  # with no placeholder
 
 
