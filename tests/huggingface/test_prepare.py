@@ -52,6 +52,15 @@ def test_a_rank_with_no_record_still_takes_part(speech):
     assert [len(accelerator.gather_for_metrics(batch["number"])) for batch in loader] == [1]
 
 
+def test_own_batches_may_differ_between_ranks_in_number_and_size(speech):
+    accelerator = make_accelerator()
+    loader = prepare(accelerator, open_loader(speech))
+    batches = [[[0, 1, 2]], [[3], [4, 5], [6]]]
+    loader.set_batches(batches[accelerator.process_index])
+    gathered = [accelerator.gather_for_metrics(batch["number"]).tolist() for batch in loader]
+    assert gathered == (batches[0] if RANKS == 1 else [[0, 1, 2, 3], [4, 5], [6]])
+
+
 def test_what_is_not_by_row_is_refused_on_every_rank(speech):
     accelerator = make_accelerator()
     batches = iter(prepare(accelerator, open_loader(speech, batch_size=3)))

@@ -141,6 +141,12 @@ def test_metrics_and_predictions_have_each_record_once_and_in_order(speech, fold
     np.testing.assert_array_equal(output.label_ids, labels)
 
 
+def test_a_subset_is_counted_and_predicted_in_the_datasets_order(speech, folder):
+    loader, trainer = open_loader(speech, subset=[9, 2, 5]), make_trainer(Speller(), folder)
+    assert trainer.num_examples(trainer.get_test_dataloader(loader)) == 3
+    assert trainer.predict(loader).predictions.tolist() == [2, 5, 9]
+
+
 def test_metrics_by_batch_are_told_of_the_last_one(speech, folder):
     seen = []
 
@@ -217,6 +223,33 @@ def test_every_checkpoint_resumes_exactly(speech, folder, plan):
         torch.testing.assert_close(
             rest.model.state_dict(), whole.model.state_dict(), rtol=0, atol=0
         )
+
+
+def test_a_callback_sets_each_epochs_batches_and_they_resume(speech, folder):
+    def batches_of(epoch, rank):
+        return [[epoch, 4 + rank], [6 + rank], [8 + epoch], [12]][: 3 + epoch % 2]
+
+    def train(checkpoint=None, **arguments):
+        loader, model = open_loader(speech, batch_size=13), Speller()
+
+        class Choose(transformers.TrainerCallback):
+            def on_epoch_begin(self, args, state, control, **others):
+                loader.set_batches(batches_of(loader.state_dict()["epoch"], args.process_index))
+
+        given = {"train_dataset": loader, "callbacks": [Choose]}
+        trainer = make_trainer(model, folder, given=given, max_steps=10, **arguments)
+        trainer.train(checkpoint)
+        trainer.accelerator.wait_for_everyone()
+        return trainer
+
+    whole = train(save_strategy="steps", save_steps=1)
+    wanted = [batch for epoch in range(3) for batch in batches_of(epoch, whole.args.process_index)]
+    assert whole.model.seen == wanted
+    for step in (1, 3, 5, 9):
+        assert train(str(folder / f"checkpoint-{step}")).model.seen == wanted[step:]
+    whole.train_dataset.set_batches([[0]])
+    with pytest.raises(ValueError, match="on_epoch_begin"):
+        whole.train()
 
 
 def test_a_checkpoint_within_an_update_repeats_its_batches(speech, folder):

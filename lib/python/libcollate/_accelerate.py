@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NoReturn
 
 import torch
@@ -115,6 +115,10 @@ class PreparedLoader:
     def set_epoch(self, epoch: int) -> None:
         """Makes `epoch` the next pass. A restored state in that epoch keeps its position."""
         self.loader.set_epoch(epoch)
+
+    def set_batches(self, batches: Iterable[Iterable[int]]) -> None:
+        """Makes the next pass these batches of positions, which are this rank's own."""
+        self.loader.set_batches(batches)
 
     def state_dict(self) -> dict[str, Any]:
         """The Loader's state, whose "epoch" is the one to go on with."""

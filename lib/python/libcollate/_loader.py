@@ -306,6 +306,7 @@ class Loader:
         """The steps that the next pass yields, even while another one is running."""
         with self._exclusive():
             handle = self._opened()
+            self._give_batches(handle)
             return range(self._coming.step, _native.loader_steps(handle, *self._coming))
 
     def _coming_records(self) -> int:

@@ -30,6 +30,11 @@ def refuse_unusable(trainer: Any, loader: Loader, is_training: bool) -> None:
                 f'field "{field}" has the layout {layout}, but Trainer needs the records along '
                 "the first axis. Leave it padded, and rearrange it in a data_collator"
             )
+    if loader._batches is not None:
+        raise ValueError(
+            "set_batches holds for one pass, and Trainer makes many. To train on your own "
+            "batches, call it in a callback's on_epoch_begin, and set max_steps"
+        )
     if trainer.args.n_gpu > 1:
         raise ValueError(
             f"a Loader feeds one GPU, and this process would use {trainer.args.n_gpu}. Start one "

@@ -29,8 +29,8 @@ def prepare(accelerator: Accelerator, loader: Loader) -> PreparedLoader:
     syncs on the epoch's last step. save_state and load_state take in its position.
 
     Returns:
-        The loader's batches on the accelerator's device, with its len, set_epoch, state_dict and
-        load_state_dict.
+        The loader's batches on the accelerator's device, with its len, set_epoch, set_batches,
+        state_dict and load_state_dict.
     """
     from . import _accelerate
 
