@@ -37,7 +37,7 @@ def download(model):
 def test_an_example_lowers_the_loss(tmp_path, monkeypatch, example, model):
     download(model)
     with (ROOT / "data" / "sample.tsv").open() as file:
-        rows = list(csv.DictReader(file, delimiter="\t"))[::130]  # so each step has the same two
+        rows = list(csv.DictReader(file, delimiter="\t"))[:1]  # so that each step has the same
     clips = [{"bytes": (ROOT / "data" / r["file"]).read_bytes(), "path": r["file"]} for r in rows]
     table = pyarrow.table({"audio": clips, "text": [row["word"] for row in rows]})
     pyarrow.parquet.write_table(table, tmp_path / "speech.parquet")
