@@ -312,24 +312,33 @@ collate_status option_parse(const option *option, const char *text, bool from_co
     }
 }
 
-static int append_dump(const char *part, size_t bytes, void *text) {
-    return buffer_append(text, part, (int64_t)bytes, NULL) == COLLATE_OK ? 0 : -1;
+/* Jansson goes on after a key that it could not write, so a failure has to be remembered. */
+typedef struct {
+    buffer *text;
+    bool has_failed;
+} dump;
+
+static int append_dump(const char *part, size_t bytes, void *context) {
+    dump *into = context;
+    into->has_failed |= buffer_append(into->text, part, (int64_t)bytes, NULL) != COLLATE_OK;
+    return into->has_failed ? -1 : 0;
 }
 
 collate_status option_spell(const option *option, const json_t *value, buffer *text,
                             collate_error *error) {
     bool is_list = json_is_array(value) && option->kind != KIND_JSON;
     size_t count = is_list ? json_array_size(value) : 1;
+    dump into = {text, false};
     int failed = 0;
     for (size_t i = 0; i < count; i++) {
         const json_t *item = is_list ? json_array_get(value, i) : value;
-        failed |= append_dump(",", i > 0, text);
+        failed |= append_dump(",", i > 0, &into);
         if (json_is_string(item))
-            failed |= append_dump(json_string_value(item), json_string_length(item), text);
+            failed |= append_dump(json_string_value(item), json_string_length(item), &into);
         else
-            failed |= json_dump_callback(item, append_dump, text, JSON_ENCODE_ANY);
+            failed |= json_dump_callback(item, append_dump, &into, JSON_ENCODE_ANY);
     }
-    return failed | append_dump("", 1, text) ? FAIL_MEMORY(error) : COLLATE_OK;
+    return failed | append_dump("", 1, &into) ? FAIL_MEMORY(error) : COLLATE_OK;
 }
 
 void option_reset(const option *option, void *in) {
