@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <cuda_runtime.h>
 
+#include "base/size.h"
 #include "cuda_try.h"
 
 #ifndef DYNAMIC_SHARED
@@ -21,6 +22,11 @@ constexpr int WARP = 32;
 
 inline unsigned blocks_for(int64_t items, int64_t per_block) {
     return static_cast<unsigned>((items + per_block - 1) / per_block);
+}
+
+// One that is too large must be refused by the launch, and not wrap around to one that is taken.
+inline unsigned grid_of(int64_t rows, int64_t blocks_per_row) {
+    return static_cast<unsigned>(size_min(size_mul(rows, blocks_per_row), UINT32_MAX));
 }
 
 template <class T>

@@ -169,15 +169,15 @@ cudaError_t edits_load(void) {
 }
 
 cudaError_t edits_launch(const op_job *job, cudaStream_t stream) {
-    auto rows = static_cast<unsigned>(job->op.row_count);
+    int64_t rows = job->op.row_count;
     unsigned bin_blocks = blocks_for(job->op.width, MOMENT_BINS);
     unsigned frame_blocks = blocks_for(job->op.span, FRAMES * job->op.width);
     if (job->steps.range != 0)
-        CUDA_TRY(launch(peaks_kernel, rows * PEAK_SLICES, THREADS, THREADS * sizeof(float), stream,
-                        *job));
+        CUDA_TRY(launch(peaks_kernel, grid_of(rows, PEAK_SLICES), THREADS, THREADS * sizeof(float),
+                        stream, *job));
     if (edits_need_moments(&job->steps))
-        CUDA_TRY(launch(moments_kernel, rows * bin_blocks, THREADS, THREADS * sizeof(double2),
-                        stream, *job, bin_blocks));
-    return launch(edits_kernel, rows * frame_blocks, THREADS, FRAMES * sizeof(edit_note), stream,
-                  *job, frame_blocks);
+        CUDA_TRY(launch(moments_kernel, grid_of(rows, bin_blocks), THREADS,
+                        THREADS * sizeof(double2), stream, *job, bin_blocks));
+    return launch(edits_kernel, grid_of(rows, frame_blocks), THREADS, FRAMES * sizeof(edit_note),
+                  stream, *job, frame_blocks);
 }

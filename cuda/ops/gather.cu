@@ -39,6 +39,6 @@ cudaError_t gather_load(void) {
 
 cudaError_t gather_launch(const op_job *job, cudaStream_t stream) {
     unsigned blocks_per_row = blocks_for(job->op.span, TILE);
-    return launch(gather_kernel, static_cast<unsigned>(job->op.row_count) * blocks_per_row, THREADS,
-                  0, stream, *job, blocks_per_row);
+    return launch(gather_kernel, grid_of(job->op.row_count, blocks_per_row), THREADS, 0, stream,
+                  *job, blocks_per_row);
 }

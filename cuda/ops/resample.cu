@@ -73,7 +73,7 @@ __global__ void __launch_bounds__(THREADS, 4)
 }
 
 // For several channels, and for ratios whose stretch would not fit: a thread makes one value.
-__global__ void __launch_bounds__(THREADS)
+__global__ void __launch_bounds__(THREADS, 4)
     resample_any_kernel(const __grid_constant__ op_job job, const resampler *ratios,
                         const float *weights, unsigned blocks_per_row) {
     unsigned position = blockIdx.x / blocks_per_row;
@@ -103,7 +103,7 @@ cudaError_t resample_load(void) {
 
 cudaError_t resample_launch(const op_job *job, const resampling *all, const resampler *ratios,
                             const float *weights, cudaStream_t stream) {
-    auto rows = static_cast<unsigned>(job->op.row_count);
+    int64_t rows = job->op.row_count;
     unsigned blocks_per_row = 0;
     int64_t inputs = 0;
     for (int i = 0; i < all->count; i++) {
@@ -114,10 +114,10 @@ cudaError_t resample_launch(const op_job *job, const resampling *all, const resa
         inputs = std::max(inputs, inputs_of(ratio));
     }
     if (job->op.width == 1 && inputs <= MOST_INPUTS)
-        return launch(resample_kernel, rows * blocks_per_row, THREADS,
+        return launch(resample_kernel, grid_of(rows, blocks_per_row), THREADS,
                       size_t(inputs) * sizeof(float), stream, *job, ratios, weights,
                       blocks_per_row);
     blocks_per_row = blocks_for(job->op.span, THREADS);
-    return launch(resample_any_kernel, rows * blocks_per_row, THREADS, 0, stream, *job, ratios,
-                  weights, blocks_per_row);
+    return launch(resample_any_kernel, grid_of(rows, blocks_per_row), THREADS, 0, stream, *job,
+                  ratios, weights, blocks_per_row);
 }

@@ -39,7 +39,8 @@ __device__ __forceinline__ term_totals join_totals(term_totals a, term_totals b)
     return {a.sum + b.sum, a.squares + b.squares, a.sizes + b.sizes, fmax(a.peak, b.peak)};
 }
 
-__global__ void __launch_bounds__(THREADS) measure_kernel(const __grid_constant__ op_job job) {
+// With no number of blocks, ptxas spills in both kernels to fit more.
+__global__ void __launch_bounds__(THREADS, 4) measure_kernel(const __grid_constant__ op_job job) {
     DYNAMIC_SHARED(term_totals, shared);
     int position = static_cast<int>(blockIdx.x / TERM_SLICES);
     const op_term term = terms_of(job, position / job.term_count)[position % job.term_count];
@@ -62,7 +63,8 @@ __global__ void __launch_bounds__(THREADS) measure_kernel(const __grid_constant_
 __device__ __forceinline__ term_totals join_slices(const op_job &job, int64_t position) {
     const auto *slices = reinterpret_cast<const double2 *>(job.totals + position * TERM_SLICES);
     term_totals all{};
-    for (int64_t i = 0; i < TERM_SLICES; i++) {
+    UNROLL_BY_4 // all of its loads at once would spill
+        for (int64_t i = 0; i < TERM_SLICES; i++) {
         double2 first = __ldg(slices + 2 * i), second = __ldg(slices + 2 * i + 1);
         all = join_totals(all, {first.x, first.y, second.x, second.y});
     }
@@ -74,7 +76,7 @@ struct row_scales {
     term_scale scales[MOST_TERMS];
 };
 
-__global__ void __launch_bounds__(THREADS)
+__global__ void __launch_bounds__(THREADS, 4)
     add_kernel(const __grid_constant__ op_job job, unsigned blocks_per_row) {
     DYNAMIC_SHARED(row_scales, shared);
     int64_t position = blockIdx.x / blocks_per_row, width = job.op.width;
@@ -120,11 +122,11 @@ cudaError_t sum_load(void) {
 }
 
 cudaError_t sum_launch(const op_job *job, cudaStream_t stream) {
-    auto rows = static_cast<unsigned>(job->op.row_count);
+    int64_t rows = job->op.row_count;
     if (job->sum.measure != MEASURE_NONE)
-        CUDA_TRY(launch(measure_kernel, rows * static_cast<unsigned>(job->term_count) * TERM_SLICES,
-                        THREADS, THREADS * sizeof(term_totals), stream, *job));
+        CUDA_TRY(launch(measure_kernel, grid_of(rows * job->term_count, TERM_SLICES), THREADS,
+                        THREADS * sizeof(term_totals), stream, *job));
     unsigned blocks_per_row = blocks_for(job->op.span, TILE);
-    return launch(add_kernel, rows * blocks_per_row, THREADS, sizeof(row_scales), stream, *job,
-                  blocks_per_row);
+    return launch(add_kernel, grid_of(rows, blocks_per_row), THREADS, sizeof(row_scales), stream,
+                  *job, blocks_per_row);
 }
