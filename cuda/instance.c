@@ -13,7 +13,8 @@ enum {
     MOST_ALLOCATIONS = 12,
     FRAME_PLANS = 5, /* each for half as many frames, so that a last chunk wastes little */
     SMALLEST_SPECTRUM = 4096,
-    LEAST_CHUNK_BYTES = 2 << 20 /* below this, launches cost more than missing the cache */
+    SMALLEST_CONVOLUTION = 16384, /* or a group's slots would be too little work for its launches */
+    LEAST_CHUNK_BYTES = 2 << 20   /* below this, launches cost more than missing the cache */
 };
 
 struct op_instance {
@@ -135,7 +136,7 @@ static cudaError_t prepare_sum(op_instance *self) {
 /* One size serves all, so that a record's rounding does not depend on its batch. */
 static cudaError_t prepare_convolve(op_instance *self) {
     const op_spec *spec = self->spec;
-    int64_t size = SMALLEST_SPECTRUM;
+    int64_t size = SMALLEST_CONVOLUTION;
     while (size < 2 * spec->longest_response)
         size *= 2;
     int64_t slots = size_max(size_min(self->chunk_points / (2 * size), MOST_SPECTRUM_SLOTS), 1);
@@ -282,7 +283,9 @@ static cudaError_t prepare(op_instance *self, int device) {
 static collate_status start(backend_context *context, op_instance *self, collate_error *error) {
     if (ops[self->spec->kind].needs_fft)
         TRY(fft_load(error));
-    RETURN_ON_DEVICE(context, prepare(self, context->device), "prepare the features", error);
+    const char *task =
+        self->spec->kind == OP_FEATURES ? "prepare the features" : "prepare a transform";
+    RETURN_ON_DEVICE(context, prepare(self, context->device), task, error);
 }
 
 collate_status instance_create(backend_context *context, const op_spec *spec, op_instance **out,

@@ -9,7 +9,7 @@
 extern "C" {
 #endif
 
-enum { PEAK_SLICES = 8, TERM_SLICES = 8, MOST_SPECTRUM_SLOTS = 64 };
+enum { PEAK_SLICES = 8, TERM_SLICES = 8, ENERGY_SLICES = 16, MOST_SPECTRUM_SLOTS = 64 };
 
 /* What every kernel is told. All its pointers are the device's. */
 typedef struct {
@@ -55,8 +55,9 @@ cudaError_t spectrum_launch(const op_job *job, const spectrum_group *group, spec
                             cudaStream_t stream);
 
 typedef struct response_facts {
-    double clip_energy, energy;
+    double energy;
     int64_t shift;
+    double2 energies[ENERGY_SLICES]; /* of the clip, and of what the convolution made of it */
 } response_facts;
 
 /* Two stretches of a channel, each of the FFT's size less the overlap that the response needs. */
