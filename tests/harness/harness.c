@@ -34,30 +34,57 @@ static void remove_folder(void) {
         nftw(folder, remove_entry, 4, FTW_DEPTH | FTW_PHYS);
 }
 
-const char *scratch(const char *name) {
+static const char *scratch_folder(void) {
     if (!folder_owner) {
         cr_assert(mkdtemp(folder));
         folder_owner = getpid();
         atexit(remove_folder);
     }
+    return folder;
+}
+
+const char *scratch(const char *name) {
     char *path;
-    cr_assert(asprintf(&path, "%s/%s", folder, name) > 0);
+    cr_assert(asprintf(&path, "%s/%s", scratch_folder(), name) > 0);
     return keep(path);
 }
 
-collate_options *options_from(const char *format, ...) {
-    char text[1024], *rest = text;
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(text, sizeof text, format, arguments);
-    va_end(arguments);
+char *spell_out(const char *text) {
+    char *whole = NULL;
+    size_t bytes;
+    FILE *stream = open_memstream(&whole, &bytes);
+    cr_assert(stream);
+    for (; *text; text++) {
+        if (*text == '@')
+            fprintf(stream, "%s/", scratch_folder());
+        else
+            fputc(*text == '\'' ? '"' : *text, stream);
+    }
+    cr_assert_eq(fclose(stream), 0);
+    return whole;
+}
+
+collate_options *options_parse(const char *text) {
+    char *whole = spell_out(text), *rest = whole;
     collate_options *options;
     OK(collate_options_create(&options, &error));
     for (char *value; (value = strsep(&rest, " "));) {
         const char *name = strsep(&value, "=");
-        OK(collate_options_set(options, name, value, &error));
+        cr_assert_eq(collate_options_set(options, name, value, &error), COLLATE_OK, "%s: %s", text,
+                     error.message);
     }
-    return keep(options);
+    free(whole);
+    return options;
+}
+
+collate_options *options_from(const char *format, ...) {
+    char text[2048];
+    va_list arguments;
+    va_start(arguments, format);
+    int length = vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+    cr_assert_lt(length, (int)sizeof text);
+    return keep(options_parse(text));
 }
 
 int64_t sample_length(int64_t record) {
@@ -126,7 +153,16 @@ void assert_sample_batch(const collate_batch *batch) {
 
 collate_loader *open_loader(const char *path, const collate_options *options) {
     collate_loader *loader;
-    OK(collate_loader_open(path, options, &loader, &error));
+    char *whole = spell_out(path);
+    OK(collate_loader_open(whole, options, &loader, &error));
+    free(whole);
+    return loader;
+}
+
+collate_loader *when_resident(collate_loader *loader) {
+    while (!collate_loader_stats(loader)->resident_done)
+        usleep(1000);
+    OK(collate_loader_seek(loader, 7, 0, &error));
     return loader;
 }
 

@@ -17,7 +17,11 @@ extern collate_error error;
 
 /* A path inside a folder that is removed when the test ends. */
 const char *scratch(const char *name);
-/* From "name=value name=value". The options last until the test ends. */
+/* Turns ' into ", for JSON, and @NAME into scratch(NAME). The caller frees it. */
+char *spell_out(const char *text);
+/* From "name=value name=value", spelled out. The caller destroys them. */
+collate_options *options_parse(const char *text);
+/* The same, but they last until the test ends. */
 collate_options *options_from(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
 /* Record i has int16 `audio` of sample_length(i) values sample_value(i, j), and `label` i.
@@ -29,7 +33,11 @@ int16_t sample_value(int64_t record, int64_t at);
 void assert_sample_audio(const float *audio, const int64_t *records, int64_t rows, int64_t span);
 void assert_sample_batch(const collate_batch *batch);
 
+/* The path is spelled out. */
 collate_loader *open_loader(const char *path, const collate_options *options);
+/* Waits until the option resident_bytes has loaded all that it will, and goes to epoch 7, so as to
+ * drop what was read ahead before. */
+collate_loader *when_resident(collate_loader *loader);
 /* The next batch, going on into the next epoch. */
 collate_batch *next_batch(collate_loader *loader, collate_stream stream);
 

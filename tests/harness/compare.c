@@ -1,0 +1,45 @@
+#include "harness/compare.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+#include "base/convert.h"
+#include "base/size.h"
+
+static double *read_doubles(const char *test, const collate_tensor *tensor, int64_t count) {
+    double *raw = calloc((size_t)count + 1, sizeof *raw), *values = calloc((size_t)count + 1, 8);
+    cr_assert(raw && values);
+    if (collate_tensor_read(tensor, 0, count, raw, &error) != COLLATE_OK)
+        cr_assert_fail("%s: %s", test, error.message);
+    convert_elements(values, COLLATE_FLOAT64, raw, tensor->dtype, count, false);
+    free(raw);
+    return values;
+}
+
+static void compare_tensor(const char *test, const collate_tensor *got,
+                           const collate_tensor *wanted, double bound) {
+    if (!got || got->dtype != wanted->dtype || got->ndim != wanted->ndim ||
+        memcmp(got->shape, wanted->shape, (size_t)got->ndim * sizeof *got->shape) != 0)
+        cr_assert_fail("%s: the shape of %s", test, wanted->name);
+    int64_t count = size_product(wanted->shape, wanted->ndim);
+    double *ours = read_doubles(test, got, count), *plain = read_doubles(test, wanted, count);
+    if (!dtype_is_float(wanted->dtype))
+        bound = 0;
+    else if (dtype_size(wanted->dtype) == 2)
+        bound = fmax(bound, 8e-3);
+    for (int64_t i = 0; i < count; i++)
+        if (!isfinite(ours[i] - plain[i]) ||
+            fabs(ours[i] - plain[i]) > bound * fmax(fabs(plain[i]), 1))
+            cr_assert_fail("%s: %s[%d] is %g, not %g", test, wanted->name, (int)i, ours[i],
+                           plain[i]);
+    free(ours);
+    free(plain);
+}
+
+void assert_batches_agree(const char *test, const collate_batch *got, const collate_batch *wanted,
+                          double bound) {
+    const collate_tensor *tensor;
+    for (size_t at = 0; (tensor = collate_batch_at(wanted, at)); at++)
+        if (tensor->dtype != COLLATE_TEXT)
+            compare_tensor(test, collate_batch_get(got, tensor->name), tensor, bound);
+}
