@@ -15,7 +15,7 @@ function(add_test_program name)
   add_executable(${name} harness/allocations.c harness/compare.c harness/corpus.c harness/harness.c
                  backend/pad_cases.c backend/test_pad.c backend/test_transforms.c
                  loader/test_lifetime.c loader/test_resident.c loader/test_loader.c
-                 faults/faults.c faults/test_closing.c faults/test_scale.c
+                 loader/test_pieces.c faults/faults.c faults/test_closing.c faults/test_scale.c
                  ${ARGN})
   target_include_directories(${name} PRIVATE .)
   target_link_libraries(${name} PRIVATE collate_objects ${runner})

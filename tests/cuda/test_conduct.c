@@ -6,7 +6,7 @@
 
 #include "backend/pad_cases.h"
 #include "emulator.h"
-#include "harness/harness.h"
+#include "harness/corpus.h"
 
 static void use_emulator(void) {
     setenv("COLLATE_CUDA_PLUGIN", CUDA_PLUGIN, true);
@@ -68,21 +68,12 @@ static int64_t bytes_read_by_process(void) {
     return strtoll(text + strlen("rchar:"), NULL, 10);
 }
 
-/* What was read ahead before the records were resident is dropped by the seek. */
-static collate_loader *open_filled(const char *path, const collate_options *options) {
-    collate_loader *loader = open_loader(path, options);
-    while (!collate_loader_stats(loader)->resident_done)
-        usleep(1000);
-    OK(collate_loader_seek(loader, 7, 0, &error));
-    return loader;
-}
-
 Test(conduct, a_resident_epoch_reads_nothing_and_copies_only_recipes) {
     enum { STEPS = 8, RECIPE_BYTES = 1024, PREFETCH = 3 };
     const char *path = sample_dataset(4 * 4 * STEPS);
     for (int rank = 0; rank < 4; rank++) {
-        collate_loader *loader = open_filled(
-            path, options_from("rank=%d world_size=4 batch_size=4 resident_bytes=all", rank));
+        collate_loader *loader = when_resident(open_loader(
+            path, options_from("rank=%d world_size=4 batch_size=4 resident_bytes=all", rank)));
         int64_t read = bytes_read_by_process(), uploaded = emulator_count().uploaded_bytes;
         for (int step = 0; step < STEPS; step++) {
             collate_batch *batch = next_batch(loader, NULL);
@@ -100,6 +91,42 @@ Test(conduct, a_resident_epoch_reads_nothing_and_copies_only_recipes) {
     cr_assert_eq(emulator_count().live_objects, 0);
 }
 
+Test(conduct, the_steady_state_of_a_list_allocates_nothing) {
+    corpus_write("@mono" SPEAKER_LIST(1000));
+    collate_loader *loader =
+        open_loader("@mono", options_from(SPEAKER_LIST(1000) " batch_size=5 workers=1"));
+    int64_t on_device = emulator_count().allocations;
+    collate_batch_release(next_batch(loader, NULL));
+    int64_t on_host = allocations_so_far();
+    for (int i = 0; i < 15; i++)
+        collate_batch_release(next_batch(loader, NULL));
+    cr_assert_eq(emulator_count().allocations, on_device);
+    cr_assert_eq(allocations_so_far(), on_host);
+    collate_loader_close(loader);
+    cr_assert_eq(emulator_count().live_objects, 0);
+}
+
+/* A row's clip and noise would each take 64 KB. */
+Test(conduct, a_resident_speaker_batch_copies_only_its_tables) {
+    enum { ROWS = 4, STEPS = 6, TABLE_BYTES = ROWS * 1200 };
+    corpus_write("@mono" SPEAKER_LIST(32240));
+    collate_loader *loader = when_resident(open_loader(
+        "@mono",
+        options_from(SPEAKER_LIST(32240) " batch_size=%d prefetch=1 resident_bytes=all", ROWS)));
+    collate_batch_release(next_batch(loader, NULL));
+    int64_t read = bytes_read_by_process(), uploaded = emulator_count().uploaded_bytes;
+    int64_t of_first = collate_loader_stats(loader)->copied_bytes;
+    for (int step = 1; step < STEPS; step++)
+        collate_batch_release(next_batch(loader, NULL));
+    collate_stats stats = *collate_loader_stats(loader);
+    collate_loader_close(loader);
+    cr_assert_lt(bytes_read_by_process() - read, 256, "only that count itself is read");
+    cr_assert_leq(emulator_count().uploaded_bytes - uploaded, (STEPS + 1) * of_first);
+    cr_assert(of_first > 0 && of_first <= TABLE_BYTES, "%d bytes", (int)of_first);
+    cr_assert_eq(stats.copied_bytes, STEPS * of_first, "the same for any records");
+    cr_assert_eq(stats.read_bytes, 0);
+}
+
 Test(conduct, records_that_do_not_fit_give_both_sizes) {
     setenv("COLLATE_EMULATOR_BYTES", "20000000", true);
     const char *path = sample_dataset(2000);
@@ -107,7 +134,7 @@ Test(conduct, records_that_do_not_fit_give_both_sizes) {
     FAILS(collate_loader_open(path, options_from("resident_bytes=all"), &loader, &error),
           COLLATE_ERROR_MEMORY, "all records take 0.0");
     cr_assert(strstr(error.message, "but the GPU has 0.0"), "%s", error.message);
-    collate_loader_close(open_filled(path, options_from("resident_bytes=1M")));
+    collate_loader_close(when_resident(open_loader(path, options_from("resident_bytes=1M"))));
     cr_assert_eq(emulator_count().live_objects, 0);
 }
 

@@ -7,6 +7,7 @@
 
 #include "base/error.h"
 #include "faults/faults.h"
+#include "harness/corpus.h"
 #ifdef HAS_EMULATOR
 #include "emulator/emulator.h"
 #endif
@@ -37,7 +38,7 @@ static const fault_kind allocation = {"allocation", allocations_so_far, fail_all
 static const fault_kind file_call = {"file call", file_calls_so_far, fail_file_call, false};
 static const fault_kind disk = {"disk from call", file_calls_so_far, fail_disk, false};
 
-static void sweep(const fault_kind *kind, scenario run) {
+static void sweep_by(int stride, const fault_kind *kind, scenario run) {
     H5set_free_list_limits(0, 0, 0, 0, 0,
                            0); /* so that a leak is put down to the call that made it */
     uint64_t wanted = 0;
@@ -47,7 +48,7 @@ static void sweep(const fault_kind *kind, scenario run) {
         uint64_t digest = 0;
         int64_t before = kind->so_far();
         error = (collate_error){0};
-        kind->arm(++nth);
+        kind->arm(nth += stride);
         collate_status status = run(&digest);
         kind->arm(0);
         reached = kind->so_far() - before >= nth;
@@ -59,9 +60,13 @@ static void sweep(const fault_kind *kind, scenario run) {
         reported += status != COLLATE_OK;
     }
     /* The others hit the read-ahead, the clean-up, or a call that has a fallback. */
-    cr_assert_gt(reported, nth / 3, "%s: %d of %d", kind->name, reported, nth);
+    cr_assert_gt(reported, nth / stride / 3, "%s: %d of %d", kind->name, reported, nth);
     if (quick_or_long(false, true))
         fprintf(stderr, "%s: %d runs, %d errors\n", kind->name, nth, reported);
+}
+
+static void sweep(const fault_kind *kind, scenario run) {
+    sweep_by(1, kind, run);
 }
 
 static collate_status run_epoch(uint64_t *digest) {
@@ -152,6 +157,26 @@ static void choose(const char *given) {
 #define BUCKETED "batch_seconds=0.3 buckets=3 speed=0.9,1.1 global_counts=true"
 #define COLLATED "sort=descending mask=tokens features=mel n_mels=4 fft_mag=true"
 
+/* The noise is at another rate, and is named twice. */
+static void choose_list(const char *more) {
+    static const char *const list =
+        "transforms=[{'type':'speed','factors':[0.9,1.1]},"
+        "{'type':'crop','length':500,'short':'repeat','name':'crop'},"
+        "{'type':'one_of','choices':[{'type':'reverb','dataset':'@room'},"
+        "{'type':'mix','dataset':'@noise','snr':[0,15],'name':'noise'}]},"
+        "{'type':'mix','dataset':'@noise','snr':20,'p':0.3},"
+        "{'type':'features','kind':'kaldi_fbank','n_mels':4,'dither':1},"
+        "{'type':'normalize','by':'mean'}]";
+    if (!path) {
+        path = small_dataset("data", 4);
+        small_dataset("room", 1);
+        corpus_write("@noise");
+    }
+    char given[1024];
+    snprintf(given, sizeof given, "%s fields=feats,word %s", list, more);
+    choose(given);
+}
+
 Test(nth, a_loader_survives_any_failure) {
     static const char *const cases[] = {"batch_size=4", "batch_size=4 io=mmap workers=3",
                                         AUGMENTED};
@@ -196,6 +221,16 @@ Test(nth, random_access_survives_any_failure) {
 Test(nth, a_collator_survives_any_failure) {
     choose(COLLATED);
     sweep(&allocation, run_collator);
+}
+
+/* Not in Jansson, whose parser writes out of bounds if it cannot get room for a long string. */
+Test(nth, a_list_of_transforms_survives_any_failure) {
+    choose_list("batch_size=2 resident_bytes=5K");
+    sweep(&allocation, run_resume);
+    sweep(&file_call, run_epoch);
+    choose_list("sort=descending");
+    sweep(&allocation, run_collator);
+    sweep(&file_call, run_collator);
 }
 
 Test(nth, a_writer_survives_any_failure) {
@@ -255,5 +290,15 @@ Test(nth, speed_and_resuming_survive_any_failing_cuda_call, .init = need_cuda) {
 Test(nth, a_collator_survives_any_failing_cuda_call, .init = need_cuda) {
     choose("device=cuda fields=audio,tokens,feats features=mel n_mels=2 hop_length=1000");
     sweep(&cuda_call, run_collator);
+}
+
+Test(nth, a_list_in_a_loader_survives_any_failing_cuda_call, .init = need_cuda) {
+    choose_list("device=cuda batch_size=4");
+    sweep_by(quick_or_long(3, 1), &cuda_call, run_epoch);
+}
+
+Test(nth, a_list_in_a_collator_survives_any_failing_cuda_call, .init = need_cuda) {
+    choose_list("device=cuda");
+    sweep_by(quick_or_long(5, 1), &cuda_call, run_collator);
 }
 #endif
