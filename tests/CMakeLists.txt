@@ -16,7 +16,7 @@ function(add_test_program name)
                  backend/pad_cases.c backend/test_pad.c backend/test_transforms.c
                  loader/test_lifetime.c loader/test_resident.c loader/test_loader.c
                  loader/test_pieces.c faults/faults.c faults/test_closing.c faults/test_scale.c
-                 ${ARGN})
+                 fuzz/test_lists.c ${ARGN})
   target_include_directories(${name} PRIVATE .)
   target_link_libraries(${name} PRIVATE collate_objects ${runner})
   target_link_options(${name} PRIVATE
