@@ -127,6 +127,10 @@ static const list_case frame_cases[] = {
      "{'type':'normalize','by':'mean','p':0.5},{'type':'normalize','field':'pitch'}",
      "fields=feats,pitch layout=feats:packed dtype=feats:float16"},
     {"@mono",
+     "{'type':'normalize','by':'frame','output':'few','p':0.7},{'type':'stack','frames':9},"
+     "{'type':'normalize','by':'frame'},{'type':'mask','width':2}",
+     "fields=feats,few layout=feats:time_major"},
+    {"@mono",
      "{'type':'crop','length':2048,'short':'zeros'},"
      "{'type':'features','kind':'hifigan','n_mels':9,'floor':0.01},"
      "{'type':'features','kind':'vocos','n_mels':7,'floor':0.1,'output':'other'},"

@@ -10,7 +10,7 @@ static double *read_doubles(const char *test, const collate_tensor *tensor, int6
     double *raw = calloc((size_t)count + 1, sizeof *raw), *values = calloc((size_t)count + 1, 8);
     cr_assert(raw && values);
     if (collate_tensor_read(tensor, 0, count, raw, &error) != COLLATE_OK)
-        cr_assert_fail("%s: %s", test, error.message);
+        cr_assert_fail("%s, in %s", error.message, test);
     convert_elements(values, COLLATE_FLOAT64, raw, tensor->dtype, count, false);
     free(raw);
     return values;
@@ -20,7 +20,7 @@ static void compare_tensor(const char *test, const collate_tensor *got,
                            const collate_tensor *wanted, double bound) {
     if (!got || got->dtype != wanted->dtype || got->ndim != wanted->ndim ||
         memcmp(got->shape, wanted->shape, (size_t)got->ndim * sizeof *got->shape) != 0)
-        cr_assert_fail("%s: the shape of %s", test, wanted->name);
+        cr_assert_fail("the shape of %s, in %s", wanted->name, test);
     int64_t count = size_product(wanted->shape, wanted->ndim);
     double *ours = read_doubles(test, got, count), *plain = read_doubles(test, wanted, count);
     if (!dtype_is_float(wanted->dtype))
@@ -30,8 +30,8 @@ static void compare_tensor(const char *test, const collate_tensor *got,
     for (int64_t i = 0; i < count; i++)
         if (!isfinite(ours[i] - plain[i]) ||
             fabs(ours[i] - plain[i]) > bound * fmax(fabs(plain[i]), 1))
-            cr_assert_fail("%s: %s[%d] is %g, not %g", test, wanted->name, (int)i, ours[i],
-                           plain[i]);
+            cr_assert_fail("%s[%d] is %g, not %g, in %s", wanted->name, (int)i, ours[i], plain[i],
+                           test);
     free(ours);
     free(plain);
 }
