@@ -1,5 +1,7 @@
 /* One of several transforms, or lists of them. They follow it in the pipeline, and each asks it
  * whether it is the one. */
+#include <string.h>
+
 #include "transforms/table.h"
 
 typedef struct {
@@ -35,6 +37,19 @@ static void draw(const transform *self, const row_state *row) {
     draws_in(self, row, 0)->integer = pick(self, &row->key);
 }
 
+/* Whether a choice crops its output, or changes its speed. */
+static bool moves_output(const transform *self, const pipeline *pipeline) {
+    for (int i = self->position + 1; i < pipeline->transform_count; i++) {
+        const transform *each = pipeline->transforms[i], *outer = each->parent;
+        while (outer && outer != self)
+            outer = outer->parent;
+        if (outer && each->type->lengths == DRAWS_LENGTHS && !each->output &&
+            strcmp(each->field, self->output) == 0)
+            return true;
+    }
+    return false;
+}
+
 static collate_status configure(transform *head, pipeline *pipeline, collate_error *error) {
     static const node_type alias = {NO_OP, .is_partial = true, .can_bypass = true};
     one_of *self = (one_of *)head;
@@ -51,7 +66,10 @@ static collate_status configure(transform *head, pipeline *pipeline, collate_err
         return COLLATE_OK;
     pipeline_node *node;
     TRY(take_any_field(head, pipeline, error));
-    return pipeline_emit(pipeline, head, &alias, head->input_field, head->output, &node, error);
+    TRY(pipeline_emit(pipeline, head, &alias, head->input_field, head->output, &node, error));
+    if (moves_output(head, pipeline)) /* or its own field would have to follow */
+        node->facts.clock = pipeline->clock_count++;
+    return COLLATE_OK;
 }
 
 const transform_type one_of_transform = {

@@ -90,6 +90,13 @@ def test_two_crops_with_outputs_are_two_views(corpus):
         assert row["units"][0] == 0
 
 
+def test_a_crop_in_one_of_with_an_output_is_a_view_too(corpus):
+    view = T.OneOf(output="view", choices=[T.Crop(length=99), T.Crop(length=999)])
+    for row in cropped(corpus, "cpu", view, fields=["audio", "view"]):
+        assert len(row["view"]) in (99, 999)
+        assert len(row["audio"]) == LENGTHS[row["record_index"]]
+
+
 def test_computed_features_are_cut_with_the_stored_fields(corpus):
     steps = T.Features(kind="stft", hop_length=160), T.Crop(seconds=0.2, name="crop")
     whole = cropped(corpus, "cpu", steps[0])
