@@ -258,7 +258,7 @@ static const struct {
 } ops[OP_KINDS] = {[OP_SPECTRUM] = {prepare_spectrum, queue_spectra, .needs_fft = true},
                    [OP_FEATURES] = {prepare_spectrogram, queue_spectrogram, .needs_fft = true},
                    [OP_FRAME_EDITS] = {prepare_edits, .launch = edits_launch},
-                   [OP_RESAMPLE] = {prepare_resampling, queue_resampling},
+                   [OP_RESAMPLE] = {prepare_resampling, .queue = queue_resampling},
                    [OP_SUM] = {prepare_sum, .launch = sum_launch},
                    [OP_CONVOLVE] = {prepare_convolve, queue_convolve, .needs_fft = true},
                    [OP_GATHER] = {prepare_gather, .launch = gather_launch}};

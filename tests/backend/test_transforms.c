@@ -144,6 +144,7 @@ static const list_case frame_cases[] = {
      "{'type':'crop','field':'feats','length':9,'short':'repeat'}",
      "fields=feats dtype=feats:bfloat16"},
     {"@mono",
+     "{'type':'crop','length':3000,'short':'zeros','p':0.5},"
      "{'type':'features','kind':'whisper','n_mels':2},{'type':'substitute','p':0.7},"
      "{'type':'mask','width':20,'value':'mean'}",
      "fields=feats max_length=5000"},

@@ -294,11 +294,11 @@ Test(nth, a_collator_survives_any_failing_cuda_call, .init = need_cuda) {
 
 Test(nth, a_list_in_a_loader_survives_any_failing_cuda_call, .init = need_cuda) {
     choose_list("device=cuda batch_size=4");
-    sweep_by(quick_or_long(3, 1), &cuda_call, run_epoch);
+    sweep_by((int)quick_or_long(3, 1), &cuda_call, run_epoch);
 }
 
 Test(nth, a_list_in_a_collator_survives_any_failing_cuda_call, .init = need_cuda) {
     choose_list("device=cuda");
-    sweep_by(quick_or_long(5, 1), &cuda_call, run_collator);
+    sweep_by((int)quick_or_long(5, 1), &cuda_call, run_collator);
 }
 #endif

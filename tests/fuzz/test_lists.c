@@ -76,7 +76,7 @@ static const char *const frame_steps[] = {
     "'normalize','by':('mean'|'mean'|'utterance'|'frame'|'fixed','mean':1,'std':2)",
     "'mask','count':(0|1|3),'width':(0.5|2|40)(|,'axis':'freq')(|,'value':-2|,'value':'mean')",
     "'warp','width':(1|5|80)", "'substitute','count':(0|1|4),'width':(1|30)",
-    "'crop','field':'feats','length':(1|6|30)" CROP_KEYS};
+    ("'crop','field':'feats','length':(1|6|30)" CROP_KEYS)};
 
 static const char *const other_fields_steps[] = {
     "('speed','factors':[0.9]|'level','measure':'peak'|'mix','snr':6|'fft_mag'|"
@@ -252,7 +252,7 @@ static bool run_collators(const char *test, maker *self, const collate_record *r
         statuses[i] = collate_collator_open(options[i], &collators[i], &error);
     }
     bool has_run = false;
-    for (size_t rows = 1; rows <= 5 && collators[0] && collators[1]; rows += 2) {
+    for (size_t rows = 1; rows <= 5 && rows <= count && collators[0] && collators[1]; rows += 2) {
         const collate_record *first = records + (size_t)nrand48(self->random) % (count - rows + 1);
         collate_batch *batches[2];
         for (int i = 0; i < 2; i++)
