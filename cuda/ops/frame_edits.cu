@@ -118,7 +118,8 @@ struct edit_note {
     float2 own; // with by_frame
 };
 
-__global__ void __launch_bounds__(THREADS)
+// With no number of blocks, ptxas spills to fit more.
+__global__ void __launch_bounds__(THREADS, 4)
     edits_kernel(const __grid_constant__ op_job job, unsigned blocks_per_row) {
     DYNAMIC_SHARED(edit_note, notes);
     const op_call &op = job.op;
