@@ -3,8 +3,8 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "base/convert.h"
 #include "base/memory.h"
+#include "loader/numbers.h"
 #include "loader/resident.h"
 
 /* ---- Its memory --------------------------------------------------------------------------- */
@@ -114,20 +114,8 @@ static const pipeline_node *needed_node(const slot *self, int position) {
     return &pipeline->nodes[pipeline->needed[position]];
 }
 
-static piece *piece_of(const slot *self, int64_t row, const pipeline_node *node) {
-    return &self->pieces[row * self->layout->pipeline->piece_count + node->piece];
-}
-
-static row_shape *shapes_of(const slot *self, int64_t row) {
-    return self->rows[row].shapes;
-}
-
 static row_place *places_of(const slot *self, int64_t row) {
     return &self->places[row * self->layout->pipeline->node_count];
-}
-
-static int64_t row_length(const slot *self, int64_t row, size_t field) {
-    return shapes_of(self, row)[self->layout->pipeline->fields[field].node].length;
 }
 
 static pad_row *rows_of(const slot *self, const op_call *call) {
@@ -276,19 +264,6 @@ static bool place_row(slot *self, int64_t row) {
 
 /* ---- The lengths, and whether they fit ---------------------------------------------------- */
 
-typedef struct {
-    int64_t longest, sum;
-} length_totals;
-
-static length_totals measure(const slot *self, int node) {
-    length_totals found = {0, 0};
-    for (int64_t row = 0; row < self->recipe.count; row++) {
-        found.longest = size_max(found.longest, shapes_of(self, row)[node].length);
-        found.sum += shapes_of(self, row)[node].length;
-    }
-    return found;
-}
-
 /* Only these ops keep anything of a row's size. */
 static bool op_fits(const slot *self, const pipeline_node *node) {
     if (!node->op || (!op_can_write_tensor(node->op) && node->op->kind != OP_CONVOLVE))
@@ -318,7 +293,7 @@ static collate_status shape_array(slot *self, size_t position, collate_error *er
     const tensor_layout *plan = &layout->tensors[position];
     collate_tensor *tensor = &self->batch->tensors[position].tensor;
     int node = layout_node(layout, plan->field);
-    length_totals lengths = measure(self, node);
+    length_totals lengths = slot_measure(self, node);
     int64_t longest = size_max(lengths.longest, self->pad_to ? self->pad_to[node] : 0);
     layout_set_shape(layout, plan, self->recipe.count, longest, lengths.sum, tensor);
     op_call *call = &self->tensor_calls[position];
@@ -360,7 +335,7 @@ static collate_status shape_batch(slot *self, collate_error *error) {
     return COLLATE_OK;
 }
 
-/* ---- The calls, the numbers and the text -------------------------------------------------- */
+/* ---- The calls ---------------------------------------------------------------------------- */
 
 static clip_row *clip_of(const slot *self, const op_call *call, int64_t row) {
     return (clip_row *)(self->stage_memory + call->clips_at) + row;
@@ -478,71 +453,6 @@ static void call_tensor_op(slot *self, size_t position) {
         add_to_job(self, call, self->batch->tensors[position].values->fence);
 }
 
-static const location *value_of(const slot *self, int64_t row, size_t field) {
-    return &piece_of(self, row, pipeline_node_of(self->layout->pipeline, field))->location;
-}
-
-static void build_draws(const slot *self, const tensor_layout *plan, collate_tensor *tensor) {
-    const pipeline_draw *draw = plan->draw;
-    int64_t each = size_max(draw->width, 1), bytes = each * dtype_size(plan->dtype);
-    tensor->ndim += draw->width > 0;
-    tensor->shape[1] = draw->width;
-    for (int64_t i = 0; i < self->recipe.count; i++)
-        convert_elements(self->batch->numbers + plan->at + i * bytes, plan->dtype,
-                         self->rows[i].draws + draw->at,
-                         dtype_is_float(plan->dtype) ? COLLATE_FLOAT64 : COLLATE_INT64, each,
-                         false);
-}
-
-static void build_numbers(const slot *self, const tensor_layout *plan, collate_tensor *tensor) {
-    void *out = self->batch->numbers + plan->at;
-    const recipe *recipe = &self->recipe;
-    if (plan->role == ROLE_GLOBAL_RECORDS || plan->role == ROLE_GLOBAL_LENGTH) {
-        *(int64_t *)out = self->global_counts[plan - self->layout->tensors];
-        tensor->ndim = 0;
-        return;
-    }
-    if (plan->role == ROLE_MAX_LENGTH) {
-        *(int64_t *)out = measure(self, layout_node(self->layout, plan->field)).longest;
-        tensor->ndim = 0;
-        return;
-    }
-    int32_t *offsets = out;
-    if (plan->role == ROLE_OFFSETS) {
-        offsets[0] = 0;
-        tensor->shape[0]++;
-    }
-    for (int64_t i = 0; i < recipe->count; i++) {
-        switch (plan->role) {
-        case ROLE_INDEX: ((int64_t *)out)[i] = recipe->rows[i].record; break;
-        case ROLE_VALID: ((bool *)out)[i] = recipe->rows[i].valid; break;
-        case ROLE_LENGTHS: ((int64_t *)out)[i] = row_length(self, i, plan->field); break;
-        case ROLE_OFFSETS:
-            offsets[i + 1] = offsets[i] + (int32_t)row_length(self, i, plan->field);
-            break;
-        default: {
-            const location *value = value_of(self, i, plan->field);
-            convert_elements((char *)out + i * dtype_size(plan->dtype), plan->dtype, value->memory,
-                             value->dtype, 1, false);
-        }
-        }
-    }
-}
-
-/* The text is copied, since a batch outlives its dataset. */
-static void build_text(const slot *self, const tensor_layout *plan, collate_tensor *tensor) {
-    const char **strings = tensor->data;
-    char *text = (char *)(strings + self->recipe.count);
-    for (int64_t i = 0; i < self->recipe.count; i++) {
-        const location *value = plan->role == ROLE_KEY ? NULL : value_of(self, i, plan->field);
-        const char *source = value ? value->memory : self->keys[i];
-        size_t length = value ? (size_t)value->length : strlen(source);
-        strings[i] = memcpy(text, source, length);
-        text[length] = '\0';
-        text += length + 1;
-    }
-}
-
 /* The numbers cross the bus in the batch's one copy, as a single row of bytes. */
 static void stage_numbers(slot *self) {
     const collate_batch *batch = self->batch;
@@ -570,20 +480,10 @@ collate_status slot_lay_out(slot *self, collate_error *error) {
         if (needed_node(self, i)->op && !needed_node(self, i)->writes_tensor)
             call_inner_op(self, needed_node(self, i));
     for (size_t i = 0; i < layout->tensor_count; i++) {
-        const tensor_layout *plan = &layout->tensors[i];
-        collate_tensor *tensor = &self->batch->tensors[i].tensor;
-        if (role_has_op(plan->role)) {
+        if (role_has_op(layout->tensors[i].role))
             call_tensor_op(self, i);
-            continue;
-        }
-        tensor->ndim = 1;
-        tensor->shape[0] = self->recipe.count;
-        if (role_is_text(plan->role))
-            build_text(self, plan, tensor);
-        else if (plan->draw)
-            build_draws(self, plan, tensor);
         else
-            build_numbers(self, plan, tensor);
+            numbers_build(self, i);
     }
     if (self->batch->device_numbers)
         stage_numbers(self);

@@ -80,3 +80,30 @@ collate_status slot_fill(const slot *slot, int64_t row, reader *reader, char *wo
 /* A thread calls this after the last row that it fills. */
 void slot_flush(const slot *slot);
 collate_status slot_submit(slot *slot, collate_error *error);
+
+/* ---- Its rows, once they are laid out ----------------------------------------------------- */
+
+static inline piece *piece_of(const slot *self, int64_t row, const pipeline_node *node) {
+    return &self->pieces[row * self->layout->pipeline->piece_count + node->piece];
+}
+
+static inline row_shape *shapes_of(const slot *self, int64_t row) {
+    return self->rows[row].shapes;
+}
+
+static inline int64_t row_length(const slot *self, int64_t row, size_t field) {
+    return shapes_of(self, row)[self->layout->pipeline->fields[field].node].length;
+}
+
+typedef struct {
+    int64_t longest, sum;
+} length_totals;
+
+static inline length_totals slot_measure(const slot *self, int node) {
+    length_totals found = {0, 0};
+    for (int64_t row = 0; row < self->recipe.count; row++) {
+        found.longest = size_max(found.longest, shapes_of(self, row)[node].length);
+        found.sum += shapes_of(self, row)[node].length;
+    }
+    return found;
+}

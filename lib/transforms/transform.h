@@ -102,7 +102,8 @@ typedef struct {
 #define TYPE_MIXED
 #define KEYS(list) .keys = (list), .key_count = COUNT_OF(list)
 #define DRAWS(list) .draws = (list), .draw_count = COUNT_OF(list)
-#define NAMED(its_name, its_help) .info = {"type", (its_name), "text", (its_name), (its_help)}
+#define NAMED(its_name, its_help)                                                                  \
+    .info = {"type", (its_name), "text", (its_name), .help = (its_help)}
 
 typedef enum { ON_AUDIO, ON_FRAMES, ON_ANY } field_kind;
 typedef enum {

@@ -95,6 +95,21 @@ static collate_status run_resume(uint64_t *digest) {
     return status;
 }
 
+/* The second call needs more room than the first has made. */
+static collate_status run_own_batches(uint64_t *digest) {
+    static const int64_t records[] = {3, 1, 3, 8, 0, 2, 5}, sizes[] = {1, 2, 5};
+    collate_loader *loader;
+    TRY(collate_loader_open(path, options, &loader, &error));
+    collate_status status = COLLATE_OK;
+    for (int epoch = 0; epoch < 2 && status == COLLATE_OK; epoch++) {
+        status = collate_loader_set_batches(loader, epoch, records, sizes + epoch, 2, &error);
+        if (status == COLLATE_OK)
+            status = digest_steps(loader, 2, digest);
+    }
+    collate_loader_close(loader);
+    return status;
+}
+
 static collate_status run_description(uint64_t *digest) {
     char *text;
     TRY(collate_plan_describe(path, options, &text, &error));
@@ -198,6 +213,19 @@ Test(nth, planning_and_resuming_survive_any_failure) {
     path = NULL;
 }
 
+Test(nth, choosing_packing_and_own_batches_survive_any_failure) {
+    FILE *keys = fopen(scratch("keys"), "w");
+    cr_assert(keys && fputs("0\n1\n2\n3\n5\n7\n8\n", keys) >= 0 && fclose(keys) == 0);
+    char given[512];
+    snprintf(given, sizeof given,
+             "subset=%s split=0,1 balance=tokens batch_seconds=0.3 budget=total label_buckets=2 "
+             "label_field=tokens layout=tokens:packed positions=tokens rename=tokens:ids",
+             scratch("keys"));
+    choose(given);
+    sweep(&allocation, run_resume);
+    sweep(&allocation, run_own_batches);
+}
+
 /* Jansson's own allocations then go through the harness. It reports some of them as bad JSON. */
 Test(nth, states_and_schemas_survive_any_failure_in_jansson) {
     json_set_alloc_funcs(malloc, free);
@@ -285,6 +313,11 @@ Test(nth, speed_and_resuming_survive_any_failing_cuda_call, .init = need_cuda) {
     choose(BUCKETED " device=cuda fields=audio resident_bytes=5K");
     sweep(&cuda_call, run_resume);
     sweep(&allocation, run_resume);
+}
+
+Test(nth, own_batches_survive_any_failing_cuda_call, .init = need_cuda) {
+    choose("device=cuda fields=audio");
+    sweep(&cuda_call, run_own_batches);
 }
 
 Test(nth, a_collator_survives_any_failing_cuda_call, .init = need_cuda) {

@@ -96,7 +96,9 @@ def test_every_file_runs_as_it_is_and_is_replayed_below(caplog):
             batch = next(iter(loader))
         for name in json.loads(file.read_text())["fields"]:
             assert name == "text" or torch.isfinite(batch[name]).all()
-    assert [message[:28] for message in caplog.messages] == ["1 of the 128 mel filters lie"]  # AST's
+    assert [message[:28] for message in caplog.messages] == [
+        "1 of the 128 mel filters lie"
+    ]  # AST's
 
 
 @devices
