@@ -274,6 +274,10 @@ static collate_status parse_numbers(const option *option, const char *text, sett
 
 static collate_status parse_per_field(const option *option, const char *text, bool from_config,
                                       setting_list *list, collate_error *error) {
+    if (!*text && !from_config) {
+        list_clear(list);
+        return COLLATE_OK;
+    }
     const char *colon = strrchr(text, ':');
     if (!colon || colon == text)
         return refuse(option, text, "FIELD:VALUE", error);

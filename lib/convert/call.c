@@ -25,6 +25,10 @@ collate_status collate_convert(const char *const *inputs, size_t count, const ch
     REQUIRE(error, folder);
     const converter_table *converter;
     TRY(converter_load(&converter, error));
+    if (settings_of(options)->transforms) /* as from a config file that is shared with a loader */
+        log_message(
+            COLLATE_LOG_WARNING,
+            "the option transforms is applied when loading, and changes nothing that is stored");
     report = report ? report : report_to_log;
     collate_options *copy;
     TRY(options_copy(options, &copy, error));

@@ -94,7 +94,8 @@ typedef struct collate_options collate_options;
 COLLATE_CHECKED collate_status collate_options_create(collate_options **options,
                                                       collate_error *error);
 /* A later value replaces an earlier one; a per-field option ("FIELD:VALUE") replaces only that
- * field's. "config" reads a JSON object of options, and options set directly win over it. */
+ * field's, and "" all of them. "config" reads a JSON object of options, and options set directly
+ * win over it. */
 COLLATE_CHECKED collate_status collate_options_set(collate_options *options, const char *name,
                                                    const char *value, collate_error *error);
 /* The option `subset`, as the positions of records. They are copied. */

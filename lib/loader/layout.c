@@ -28,6 +28,26 @@ static collate_status check_arrays(const batch_layout *layout, const char *optio
     return COLLATE_OK;
 }
 
+collate_status layout_check_measure(const batch_layout *layout, const char *option, int field,
+                                    collate_error *error) {
+    int clock = pipeline_node_of(layout->pipeline, (size_t)field)->facts.clock;
+    const char *view = NULL;
+    for (size_t i = 0; i < layout->field_count; i++) {
+        int its = pipeline_node_of(layout->pipeline, i)->facts.clock;
+        if (layout->choices[i].wanted && its == clock)
+            return COLLATE_OK;
+        if (layout->choices[i].wanted && its > STORED_CLOCK)
+            view = layout->fields[i].name;
+    }
+    if (!view)
+        return COLLATE_OK;
+    return REFUSE(
+        error,
+        "option %s would go by field \"%s\", but only \"%s\" is delivered, which has other "
+        "lengths. Name that as length_field, and for a budget give batch_length.",
+        option, layout->fields[field].name, view);
+}
+
 static collate_status choose_length_field(batch_layout *layout, const settings *settings,
                                           collate_error *error) {
     int chosen = fields_main_array(layout->fields, layout->field_count, layout->audio);
@@ -35,6 +55,8 @@ static collate_status choose_length_field(batch_layout *layout, const settings *
         TRY(layout_find_array(layout, "length_field", settings->length_field, &chosen, error));
     if (settings->sort != SORT_NONE && chosen < 0)
         return REFUSE(error, "option sort: the records have no array to sort by");
+    if (settings->sort != SORT_NONE && !settings->length_field)
+        TRY(layout_check_measure(layout, "sort", chosen, error));
     layout->length_field = chosen;
     layout->sort_field = settings->sort == SORT_NONE ? -1 : chosen;
     return COLLATE_OK;

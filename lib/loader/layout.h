@@ -101,6 +101,9 @@ void layout_free(batch_layout *layout);
 /* An array's position among the fields, or an error that names `option`. */
 collate_status layout_find_array(const batch_layout *layout, const char *option, const char *name,
                                  int *position, collate_error *error);
+/* Refuses to go by a field that was not asked for, if only a cropped or sped copy is delivered. */
+collate_status layout_check_measure(const batch_layout *layout, const char *option, int field,
+                                    collate_error *error);
 /* The shape of an array or a mask whose rows have that largest and total length. */
 void layout_set_shape(const batch_layout *layout, const tensor_layout *tensor, int64_t rows,
                       int64_t longest, int64_t sum, collate_tensor *out);

@@ -47,7 +47,11 @@ static void build_numbers(const slot *self, const tensor_layout *plan, collate_t
             offsets[i + 1] = offsets[i] + (int32_t)row_length(self, i, plan->field);
             break;
         default: {
+            const int64_t *rate = &self->layout->pipeline->fields[plan->field].stated_rate;
             const location *value = value_of(self, i, plan->field);
+            location stated = {.dtype = COLLATE_INT64, .memory = (const char *)rate};
+            if (*rate)
+                value = &stated;
             convert_elements((char *)out + i * dtype_size(plan->dtype), plan->dtype, value->memory,
                              value->dtype, 1, false);
         }

@@ -59,6 +59,7 @@ static collate_status choose_seconds(setup *self, const settings *settings, plan
                       "\"%s\". Name that as length_field, and give batch_length.",
                       self->pipeline.moved.by->place,
                       layout->fields[self->pipeline.moved.by->input_field].name);
+    TRY(layout_check_measure(layout, "batch_seconds", layout->audio, error));
     if (samples == 0)
         return REFUSE(error, "option batch_seconds: %g s hold no sample", settings->batch_seconds);
     config->length = budget_on(&self->length, layout, layout->audio, samples);
@@ -94,6 +95,8 @@ static collate_status choose_budgets(setup *self, const settings *settings, plan
     const char *needs_array = option_on_lengths(settings);
     if (needs_array && layout->length_field < 0)
         return REFUSE(error, "option %s: the records have no array to go by", needs_array);
+    if ((settings->batch_length != UNSET || settings->buckets > 1) && !settings->length_field)
+        TRY(layout_check_measure(layout, needs_array, layout->length_field, error));
     config->length = budget_on(&self->length, layout, layout->length_field, settings->batch_length);
     if (!isnan(settings->batch_seconds))
         TRY(choose_seconds(self, settings, config, error));

@@ -8,6 +8,7 @@
 
 enum {
     SAMPLED_RECORDS = 256,
+    FAIR_SAMPLE = 8,
     USUAL_RATE = 16000,
     SLACK = 2,            /* frames, by which edge rules differ */
     LEAST_FRAME_RATE = 20 /* more than a transcript has characters a second */
@@ -62,7 +63,10 @@ collate_status clock_note_move(const transform *mover, pipeline *self, bool is_c
         return COLLATE_OK;
     for (size_t i = 0; i < self->field_count; i++) {
         pipeline_field *field = &self->fields[i];
-        int its_clock = pipeline_node_of(self, i)->facts.clock;
+        const pipeline_node *its = pipeline_node_of(self, i);
+        int its_clock = its->facts.clock;
+        if (its->op && its->op->kind == OP_SPECTRUM) /* it is of the whole clip */
+            its_clock = self->nodes[its->inputs[0]].facts.clock;
         if (was_moved(mover, self, i) || its_clock == NO_CLOCK)
             continue;
         if (its_clock == clock && !field->left_by)
@@ -81,6 +85,17 @@ collate_status clock_note_move(const transform *mover, pipeline *self, bool is_c
     self->moved.is_cut |= is_cut;
     self->moved.has_audio |= self->audio >= 0 && was_moved(mover, self, (size_t)self->audio);
     return COLLATE_OK;
+}
+
+/* Only frame labels and the like count. The audio is delivered unasked, and seldom used. */
+void clock_note_warp(const transform *warp, pipeline *self) {
+    int clock = self->nodes[warp->input].facts.clock;
+    for (size_t i = 0; !warp->output && clock != NO_CLOCK && i < self->sets->field_count; i++) {
+        const pipeline_node *node = pipeline_node_of(self, i);
+        if ((int)i != warp->input_field && node->stored == i && !self->nodes[i].facts.is_audio &&
+            node->facts.clock == clock && !self->fields[i].left_by)
+            self->fields[i].left_by = warp;
+    }
 }
 
 static double rate_of(const pipeline_node *node, int64_t record) {
@@ -145,31 +160,44 @@ static relation relate_fixed(const record_set *records, size_t position, size_t 
     return MAY_FOLLOW;
 }
 
+/* A collator's first batch is a poor sample: two points always lie on a line. */
+static bool is_fair_sample(const record_set *records) {
+    return records->dataset || records->count >= FAIR_SAMPLE;
+}
+
 /* Whether its lengths lie on a line through those of `clock`, as steeply as frames do. */
-static relation relate(const record_set *records, size_t field, size_t clock, double rate) {
-    double lengths[SAMPLED_RECORDS], times[SAMPLED_RECORDS];
-    int low = 0, high = 0;
+static relation relate(const record_set *records, size_t field, const pipeline_node *moved) {
+    size_t clock = moved->stored;
+    double lengths[SAMPLED_RECORDS], times[SAMPLED_RECORDS], rate = rate_of(moved, 0);
+    int low = 0, high = 0, near_line = 0;
     for (int i = 0; i < SAMPLED_RECORDS; i++) {
-        lengths[i] = (double)records->length(records->context, field, sampled_record(records, i));
+        int64_t record = sampled_record(records, i);
+        lengths[i] = (double)records->length(records->context, field, record);
         times[i] =
-            (double)records->length(records->context, clock, sampled_record(records, i)) / rate;
+            (double)records->length(records->context, clock, record) / rate_of(moved, record);
         low = times[i] < times[low] ? i : low;
         high = times[i] > times[high] ? i : high;
     }
     double spread = times[high] - times[low], rise = lengths[high] - lengths[low];
     double slope = spread > 0 ? rise / spread : 0;
     bool is_on_line = true;
-    for (int i = 0; i < SAMPLED_RECORDS; i++)
-        is_on_line &= fabs(lengths[low] + slope * (times[i] - times[low]) - lengths[i]) <= SLACK;
+    for (int i = 0; i < SAMPLED_RECORDS; i++) {
+        double off = fabs(lengths[low] + slope * (times[i] - times[low]) - lengths[i]);
+        is_on_line &= off <= SLACK;
+        near_line += off <= 2 * SLACK;
+    }
     if (spread == 0) {
         relation found =
             relate_fixed(records, field, clock, lengths[low], rint(times[low] * rate), rate);
         return found == MAY_FOLLOW && !is_on_line ? IS_UNRELATED : found;
     }
+    bool is_steep = slope >= LEAST_FRAME_RATE && rise >= 4 * SLACK;
+    if (is_steep && is_on_line)
+        return is_fair_sample(records) ? FOLLOWS : MAY_FOLLOW;
+    if (is_steep && near_line >= SAMPLED_RECORDS * 3 / 4) /* a few alignments may be faulty */
+        return MAY_FOLLOW;
     if (!is_on_line)
         return IS_UNRELATED;
-    if (slope >= LEAST_FRAME_RATE && rise >= 4 * SLACK)
-        return FOLLOWS;
     /* It would have risen by this much, had it run along time. */
     double expected = lengths[high] * spread / times[high];
     bool could_follow = expected < 1 || fabs(rise - expected) <= fmin(SLACK, expected / 2);
@@ -183,8 +211,8 @@ static const char *remedy_for(const collate_field *field) {
     return strcmp(last, "feats") == 0 ? ", and compute it with features" : "";
 }
 
-/* Goes by names, types and lengths. */
-static collate_status check_undeclared(const pipeline *self, size_t position,
+/* Goes by names, types and lengths. A collator's later batches are only asked what is certain. */
+static collate_status check_undeclared(const pipeline *self, size_t position, bool is_first,
                                        collate_error *error) {
     const record_set *records = self->sets;
     const collate_field *field = &records->fields[position];
@@ -192,14 +220,14 @@ static collate_status check_undeclared(const pipeline *self, size_t position,
     const char *place = self->moved.by->place, *moved_name = records->fields[moved->stored].name;
     const char *remedy = remedy_for(field);
     bool varies = field->total_length != size_mul(records->count, field->shape[0]);
-    relation found = relate(records, position, moved->stored, rate_of(moved, 0));
+    relation found = is_first ? relate(records, position, moved) : IS_UNRELATED;
     if (*remedy || (varies && dtype_is_float(field->dtype)) || found == FOLLOWS)
         return REFUSE(error,
                       "%s changes field \"%s\", so the stored field \"%s\" would be out of step "
                       "with it. Leave that out with the option fields%s. Or say what it is, with "
                       "audio_fields or field_rate.",
                       place, moved_name, field->name, remedy);
-    if (varies && self->moved.is_cut)
+    if (is_first && varies && self->moved.is_cut)
         log_message(COLLATE_LOG_WARNING, "field \"%s\" is cropped, but \"%s\" stays whole",
                     moved_name, field->name);
     else if (found == MAY_FOLLOW)
@@ -211,21 +239,22 @@ static collate_status check_undeclared(const pipeline *self, size_t position,
     return COLLATE_OK;
 }
 
-collate_status clock_check_fields(const pipeline *self, collate_error *error) {
+collate_status clock_check_fields(const pipeline *self, bool is_first, collate_error *error) {
     for (size_t i = 0; i < self->field_count; i++) {
         const pipeline_field *field = &self->fields[i];
-        if (field->left_by && pipeline_node_of(self, i)->is_delivered)
+        if (is_first && field->left_by && pipeline_node_of(self, i)->is_delivered)
             return REFUSE(error,
-                          "%s changes the audio, so field \"%s\" would be out of step with it. "
-                          "Compute it after that transform, leave it out with the option fields, "
+                          "%s changes field \"%s\", so \"%s\" would be out of step with it. "
+                          "Compute that later, leave it out with the option fields, "
                           "or give the transform an output.",
-                          field->left_by->place, field->name);
+                          field->left_by->place, self->fields[field->left_by->input_field].name,
+                          field->name);
     }
     for (size_t i = 0; self->moved.by && i < self->sets->field_count; i++) {
         const pipeline_node *node = &self->nodes[i];
         if (node->position != self->moved.source && node->is_array && node->is_needed &&
             node->facts.clock == NO_CLOCK && !says_it_does_not(self, i))
-            TRY(check_undeclared(self, i, error));
+            TRY(check_undeclared(self, i, is_first, error));
     }
     return COLLATE_OK;
 }

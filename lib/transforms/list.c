@@ -408,13 +408,14 @@ collate_status pipeline_configure(pipeline *self, const record_set *records, col
         TRY(at_place(self->transforms[i], configure(self, self->transforms[i], error), error));
     TRY(pipeline_finish(self, error));
     TRY(check_rates(self, error));
-    TRY(clock_check_fields(self, error));
+    TRY(clock_check_fields(self, true, error));
     return check_records(self, error);
 }
 
 collate_status pipeline_take_records(pipeline *self, const record_set *records,
                                      collate_error *error) {
     self->sets[0] = *records;
+    TRY(clock_check_fields(self, false, error));
     return check_records(self, error);
 }
 

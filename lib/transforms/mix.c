@@ -51,7 +51,7 @@ enum { RECORD, START, AMOUNT };
 static const draw_info noise_draws[] = {
     {"record", COLLATE_INT64, -1}, {"start", COLLATE_INT64, 0}, {"snr", COLLATE_FLOAT32, 0}};
 static const draw_info mixup_draws[] = {
-    {"record", COLLATE_INT64, -1}, {"start", COLLATE_INT64, 0}, {"weight", COLLATE_FLOAT32, 0}};
+    {"record", COLLATE_INT64, -1}, {"start", COLLATE_INT64, 0}, {"weight", COLLATE_FLOAT32, 1}};
 
 static const record_set *own_records(const mix *self) {
     return self->partner.pipeline->sets;
@@ -290,6 +290,28 @@ static collate_status find_in_both(const mix *self, const char *key, const char 
     return COLLATE_OK;
 }
 
+/* As a list of ids, three or more values that are all 0 or 1 would name a class twice. */
+static bool is_multi_hot(const record_set *records, size_t field, int64_t classes) {
+    const collate_field *info = &records->fields[field];
+    if (info->ndim != 1 || info->shape[0] < 3 || (classes > 0 && classes != info->shape[0]))
+        return false;
+    for (int64_t record = 0; record < records->count; record++) {
+        location value = records->locate(records->context, field, record);
+        if (value.length != info->shape[0])
+            return false;
+        for (int64_t i = 0; value.memory && i < value.length; i++)
+            if ((uint64_t)integer_at(&value, i) > 1)
+                return false;
+    }
+    return true;
+}
+
+static bool holds_ids(const record_set *records, size_t field, int64_t classes) {
+    collate_dtype dtype = records->fields[field].dtype;
+    return !dtype_is_float(dtype) && dtype != COLLATE_BOOL &&
+           !is_multi_hot(records, field, classes);
+}
+
 static collate_status add_labels(mix *self, pipeline *pipeline, const char *name,
                                  collate_error *error) {
     static const node_type type = {OP_SUM, .length = class_count, .describe = describe_labels};
@@ -304,12 +326,19 @@ static collate_status add_labels(mix *self, pipeline *pipeline, const char *name
                       "key labels: field \"%s\" must be stored numbers that no earlier transform "
                       "changes. Store class names as ids, with the option classes.",
                       name);
-    if (field->ndim == 0 && classes == 0 && !dtype_is_float(field->dtype))
+    if (pipeline->nodes[stored].facts.clock != NO_CLOCK)
+        return REFUSE(error,
+                      "key labels: field \"%s\" runs along time, and only the labels of a whole "
+                      "clip can be blended",
+                      name);
+    bool has_ids = holds_ids(pipeline->sets, stored, classes);
+    if (has_ids && classes == 0)
         return REFUSE(error,
                       "key labels: field \"%s\" has no class names. Give their number "
                       "with the key classes.",
                       name);
-    if (!have_same_classes(field, other) || field_width(field) != field_width(other))
+    if (!have_same_classes(field, other) || field_width(field) != field_width(other) ||
+        has_ids != holds_ids(self->partner.records, partners, classes))
         return REFUSE(error, "key labels: field \"%s\" has other classes or another shape in %s",
                       name, self->partner.path);
     pipeline_node *own, *added, *sum;
@@ -320,7 +349,7 @@ static collate_status add_labels(mix *self, pipeline *pipeline, const char *name
     pipeline->fields[stored].node = own->position;
     TRY(pipeline_emit(pipeline, &self->head, &type, (int)stored, NULL, &sum, error));
     pipeline_add_input(pipeline, sum, added->position);
-    sum->size = dtype_is_float(field->dtype) ? 0 : classes;
+    sum->size = has_ids ? classes : 0;
     sum->ignores_p = sum->facts.is_float32 = true;
     sum->can_bypass = false;
     sum->op->summing = (summing){MEASURE_NONE, .has_ids = sum->size > 0};
@@ -354,8 +383,8 @@ static collate_status check_labels(const pipeline_node *sum, const pipeline_node
                           name, key, sum->size);
         return REFUSE(error,
                       "key labels: field \"%s\" of record \"%s\" has length %" PRId64
-                      ", and not %" PRId64 ". If it holds class ids, give their number with "
-                      "the key classes.",
+                      ", and not %" PRId64
+                      ". Give a value for each class, or class ids as integers.",
                       name, key, value.length, usual);
     }
     return COLLATE_OK;
@@ -427,7 +456,10 @@ static collate_status check(const transform *head, collate_error *error) {
     for (int64_t i = 1; self->different && i < count_candidates(self); i++)
         if (marks_differ(records, self->partner_mark, record_of(self, 0), self, record_of(self, i)))
             return COLLATE_OK;
-    if (self->different)
+    bool all_differ = self->different && records != own_records(self);
+    for (int64_t i = 0; all_differ && i < own_records(self)->count; i++)
+        all_differ = marks_differ(own_records(self), self->own_mark, i, self, 0);
+    if (self->different && !all_differ)
         return REFUSE(error, "key different: all records of %s have the same \"%s\"",
                       records->dataset->path, self->different);
     return COLLATE_OK;

@@ -136,6 +136,13 @@ collate_status pipeline_take_field(const pipeline *self, transform *taker, const
     const pipeline_node *node = pipeline_node_of(self, (size_t)field);
     if (!node->is_array)
         return REFUSE(error, "field \"%s\" is not an array", name);
+    const collate_field *stored = &node->records->fields[node->stored];
+    if (taker->json && node->facts.is_audio && node->facts.width > MOST_CHANNELS &&
+        stored->shape[0] <= MOST_CHANNELS)
+        return REFUSE(error,
+                      "field \"%s\" would have %lld channels of at most %lld samples. Audio is "
+                      "[samples, channels], so transpose it.",
+                      name, (long long)node->facts.width, (long long)stored->shape[0]);
     taker->input_field = field;
     taker->input = node->position;
     return COLLATE_OK;
@@ -148,8 +155,14 @@ collate_status pipeline_emit(pipeline *self, transform *owner, const node_type *
     if (type->kind != NO_OP && (width == 0 || width > MOST_EDITED_BINS))
         return REFUSE(error, "%s needs 1 to %d values in a step of field \"%s\"", owner->subject,
                       MOST_EDITED_BINS, from->name);
-    TRY(pipeline_add_node(self, owner, type, from->node, added, error));
     int into = output ? pipeline_find(self, output) : field;
+    const transform *giver = into < 0 ? NULL : pipeline_node_of(self, (size_t)into)->owner;
+    if (giver && into != field && transform_can_skip(owner))
+        return REFUSE(error,
+                      "field \"%s\" is given by %s too, and would be lost wherever this does not "
+                      "apply. Give each its own name, or give their one_of the output.",
+                      output, giver->place);
+    TRY(pipeline_add_node(self, owner, type, from->node, added, error));
     if (into < 0) {
         into = (int)self->field_count++;
         self->fields[into].name = output;

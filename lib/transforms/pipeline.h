@@ -74,6 +74,7 @@ typedef struct {
     const char *name; /* of a stored field, only while the pipeline is made */
     int node;
     const transform *left_by; /* which moved its clock without it, or NULL */
+    int64_t stated_rate;      /* if not 0, a stored number gives way to this */
 } pipeline_field;
 
 /* A draw that is delivered. */

@@ -192,6 +192,30 @@ typedef struct {
 static const option keys[] = {KEY(resample, rate, "rate", INTEGER, RANGE(1, 1 << 24), NULL,
                                   "Required: the new rate, in Hz.")};
 
+/* A stored number may state the old rate, and an array may be audio of which nothing says so. */
+static collate_status mind_the_others(pipeline *pipeline, const pipeline_node *node,
+                                      collate_error *error) {
+    const collate_field *fields = pipeline->sets->fields, *audio = &fields[node->stored];
+    int furthest = (int)node->stored == pipeline->audio ? NO_RATE : RATE_ELSEWHERE;
+    for (size_t i = 0; i < pipeline->sets->field_count; i++) {
+        const collate_field *other = &fields[i];
+        if (other->ndim == 0 && other->dtype != COLLATE_TEXT &&
+            rate_nearness(other->name, audio->name) > furthest)
+            pipeline->fields[i].stated_rate = node->size;
+        bool is_alike = other->ndim > 0 && other->shape[0] > 1 &&
+                        other->shape[0] == audio->shape[0] &&
+                        other->total_length == audio->total_length;
+        if (is_alike && !other->is_audio && !other->has_rate && audio->sample_rate != node->size &&
+            pipeline_uses(pipeline, node->owner->position + 1, other->name))
+            return REFUSE(
+                error,
+                "field \"%s\" is as long as \"%s\", and would keep its old rate. List it "
+                "in audio_fields, give its field_rate, or leave it out with the option fields.",
+                other->name, audio->name);
+    }
+    return COLLATE_OK;
+}
+
 static collate_status configure(transform *self, pipeline *pipeline, collate_error *error) {
     int64_t rate = ((resample *)self)->rate;
     if (rate == UNSET)
@@ -202,6 +226,8 @@ static collate_status configure(transform *self, pipeline *pipeline, collate_err
             continue;
         TRY(pipeline_emit(pipeline, self, &rate_node, field, self->output, &node, error));
         TRY(rate_node_configure(node, (int)rate, error));
+        if (!self->output && node->field == (int)node->stored)
+            TRY(mind_the_others(pipeline, node, error));
     }
     return COLLATE_OK;
 }

@@ -17,7 +17,7 @@ static const option keys[] = {
         "Required: up to 16 factors from 0.5 to 2, with at most three decimals.")};
 
 enum { INDEX, FACTOR };
-static const draw_info draws[] = {{"index", COLLATE_INT64, -1}, {"factor", COLLATE_FLOAT32, 0}};
+static const draw_info draws[] = {{"index", COLLATE_INT64, -1}, {"factor", COLLATE_FLOAT32, 1}};
 
 static int draw_index(const transform *self, const draw_key *key) {
     random_stream random = draw_start(self, key);

@@ -54,6 +54,9 @@ const collate_option *collate_transform_key_at(size_t position, size_t key) {
 /* ---- What several types need of their fields ---------------------------------------------- */
 
 collate_status take_any_field(transform *self, const pipeline *pipeline, collate_error *error) {
+    if (!self->field && pipeline->audio < 0 && pipeline_find(pipeline, "feats") < 0)
+        return REFUSE(error, "no field is known to hold audio, and none is called feats. Name one "
+                             "with the key field.");
     const char *usual = pipeline->audio < 0 ? "feats" : pipeline->fields[pipeline->audio].name;
     return pipeline_take_field(pipeline, self, self->field ? self->field : usual, error);
 }

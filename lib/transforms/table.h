@@ -69,7 +69,9 @@ bool clock_takes(const transform *self, const pipeline *pipeline, int field);
 /* Follows such a transform's nodes. `matters` is false if it changes no record. */
 collate_status clock_note_move(const transform *self, pipeline *pipeline, bool is_cut, bool matters,
                                collate_error *error);
+/* For a transform that moves frames within their field, and can take no other along. */
+void clock_note_warp(const transform *self, pipeline *pipeline);
 /* Refuses, or warns of, the fields that the moves would leave out of step. */
-collate_status clock_check_fields(const pipeline *pipeline, collate_error *error);
+collate_status clock_check_fields(const pipeline *pipeline, bool is_first, collate_error *error);
 /* Refuses a record whose fields do not last equally long, by their rates. */
 collate_status clock_check_records(const pipeline *pipeline, collate_error *error);

@@ -82,7 +82,7 @@ typedef struct {
 typedef struct {
     const char *name; /* NULL if it is not delivered */
     collate_dtype dtype;
-    int64_t unset; /* where the transform does not apply; for a float, 0 */
+    int64_t unset; /* where the transform does not apply */
 } draw_info;
 
 /* An entry of `keys`, which goes into a member of the type's struct. See base/option_table.h. */

@@ -123,9 +123,13 @@ void pipeline_bound_made(const pipeline *self, const int64_t *longest, int64_t *
 static void start_nodes(const transform *each, const row_state *row) {
     bool is_applied = applies(each, &row->key);
     applied_in(each, row)->integer = is_applied;
-    for (size_t i = 0; i < each->type->draw_count; i++)
+    for (size_t i = 0; i < each->type->draw_count; i++) {
+        draw_value unset = {.integer = each->draws[i].unset};
+        if (dtype_is_float(each->draws[i].dtype))
+            unset.real = (double)each->draws[i].unset;
         for (int j = 0; j < each->draw_width; j++)
-            draws_in(each, row, (int)i)[j].integer = each->draws[i].unset;
+            draws_in(each, row, (int)i)[j] = unset;
+    }
     for (const pipeline_node *node = each->nodes; node < each->nodes_end; node++) {
         row_shape *shape = &row->shapes[node->position];
         if (node->is_partner) { /* until its transform has drawn one */

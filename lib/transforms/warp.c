@@ -32,6 +32,7 @@ static collate_status configure(transform *self, pipeline *pipeline, collate_err
     pipeline_node *node;
     TRY(find_editor(self, pipeline, EDIT_WARP, true, &node, error));
     node->op->edits.warps = true;
+    clock_note_warp(self, pipeline);
     return COLLATE_OK;
 }
 

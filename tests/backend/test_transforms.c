@@ -125,7 +125,7 @@ static const list_case frame_cases[] = {
     {"@mono",
      "{'type':'normalize','by':'fixed','mean':0.2,'std':3},{'type':'warp','width':4,'name':'w'},"
      "{'type':'normalize','by':'mean','p':0.5},{'type':'normalize','field':'pitch'}",
-     "fields=feats,pitch layout=feats:packed dtype=feats:float16"},
+     "fields=feats,pitch field_rate=pitch:0 layout=feats:packed dtype=feats:float16"},
     {"@mono",
      "{'type':'normalize','by':'frame','output':'few','p':0.7},{'type':'stack','frames':9},"
      "{'type':'normalize','by':'frame'},{'type':'mask','width':2}",

@@ -215,7 +215,8 @@ Test(nth, planning_and_resuming_survive_any_failure) {
 
 Test(nth, choosing_packing_and_own_batches_survive_any_failure) {
     FILE *keys = fopen(scratch("keys"), "w");
-    cr_assert(keys && fputs("0\n1\n2\n3\n5\n7\n8\n", keys) >= 0 && fclose(keys) == 0);
+    cr_assert(keys && fputs("clip-0\nclip-1\nclip-2\nclip-3\nclip-5\nclip-8\n", keys) >= 0 &&
+              fclose(keys) == 0);
     char given[512];
     snprintf(given, sizeof given,
              "subset=%s split=0,1 balance=tokens batch_seconds=0.3 budget=total label_buckets=2 "

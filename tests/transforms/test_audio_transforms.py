@@ -169,6 +169,30 @@ def test_mixup_blends_classes_and_numbers(tmp_path, device):
         assert_close(row["age"], blend(own["age"], other["age"]))
 
 
+@pytest.mark.parametrize("dtype", ["bool", "uint8", "int64", "float32"])
+@pytest.mark.parametrize(("count", "classes"), [(5, None), (5, 5), (527, 527)])
+def test_mixup_takes_a_0_or_1_for_each_class_as_it_is(tmp_path, dtype, count, classes):
+    labels = np.eye(count, dtype=dtype)[1:5]
+    libcollate.write([{"audio": CLIPS[1], "label": each} for each in labels], tmp_path)
+    mix = T.Mix(beta=1, labels="label", classes=classes, p=0.6, name="m")
+    for row, own in zip(transformed(tmp_path, "cpu", mix), labels, strict=True):
+        weight = row["m.weight"]
+        assert_close(row["label"], weight * own + (1 - weight) * labels[row["m.record"]])
+
+
+def test_mixup_never_averages_class_ids(tmp_path):
+    libcollate.write([{"audio": CLIPS[1], "label": [i, 7, 9]} for i in range(2)], tmp_path)
+    with pytest.raises(ValueError, match="with the key classes"):
+        transformed(tmp_path, "cpu", T.Mix(beta=1, labels="label"))
+
+
+def test_a_side_dataset_of_one_other_speaker_is_different(tmp_path):
+    for name in "ann", "bob":
+        libcollate.write([{"audio": CLIPS[1], "speaker": name}], tmp_path / name, sample_rate=8000)
+    mix = T.Mix(dataset=tmp_path / "bob", snr=0, different="speaker", name="m")
+    assert transformed(tmp_path / "ann", "cpu", mix)[0]["m.applied"]
+
+
 def test_different_compares_the_names_of_classes_in_two_datasets(tmp_path):
     for folder, names in ("one", ["ann", "bob"]), ("two", ["bob", "ann"]):
         records = ({"audio": CLIPS[1], "speaker": i % 2} for i in range(20))

@@ -130,6 +130,35 @@ def test_a_speed_refuses_what_it_cannot_take_along(corpus):
         cropped(corpus, "cpu", T.Speed(factors=[0.9]))
 
 
+def test_a_warp_and_mixup_refuse_frame_labels(corpus):
+    with pytest.raises(ValueError, match=r'\(warp\) changes field "mel", so "units" would be out'):
+        cropped(corpus, "cpu", T.Warp(field="mel"), fields=["mel", "units"])
+    with pytest.raises(ValueError, match='"pitch" runs along time'):
+        cropped(corpus, "cpu", T.Mix(beta=1, labels="pitch"))
+    assert len(cropped(corpus, "cpu", T.Warp(field="mel"), fields=["mel", "audio"])) == 5
+
+
+def test_undeclared_fields_are_seen_among_several_rates(tmp_path):
+    for rate in 8000, 16000:
+        records = [
+            record_of(length) | {"audio": np.ones(length * rate // 16000)} for length in LENGTHS
+        ]
+        libcollate.write(records, tmp_path / str(rate), sample_rate=rate)
+    steps = [T.Resample(rate=12000), T.Speed(factors=[0.5])]
+    with pytest.raises(ValueError, match='"units" would be out of step'):
+        load(f"{tmp_path}/*", "cpu", transforms=steps, fields=["audio", "units"])
+    with pytest.raises(ValueError, match='"clean" is as long as "audio", and would keep its old'):
+        load(tmp_path / "16000", "cpu", transforms=steps[:1])
+
+
+def test_one_faulty_alignment_does_not_hide_the_rest(tmp_path, caplog):
+    records = [record_of(length) for length in range(8000, 40_000, 2000)]
+    records[5]["units"] = records[5]["units"][:-9]
+    libcollate.write(records, tmp_path, sample_rate=16000)
+    load(tmp_path, "cpu", transforms=[T.Speed(factors=[0.5])], fields=["audio", "units"])
+    assert '"units" stays whole' in caplog.text
+
+
 def test_a_wrong_rate_is_refused_with_the_record(corpus):
     options = {"field_rate": RATES | {"units": 100}, "audio_fields": "clean"}
     with pytest.raises(ValueError, match=r'record "0".*3\.000 s.*"units" lasts 1\.500 s'):

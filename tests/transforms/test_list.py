@@ -8,6 +8,7 @@ import shutil
 import numpy as np
 import pytest
 import replay
+import torch
 from feature_support import as_flags, each_row, load, spell, voiced, write_clips
 from support import dump, run
 
@@ -75,6 +76,11 @@ def test_classes_dicts_text_a_config_and_a_flag_mean_the_same(tmp_path):
     assert_same(load("train", "cpu", config=tmp_path / "config.json"), wanted)
     flags = as_flags({"transforms": EVERYTHING, "shuffle": False, "batch_size": 64})
     assert_same(dump("train", *flags), wanted)
+
+
+def test_a_side_dataset_can_be_one_that_is_open():
+    wanted = list(open_loader([T.Reverb(dataset="rooms")]))
+    assert_same(list(open_loader([T.Reverb(dataset=libcollate.Dataset("rooms"))])), wanted)
 
 
 def test_numpy_values_and_paths_survive_pickling_and_a_change_of_directory(
@@ -153,6 +159,11 @@ def nested(depth):
         ([T.Mix(beta=1, labels="speaker", classes=2)], 'record "2"'),
         ([{"type": "reverb"}], "needs the key dataset"),
         ([FBANK, T.Speed(factors=[0.9])], r'\[1\] \(speed\).*"feats" would be out of step'),
+        ([T.FftMag(), T.Crop(seconds=0.1)], '"fft_mag" would be out of step'),
+        (
+            [T.OneOf(choices=[T.Mix(snr=0, partner_output="n")] * 2)],
+            r'"n" is given by.*\[0\] \(mix',
+        ),
         ([FBANK, T.Level(field="feats", standardize=True)], "works on audio"),
         ([FBANK, T.Mask(field="audio")], "works on frames"),
         ([FBANK, T.Normalize(by="global")], "stats"),
@@ -256,6 +267,12 @@ def test_budgets_sorting_and_counts_go_by_the_final_lengths(tmp_path, field, bud
     assert 0.8 * most < max(sizes) <= most
 
 
+@pytest.mark.parametrize("option", [{"batch_seconds": 9}, {"buckets": 2}, {"sort": "descending"}])
+def test_nothing_goes_by_the_audio_if_only_a_copy_of_other_lengths_is_delivered(option):
+    with pytest.raises(ValueError, match=r'only "slow" is delivered.*length_field'):
+        len(open_loader([T.Speed(factors=[0.5], output="slow")], fields="slow", **option))
+
+
 def test_filters_go_by_seconds_at_each_records_own_rate():
     loader = open_loader([T.Resample(rate=16000)], "rooms,noise", min_seconds=0.11, max_seconds=0.4)
     assert sorted(next(iter(loader))["audio_lengths"]) == [2000, 6000]
@@ -328,6 +345,7 @@ def test_the_collator_takes_rates_as_they_come():
     for rates in [8000], [44100, 8000], [16000, 48000, 44100]:
         records = [{"audio": {"array": CLIPS[0], "sampling_rate": rate}} for rate in rates]
         audio = collate(records)["audio"]
+        assert audio["sampling_rate"].tolist() == [16000] * len(rates)
         for rate, values, length in zip(rates, audio["array"], audio["array_lengths"], strict=True):
             wanted = replay.resample(CLIPS[0], rate, 16000)
             np.testing.assert_allclose(values[:length], wanted, atol=1e-6)
@@ -337,3 +355,38 @@ def test_a_lone_record_has_no_partner_in_the_collator():
     collate = libcollate.Collator(transforms=[T.Mix(snr=0, name="m")], framework="numpy")
     batch = collate([{"audio": CLIPS[0]}])
     assert not batch["m.applied"][0] and (batch["audio"][0] == CLIPS[0] / 32768).all()
+
+
+def test_no_two_workers_epochs_or_ranks_draw_alike():
+    def starts(**options):
+        collate = libcollate.Collator(transforms=[T.Crop(length=9, name="c")], **options)
+        records = [{"audio": CLIPS[-1]}] * 8
+        loader = torch.utils.data.DataLoader(records, 4, num_workers=2, collate_fn=collate)
+        torch.manual_seed(0)
+        return [tuple(batch["c.start"].tolist()) for _ in range(2) for batch in loader]
+
+    assert starts() == starts()
+    assert len({*starts(), *starts(rank=1, world_size=2), *starts(seed=1)}) == 12
+
+
+def test_the_collator_does_not_take_samples_for_channels():
+    collate = libcollate.Collator(transforms=[T.Channel()], audio_field="audio")
+    with pytest.raises(ValueError, match=r"9000 channels of at most 2 samples.*transpose it"):
+        collate([{"audio": np.ones((2, 9000), "float32")}])
+
+
+def test_the_collator_judges_other_fields_by_enough_records():
+    def records(*lengths):
+        return [
+            {"audio": np.ones(n, "float32"), "text": np.ones(n // 400, int), "f0": np.ones(n // 80)}
+            for n in lengths
+        ]
+
+    options = {"transforms": [T.Speed(factors=[0.9])], "sample_rate": 16000}
+    assert (
+        len(libcollate.Collator(fields="audio,text", **options)(records(4000, 9000))["text"]) == 2
+    )
+    collate = libcollate.Collator(fields="audio,f0", **options)
+    collate(records(4000))
+    with pytest.raises(ValueError, match='"f0" would be out of step'):
+        collate(records(4000, 9000))

@@ -9,7 +9,7 @@ import replay
 import scipy.signal
 import torch
 from feature_support import assert_logs_close, each_row, load, voiced, write_clips
-from support import ROOT
+from support import ROOT, run
 
 import libcollate
 
@@ -99,6 +99,26 @@ def test_every_file_runs_as_it_is_and_is_replayed_below(caplog):
     assert [message[:28] for message in caplog.messages] == [
         "1 of the 128 mel filters lie"
     ]  # AST's
+
+
+@pytest.mark.parametrize("file", sorted(RECIPES.glob("*.json")), ids=lambda file: file.stem)
+def test_every_file_can_be_heard_drawn_and_measured(file, tmp_path):
+    flags = ["train", "--config", file, "--drop-last=false", "--device=cpu"]
+    run("inspect", "listen", *flags, "-o", tmp_path / "heard")
+    run("inspect", "draw", *flags, "-o", tmp_path / "batch.png")
+    assert list(tmp_path.glob("heard/*.wav")) and (tmp_path / "batch.png").stat().st_size > 1000
+    if "feats" in json.loads(file.read_text())["fields"]:
+        stats = json.loads(run("inspect", "stats", *flags, "--rename=feats:x").stdout)
+        assert np.isfinite(stats["mean"]).all()
+
+
+def test_stats_leave_out_a_crop_after_the_normalisation():
+    def stats(*more):
+        steps = [{"type": "features", "kind": "kaldi_fbank"}, *more]
+        return run("inspect", "stats", "train", "--transforms", json.dumps(steps)).stdout
+
+    crop = {"type": "crop", "field": "feats", "length": 1024, "short": "zeros"}
+    assert stats({"type": "normalize", "by": "global", "stats": "later.json"}, crop) == stats()
 
 
 @devices

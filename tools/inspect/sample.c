@@ -11,16 +11,16 @@
 
 /* ---- Loading ------------------------------------------------------------------------------ */
 
-/* The option layout goes by field, and only a loader knows which fields the transforms give. */
+/* Packing can be why there is one bucket, and the batches must stay the same. */
 static collate_status pad_arrays(const inspection *inspection, collate_error *error) {
     collate_loader *loader;
-    collate_status status = inspect_open_quietly(inspection, &loader, error);
-    const collate_field *field;
-    for (size_t i = 0; status == COLLATE_OK && (field = collate_loader_field(loader, i)); i++)
-        if (field->ndim > 0)
-            status = inspect_set_for_field(inspection, "layout", field->name, "padded", error);
+    TRY(inspect_open_quietly(inspection, &loader, error));
+    bool has_buckets = collate_loader_shape(loader, 1, 0);
     collate_loader_close(loader);
-    return status;
+    if (!has_buckets)
+        TRY(collate_options_set(inspection->options, "buckets", "1", error));
+    TRY(collate_options_set(inspection->options, "positions", "", error));
+    return collate_options_set(inspection->options, "layout", "", error);
 }
 
 collate_status sample_load(sample *self, const inspection *inspection, bool has_warned,

@@ -141,6 +141,10 @@ static void undo(undoing *self, json_t *item, const char *usual_field) {
         undo_normalizer(self, item, is_ours);
     else if (has(item, "type", "stack") && is_ours && self->is_normalized)
         change(self, item, json_pack("{si si}", "frames", 1, "stride", 1));
+    else if (has(item, "type", "crop") && self->is_normalized)
+        change(self, item,
+               json_pack("{sn sn sI sb}", "short", "seconds", "length", (json_int_t)1 << 40,
+                         "shortest", false));
     const json_t *list = json_is_array(item) ? item : json_object_get(item, "choices");
     for (size_t i = 0; i < json_array_size(list); i++)
         undo(self, json_array_get(list, i), field);
@@ -166,13 +170,13 @@ static collate_status undo_transforms(const inspection *inspection, collate_erro
 static collate_status open_plain(const inspection *inspection, collate_loader **loader,
                                  collate_error *error) {
     static const char *const plain[][2] = {
-        {"normalize", "none"}, {"drop_last", "false"}, {"rank", "0"},     {"world_size", "1"},
-        {"time_masks", "0"},   {"freq_masks", "0"},    {"time_warp", "0"}};
+        {"normalize", "none"}, {"drop_last", "false"}, {"rank", "0"},      {"world_size", "1"},
+        {"time_masks", "0"},   {"freq_masks", "0"},    {"time_warp", "0"}, {"layout", ""},
+        {"positions", ""},     {"rename", ""}};
     for (size_t i = 0; i < COUNT_OF(plain); i++)
         TRY(collate_options_set(inspection->options, plain[i][0], plain[i][1], error));
     TRY(collate_options_set(inspection->options, "fields", inspection->feats, error));
     TRY(inspect_set_for_field(inspection, "dtype", inspection->feats, "float32", error));
-    TRY(inspect_set_for_field(inspection, "layout", inspection->feats, "padded", error));
     collate_status status;
     if (collate_options_get(inspection->options, "transforms")) {
         TRY(undo_transforms(inspection, error));

@@ -13,7 +13,7 @@ from ._frameworks import FrameworkName, find_framework
 from ._keywords import CollatorOptions, Unpack
 from ._messages import make_printable
 from ._options import Options, with_options
-from ._placement import check_framework, in_dataloader_worker, settle
+from ._placement import check_framework, in_dataloader_worker, seed_of_collator, settle
 from ._repr import describe_collator
 from ._values import as_mapping, put, to_native
 
@@ -104,7 +104,9 @@ class Collator:
                 'Set num_workers=0, or device="cpu"'
             )
         placement = settle(self._options, self._framework, "cpu")
-        handle = _native.collator_open(self._options.to_native(**placement))
+        rank = int(str(placement.get("rank") or self._options.get("rank") or 0))
+        seed = seed_of_collator(self._options, rank)
+        handle = _native.collator_open(self._options.to_native(**placement, **seed))
         check_framework(self._options, self._framework)
         return self._opened.setdefault(os.getpid(), (handle, threading.Lock()))
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import os
 import sys
 from typing import Any
@@ -40,6 +41,19 @@ def has_accelerator() -> bool:
 def in_dataloader_worker() -> bool:
     data = sys.modules.get("torch.utils.data")
     return data is not None and data.get_worker_info() is not None
+
+
+def seed_of_collator(options: Options, rank: int) -> dict[str, object]:
+    """Every copy of a collator counts its calls from 0, so each needs a seed of its own.
+
+    A worker's seed is new in every epoch, but can be the same on all ranks.
+    """
+    data = sys.modules.get("torch.utils.data")
+    worker = data and data.get_worker_info()
+    if not worker and rank == 0:
+        return {}
+    parts = f"{options.get('seed') or 0} {rank} {worker and worker.seed}".encode()
+    return {"seed": int.from_bytes(hashlib.blake2b(parts, digest_size=8).digest(), "little")}
 
 
 def rank_in_group(options: Options) -> dict[str, object]:

@@ -18,7 +18,8 @@ _DEEPEST = 16  # beyond the library's own limit, whose message is the better one
 def _plain_key(name: Any, value: Any, depth: int) -> Any:
     """Paths become absolute, since a loader opens them later."""
     if name == "dataset" and value is not None:
-        return os.fsdecode(spell_paths(value))
+        is_open = hasattr(value, "_handle")  # a Dataset, whose module imports this one
+        return os.fsdecode(value._path if is_open else spell_paths(value))
     if name in ("stats", "normalize_stats") and isinstance(value, str | os.PathLike):
         return os.path.abspath(value)
     return _plain(value, depth)

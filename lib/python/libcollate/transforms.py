@@ -13,9 +13,12 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, Literal
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 from ._paths import Path
+
+if TYPE_CHECKING:
+    from ._dataset import Dataset
 
 __all__ = [
     "Channel",
@@ -156,7 +159,7 @@ class Mix(Transform):
     """
 
     type: ClassVar[str] = "mix"
-    dataset: Path | Sequence[Path] | None = None
+    dataset: Path | Sequence[Path] | Dataset | None = None
     snr: float | Sequence[float] | None = None
     beta: float | None = None
     fill: Literal["repeat", "next", "zeros"] = "repeat"
@@ -180,7 +183,7 @@ class Reverb(Transform):
     """
 
     type: ClassVar[str] = "reverb"
-    dataset: Path | Sequence[Path]
+    dataset: Path | Sequence[Path] | Dataset
     shift: Literal["peak", "none"] = "peak"
     sample_rate: int | None = None
 
