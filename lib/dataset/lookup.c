@@ -29,17 +29,24 @@ bool collate_dataset_peek(const collate_dataset *dataset, int64_t index, size_t 
 
 /* ---- From a key to its record ------------------------------------------------------------- */
 
-/* A hash table, at most half full, of each record's position + 1. */
+#define REPEATED (UINT32_C(1) << 31)
+
+/* A hash table, at most half full, of the position + 1 of the first record with each key. */
 static uint64_t count_slots(const collate_dataset *dataset) {
     return 2 * (uint64_t)dataset->summary.records + 1;
 }
 
-static uint64_t first_slot(const collate_dataset *dataset, const char *key) {
-    return (uint64_t)((__uint128_t)checksum(key, strlen(key)) * count_slots(dataset) >> 64);
+static int64_t record_in(uint32_t slot) {
+    return (int64_t)(slot & ~REPEATED) - 1;
 }
 
-static uint64_t next_slot(const collate_dataset *dataset, uint64_t slot) {
-    return slot + 1 < count_slots(dataset) ? slot + 1 : 0;
+/* The key's, or else the free one where it would go. */
+static uint64_t find_slot(const collate_dataset *dataset, const uint32_t *table, const char *key) {
+    uint64_t count = count_slots(dataset);
+    uint64_t at = (uint64_t)((__uint128_t)checksum(key, strlen(key)) * count >> 64);
+    while (table[at] && strcmp(dataset_key(dataset, record_in(table[at])), key) != 0)
+        at = at + 1 < count ? at + 1 : 0;
+    return at;
 }
 
 /* Threads that race each make one, and the first is kept. A lock would not survive fork. */
@@ -49,10 +56,8 @@ static const uint32_t *key_table(collate_dataset *dataset) {
         return kept;
     uint32_t *table = calloc(count_slots(dataset), sizeof *table);
     for (int64_t record = 0; table && record < dataset->summary.records; record++) {
-        uint64_t slot = first_slot(dataset, dataset_key(dataset, record));
-        while (table[slot])
-            slot = next_slot(dataset, slot);
-        table[slot] = (uint32_t)record + 1;
+        uint32_t *slot = &table[find_slot(dataset, table, dataset_key(dataset, record))];
+        *slot = *slot ? *slot | REPEATED : (uint32_t)record + 1;
     }
     if (atomic_compare_exchange_strong(&dataset->key_table, &kept, table))
         return table;
@@ -68,17 +73,12 @@ collate_status collate_dataset_find(collate_dataset *dataset, const char *key, i
     const uint32_t *table = key_table(dataset);
     if (!table)
         return FAIL_MEMORY(error);
-    *index = -1;
-    for (uint64_t slot = first_slot(dataset, key); table[slot]; slot = next_slot(dataset, slot)) {
-        int64_t record = table[slot] - 1;
-        if (strcmp(dataset_key(dataset, record), key) != 0)
-            continue;
-        if (*index >= 0)
-            return REFUSE(error,
-                          "records %" PRId64 " and %" PRId64 " of %s both have the key \"%s\". "
-                          "Go by their positions.",
-                          *index, record, dataset->path, key);
-        *index = record;
-    }
+    uint32_t slot = table[find_slot(dataset, table, key)];
+    *index = record_in(slot);
+    if (slot & REPEATED)
+        return REFUSE(error,
+                      "several records of %s have the key \"%s\", the first at %" PRId64
+                      ". Go by their positions.",
+                      dataset->path, key, *index);
     return COLLATE_OK;
 }

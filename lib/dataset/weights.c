@@ -1,5 +1,6 @@
 #include "dataset/weights.h"
 
+#include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -82,7 +83,7 @@ static collate_status add_to_class(class_table *table, uint64_t id, double weigh
 typedef struct {
     const collate_dataset *dataset;
     size_t field;
-    bool is_multi_hot;
+    bool is_multi_hot, skips_damage;
     reader reader;
     buffer stored, ids; /* of one record; the ids are uint64_t */
     class_table totals;
@@ -96,7 +97,31 @@ static collate_status load_value(balancer *self, int64_t record, location *value
         return COLLATE_OK;
     TRY(buffer_reserve(&self->stored, whole.bytes, error));
     value->memory = self->stored.data;
-    return reader_copy(&self->reader, &whole, self->stored.data, error);
+    collate_status status = reader_copy(&self->reader, &whole, self->stored.data, error);
+    if (status != COLLATE_ERROR_DATA || !self->skips_damage)
+        return status;
+    value->length = 0; /* the loader reports it when its turn comes */
+    return COLLATE_OK;
+}
+
+static int compare_ids(const void *a, const void *b) {
+    return (*(const uint64_t *)a > *(const uint64_t *)b) -
+           (*(const uint64_t *)a < *(const uint64_t *)b);
+}
+
+static collate_status check_distinct(const balancer *self, int64_t record, collate_error *error) {
+    uint64_t *ids = BUFFER_ITEMS(self->ids, uint64_t);
+    int64_t count = BUFFER_COUNT(self->ids, uint64_t);
+    qsort(ids, (size_t)count, sizeof *ids, compare_ids);
+    for (int64_t i = 1; i < count; i++)
+        if (ids[i] == ids[i - 1])
+            return REFUSE(error,
+                          "option balance: field \"%s\" of record \"%s\" has the id %" PRId64
+                          " twice. "
+                          "Give each class once, or in every record a 0 or 1 for each class.",
+                          self->dataset->fields[self->field].name,
+                          dataset_key(self->dataset, record), (int64_t)ids[i]);
+    return COLLATE_OK;
 }
 
 static collate_status list_classes(balancer *self, int64_t record, collate_error *error) {
@@ -117,19 +142,20 @@ static collate_status list_classes(balancer *self, int64_t record, collate_error
     if (next == ids)
         *next++ = NO_CLASS;
     self->ids.size = 8 * (next - ids);
-    return COLLATE_OK;
+    return next - ids > 1 && !self->is_multi_hot ? check_distinct(self, record, error) : COLLATE_OK;
 }
 
-/* As a list of ids, three or more values that are all 0 or 1 would name a class twice. */
-static collate_status look_for_multi_hot(balancer *self, collate_error *error) {
+/* As lists of ids, two or more values that are all 0 or 1 would tell no records apart. */
+static collate_status look_for_multi_hot(balancer *self, const uint32_t *records, int64_t count,
+                                         collate_error *error) {
     const collate_dataset *dataset = self->dataset;
     const collate_field *info = &dataset->fields[self->field];
     bool holds_ids = !dtype_is_float(info->dtype) && info->dtype != COLLATE_BOOL;
-    self->is_multi_hot = info->ndim == 1 && (!holds_ids || info->shape[0] > 2) &&
+    self->is_multi_hot = info->ndim == 1 && (!holds_ids || info->shape[0] > 1) &&
                          info->total_length == size_mul(info->shape[0], dataset->summary.records);
-    for (int64_t record = 0; self->is_multi_hot && record < dataset->summary.records; record++) {
+    for (int64_t at = 0; self->is_multi_hot && at < count; at++) {
         location value;
-        TRY(load_value(self, record, &value, error));
+        TRY(load_value(self, records[at], &value, error));
         for (int64_t i = 0; i < value.length; i++)
             self->is_multi_hot &= number_at(&value, i) == 0 || number_at(&value, i) == 1;
     }
@@ -141,7 +167,7 @@ static collate_status balance(balancer *self, const uint32_t *records, int64_t c
                               double *weights, collate_error *error) {
     const collate_field *info = &self->dataset->fields[self->field];
     if (!info->is_audio)
-        TRY(look_for_multi_hot(self, error));
+        TRY(look_for_multi_hot(self, records, count, error));
     if (info->is_audio || info->ndim > 1 || (dtype_is_float(info->dtype) && !self->is_multi_hot))
         return REFUSE(error,
                       "option balance: field \"%s\" must be text, a class id, a list of ids, or a "
@@ -178,7 +204,8 @@ collate_status weights_find(const collate_dataset *dataset, const settings *sett
     int field;
     TRY(fields_find(dataset->fields, dataset->field_count, "balance", settings->balance, &field,
                     error));
-    balancer self = {dataset, .field = (size_t)field};
+    balancer self = {dataset, .field = (size_t)field,
+                     .skips_damage = settings->on_bad_record == BAD_RECORD_SKIP};
     reader_start(&self.reader, dataset, NULL);
     collate_status status = balance(&self, records, count, weights, error);
     reader_stop(&self.reader);

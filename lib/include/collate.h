@@ -220,7 +220,8 @@ COLLATE_CHECKED collate_status collate_loader_seek(collate_loader *loader, int64
 /* Gives this rank its own batches for one epoch, and goes to that epoch's start. `records` has
  * their positions, one batch after another, and `sizes` the rows of each of the `count` batches.
  * Both are copied. After the restore of a state from among such batches, give them all again: the
- * loader then stays at that step. After a refusal it is where it was. */
+ * loader then stays at that step. A count of 0 gives the epoch back to the options. After a refusal
+ * it is where it was. */
 COLLATE_CHECKED collate_status collate_loader_set_batches(collate_loader *loader, int64_t epoch,
                                                           const int64_t *records,
                                                           const int64_t *sizes, size_t count,
@@ -262,6 +263,7 @@ typedef struct collate_stats {
     /* How far the option resident_bytes had got at the last batch or collate_loader_stats: */
     int64_t resident_bytes;
     bool resident_done; /* no more will be loaded */
+    int64_t not_chosen; /* records that subset, split or a weight of 0 leave out */
 } collate_stats;
 
 /* Owned by the loader, which keeps it up to date until it is closed. */

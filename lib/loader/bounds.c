@@ -3,21 +3,20 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum {
-    ROW_BITS = 4, /* own batches whose rows agree in these first bits share a bound */
-    MOST_OWN_BOUNDS = 32 << (ROW_BITS - 1)
-};
+enum { KEPT_BITS = 4, MOST_OWN_BOUNDS = 32 << (KEPT_BITS - 1) };
 
 static collate_status make_room(batch_bounds *self, int count, const pipeline *pipeline,
                                 collate_error *error) {
     self->rows = calloc((size_t)count, sizeof *self->rows);
     self->longest = calloc((size_t)count * (size_t)pipeline->node_count + 1, sizeof *self->longest);
-    return self->rows && self->longest ? COLLATE_OK : FAIL_MEMORY(error);
+    self->sums = calloc((size_t)count * (size_t)pipeline->node_count + 1, sizeof *self->sums);
+    return self->rows && self->longest && self->sums ? COLLATE_OK : FAIL_MEMORY(error);
 }
 
 void bounds_free(batch_bounds *self) {
     free(self->rows);
     free(self->longest);
+    free(self->sums);
     *self = (batch_bounds){0};
 }
 
@@ -87,14 +86,38 @@ collate_status bounds_of_plan(batch_bounds *self, const plan *plan, const batch_
         apply_edges(plan, i, longest);
         pipeline_bound(pipeline, longest);
     }
+    for (int i = 0; i < self->count * pipeline->node_count; i++)
+        self->sums[i] = SIZE_HUGE;
     return COLLATE_OK;
+}
+
+void bounds_limit_sum(batch_bounds *self, const pipeline *pipeline, int node, int64_t limit) {
+    for (int i = 0; i < self->count; i++)
+        self->sums[i * pipeline->node_count + pipeline_origin(pipeline, node)] = limit;
 }
 
 /* ---- The caller's ------------------------------------------------------------------------- */
 
+/* So that batches which differ a little share a bound, and seldom make it grow. */
+static int64_t round_coarsely(int64_t size) {
+    int spare_bits = 64 - __builtin_clzll((uint64_t)size | 1) - KEPT_BITS;
+    return size_round_up(size, INT64_C(1) << size_max(spare_bits, 0));
+}
+
+static void add_sums(const pipeline *pipeline, const int64_t *takes, int64_t rows, int64_t *sums) {
+    for (int node = 0; node < pipeline->node_count; node++) {
+        const pipeline_node *each = &pipeline->nodes[node];
+        bool is_known =
+            each->is_needed && !each->is_partner && pipeline_origin(pipeline, node) == node;
+        int64_t sum = is_known ? 0 : SIZE_HUGE;
+        for (int64_t i = 0; is_known && i < rows; i++)
+            sum = size_add(sum, pipeline_length(pipeline, node, LENGTH_MOST, takes[i]));
+        sums[node] = size_max(sums[node], round_coarsely(sum));
+    }
+}
+
 static int find_own_bound(batch_bounds *self, int first, int64_t rows) {
-    int spare_bits = 64 - __builtin_clzll((uint64_t)rows) - ROW_BITS;
-    rows = size_round_up(rows, INT64_C(1) << size_max(spare_bits, 0));
+    rows = round_coarsely(rows);
     int at = first;
     while (at < self->count && self->rows[at] != rows)
         at++;
@@ -111,9 +134,12 @@ collate_status bounds_widen(const batch_bounds *bounds, const plan *plan, const 
     TRY(make_room(self, first + MOST_OWN_BOUNDS, pipeline, error));
     memcpy(self->rows, bounds->rows, bytes);
     memcpy(self->longest, bounds->longest, bytes * (size_t)pipeline->node_count);
+    memcpy(self->sums, bounds->sums, bytes * (size_t)pipeline->node_count);
     for (int64_t step = 0; step < own->steps; step++) {
         const int64_t *offset = &own->offsets[step];
         own->buckets[step] = find_own_bound(self, first, offset[1] - offset[0]);
+        add_sums(pipeline, own->takes + offset[0], offset[1] - offset[0],
+                 self->sums + (ptrdiff_t)own->buckets[step] * pipeline->node_count);
         for (int64_t i = offset[0]; i < offset[1]; i++)
             add_record(pipeline, take_record(own->takes[i]),
                        longest_in(self, pipeline, own->buckets[step]));
@@ -127,5 +153,6 @@ collate_status bounds_widen(const batch_bounds *bounds, const plan *plan, const 
 
 bool bounds_equal(const batch_bounds *a, const batch_bounds *b, const pipeline *pipeline) {
     size_t bytes = (size_t)a->count * (size_t)pipeline->node_count * sizeof *a->longest;
-    return a->count == b->count && memcmp(a->longest, b->longest, bytes) == 0;
+    return a->count == b->count && memcmp(a->longest, b->longest, bytes) == 0 &&
+           memcmp(a->sums, b->sums, bytes) == 0 && a->passes_totals == b->passes_totals;
 }

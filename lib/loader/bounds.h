@@ -8,6 +8,7 @@
 /* Call bounds_free afterwards, even after a failure. */
 collate_status bounds_of_plan(batch_bounds *bounds, const plan *plan, const batch_layout *layout,
                               const settings *settings, collate_error *error);
+void bounds_limit_sum(batch_bounds *bounds, const pipeline *pipeline, int node, int64_t limit);
 /* Makes `wider` from `bounds`, with room for these batches too, and gives each of them its bucket.
  * Call bounds_free afterwards, even after a failure. */
 collate_status bounds_widen(const batch_bounds *bounds, const plan *plan, const pipeline *pipeline,

@@ -332,19 +332,17 @@ int64_t layout_longest(const batch_layout *layout, size_t field) {
     return most;
 }
 
-/* The first on the way to this node that has its lengths. */
-static int origin_of_lengths(const pipeline *pipeline, int node) {
-    while (pipeline->nodes[node].type && !pipeline->nodes[node].type->length)
-        node = pipeline->nodes[node].inputs[0];
-    return node;
+int64_t bounds_sum(const batch_bounds *bounds, const pipeline *pipeline, int bucket, int node,
+                   int64_t longest) {
+    int64_t sum = size_mul(bounds->rows[bucket], longest);
+    if (!bounds->sums || pipeline->nodes[node].facts.fixed_length)
+        return sum;
+    return size_min(sum,
+                    bounds->sums[bucket * pipeline->node_count + pipeline_origin(pipeline, node)]);
 }
 
 /* A small dataset with one long record needs far less than a batch of that record. */
 static int64_t within_total(const batch_layout *layout, int node, int64_t steps, int64_t longest) {
-    const pipeline *pipeline = layout->pipeline;
-    if (layout->bounds.total && !pipeline->nodes[node].facts.fixed_length &&
-        origin_of_lengths(pipeline, node) == origin_of_lengths(pipeline, layout->bounds.total_node))
-        steps = size_min(steps, layout->bounds.total);
     if (layout->bounds.passes_totals)
         return steps;
     return size_min(steps, size_add(pipeline_total(layout->pipeline, node), longest));
@@ -355,7 +353,8 @@ static int64_t most_steps(const batch_layout *layout, size_t field) {
     int node = layout_node(layout, field);
     int64_t most = 0;
     for (int i = 0; i < layout->bounds.count; i++)
-        most = size_max(most, size_mul(layout->bounds.rows[i], longest_in(layout, i)[node]));
+        most = size_max(most, bounds_sum(&layout->bounds, layout->pipeline, i, node,
+                                         longest_in(layout, i)[node]));
     return within_total(layout, node, most, layout->fields[field].shape[0]);
 }
 
@@ -402,7 +401,8 @@ static void bound_nodes(batch_layout *layout) {
         for (int i = 0; i < pipeline->node_count; i++) {
             node_use *use = &layout->uses[i];
             use->longest = size_max(use->longest, made[i]);
-            use->sum = size_max(use->sum, size_mul(layout->bounds.rows[bucket], made[i]));
+            use->sum =
+                size_max(use->sum, bounds_sum(&layout->bounds, pipeline, bucket, i, made[i]));
         }
     }
     for (int i = 0; i < pipeline->node_count; i++) {

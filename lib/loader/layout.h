@@ -53,8 +53,9 @@ typedef struct {
     int64_t *rows;      /* [count] */
     int64_t *longest;   /* [count][node], or NULL for the longest that each can have */
     bool passes_totals; /* a batch can hold more than every record and one repeat */
-    int64_t total;      /* if not 0, the most that a batch's lengths add up to, at: */
-    int total_node;
+    /* [count][node], or NULL: the most that a batch's lengths add up to. It is read only at the
+     * nodes that pipeline_origin gives. */
+    int64_t *sums;
 } batch_bounds;
 
 typedef struct {
@@ -91,6 +92,9 @@ collate_status layout_rename(batch_layout *layout, const settings *settings, col
 /* Borrows the arrays of `bounds`. Overflow gives SIZE_HUGE. */
 collate_status layout_size(batch_layout *layout, const batch_bounds *bounds, int64_t longest_key,
                            bool on_host, collate_error *error);
+/* The most that a bucket's rows add up to at a node, if none is longer than that. */
+int64_t bounds_sum(const batch_bounds *bounds, const pipeline *pipeline, int bucket, int node,
+                   int64_t longest);
 /* The longest that a field can be in any batch of a sized layout. */
 int64_t layout_longest(const batch_layout *layout, size_t field);
 /* Has the back end make the instances of ops that a sized layout needs. */

@@ -199,7 +199,8 @@ static collate_status open_loader(collate_loader *loader, const char *path,
                         .workers = (int)(settings->workers == UNSET ? cores : settings->workers),
                         .resident_done = !has_steps || settings->resident_bytes == 0,
                         .too_short = plan->roster.too_short,
-                        .too_long = plan->roster.too_long};
+                        .too_long = plan->roster.too_long,
+                        .not_chosen = plan->roster.not_chosen};
     publish_place(loader);
     if (has_steps)
         return start(loader, settings, place.local_size, error);
@@ -430,9 +431,10 @@ static collate_status resize(collate_loader *loader, batch_bounds *bounds, colla
 static collate_status take_batches(collate_loader *loader, own_batches *own, batch_bounds *wider,
                                    collate_error *error) {
     const setup *setup = &loader->setup;
+    own->rank = loader->stats.rank;
     TRY(cursor_check_own(&loader->cursor, own, error));
     TRY(bounds_widen(&setup->bounds, &setup->plan, &setup->pipeline, own, wider, error));
-    if (!bounds_equal(wider, &setup->bounds, &setup->pipeline)) {
+    if (own->steps > 0 && !bounds_equal(wider, &setup->bounds, &setup->pipeline)) {
         collate_status status = resize(loader, wider, error);
         if (status != COLLATE_OK) {
             resize(loader, wider, NULL);
@@ -470,6 +472,8 @@ collate_status collate_loader_set_batches(collate_loader *loader, int64_t epoch,
     TRY(pool_check_process(loader->pool, error));
     own_batches own = {0};
     batch_bounds wider = {0};
+    if (count == 0 && loader->cursor.own.epoch < 0)
+        return collate_loader_seek(loader, epoch, 0, error);
     collate_status status = check_for_own(loader, error);
     if (status == COLLATE_OK)
         status = own_batches_make(&own, &loader->setup.plan.roster, epoch, records, sizes,

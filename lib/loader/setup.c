@@ -24,13 +24,12 @@ static collate_status list_shapes(setup *self, collate_error *error) {
              tensor < layout->tensors + layout->tensor_count; tensor++) {
             if (!role_has_op(tensor->role))
                 continue;
-            int64_t rows = self->bounds.rows[bucket];
-            int64_t longest = setup_longest(self, bucket)[layout_node(layout, tensor->field)];
+            int node = layout_node(layout, tensor->field);
+            int64_t longest = setup_longest(self, bucket)[node];
             *shape = (collate_tensor){.name = tensor->name, .dtype = tensor->dtype};
-            int64_t sum = size_mul(rows, longest);
-            if (self->bounds.total && layout_node(layout, tensor->field) == self->bounds.total_node)
-                sum = size_min(sum, self->bounds.total);
-            layout_set_shape(layout, tensor, rows, longest, sum, shape++);
+            layout_set_shape(layout, tensor, self->bounds.rows[bucket], longest,
+                             bounds_sum(&self->bounds, &self->pipeline, bucket, node, longest),
+                             shape++);
         }
     }
     return COLLATE_OK;
@@ -39,10 +38,11 @@ static collate_status list_shapes(setup *self, collate_error *error) {
 /* Slots are sized by this, and static_shapes pads to it. */
 static collate_status find_bounds(setup *self, const settings *settings, collate_error *error) {
     TRY(bounds_of_plan(&self->bounds, &self->plan, &self->layout, settings, error));
-    if (self->plan.config.by_total) {
-        self->bounds.total = self->plan.config.length.limit;
-        self->bounds.total_node = layout_node(&self->layout, (size_t)self->length.field);
-    }
+    const row_measure *measures[] = {&self->length, &self->label};
+    int64_t limits[] = {self->plan.config.length.limit, self->plan.config.label.limit};
+    for (int i = 0; self->plan.config.by_total && i < 2 && limits[i] > 0; i++)
+        bounds_limit_sum(&self->bounds, &self->pipeline,
+                         layout_node(&self->layout, (size_t)measures[i]->field), limits[i]);
     return list_shapes(self, error);
 }
 

@@ -196,7 +196,7 @@ static void place_piece(slot *self, int64_t row, const pipeline_node *node) {
     row_place *place = &places_of(self, row)[node->position];
     *place = (row_place){node->position, piece->location.dtype, .held_at = -1, .staged_at = -1};
     const char *kept = layout->on_host ? piece->location.memory : NULL;
-    if (self->resident && piece->bytes > 0 && !piece->location.memory)
+    if (self->resident && piece->bytes > 0 && !piece->location.memory && !piece->is_blank)
         kept = resident_find(self->resident, node, shape->record);
     if (kept) {
         place->address = kept + piece->skipped_bytes;

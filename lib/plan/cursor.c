@@ -136,7 +136,7 @@ json_t *cursor_save(cursor *cursor, const state_terms *terms) {
     if (cursor->at.epoch != cursor->own.epoch || cursor->at.step == 0)
         return state_write(terms, schedule, cursor->at.step, &cursor->earlier);
     return state_write_own(state_write(terms, schedule, 0, &cursor->earlier), cursor->plan,
-                           cursor->at.step, cursor->own.steps);
+                           cursor->at.step, &cursor->own);
 }
 
 /* Only what is left out of an epoch takes the dealer to find its steps. */
@@ -150,7 +150,7 @@ static collate_status schedule_saved(cursor *cursor, const saved_state *saved, s
     } else {
         schedule_whole(cursor, earlier->epoch, schedule);
     }
-    if (saved->own_steps > 0)
+    if (saved->own.steps > 0)
         return COLLATE_OK;
     if (!is_whole || saved->step > schedule->steps ||
         (saved->step >= 0 && saved->step < schedule->first))
@@ -174,8 +174,8 @@ collate_status cursor_restore(cursor *cursor, saved_state *saved, collate_error 
         if (cursor->counter.schedule.first > 0)
             cursor->counter.schedule.epoch = -1;
         own_batches_free(&cursor->own);
-        if (saved->own_steps > 0)
-            cursor->own = (own_batches){.epoch = found.epoch, .steps = saved->own_steps};
+        if (saved->own.steps > 0)
+            cursor->own = saved->own;
         int64_t step = size_min(size_max(saved->step, found.first), steps_of(cursor, &found));
         arrive(cursor, (position){found.epoch, step});
     } else {
@@ -186,14 +186,19 @@ collate_status cursor_restore(cursor *cursor, saved_state *saved, collate_error 
 }
 
 static bool goes_on_with(const cursor *cursor, const own_batches *own) {
-    return cursor_awaits_own(cursor) && cursor->at.epoch == own->epoch;
+    return cursor_awaits_own(cursor) && cursor->at.epoch == own->epoch && own->steps > 0;
 }
 
 collate_status cursor_check_own(const cursor *cursor, const own_batches *own,
                                 collate_error *error) {
-    if (!goes_on_with(cursor, own) || cursor->at.step == cursor->steps ||
-        own->steps == cursor->steps)
+    if (!goes_on_with(cursor, own) || cursor->at.step == cursor->steps)
         return COLLATE_OK;
+    if (own->steps == cursor->steps &&
+        (own->rank != cursor->own.rank || own->checksum == cursor->own.checksum))
+        return COLLATE_OK;
+    if (own->steps == cursor->steps)
+        return REFUSE(error, "these are not the batches that the state is from. Seed their "
+                             "sampler, and give all of the epoch's again, as they were.");
     return REFUSE(error,
                   "the state is at step %" PRId64 " of %" PRId64
                   " batches, but there are now %" PRId64
@@ -206,7 +211,8 @@ void cursor_set_own(cursor *cursor, own_batches *own) {
     if (goes_on_with(cursor, own))
         at.step = cursor->at.step < cursor->steps ? cursor->at.step : own->steps;
     own_batches_free(&cursor->own);
-    cursor->own = *own;
+    if (own->steps > 0)
+        cursor->own = *own;
     *own = (own_batches){.epoch = -1};
     progress_free(&cursor->earlier);
     cursor->dealer.schedule.epoch = -1;

@@ -48,7 +48,8 @@ void cursor_rewind(cursor *cursor);
 collate_status cursor_restore(cursor *cursor, saved_state *saved, collate_error *error);
 /* Refuses batches that cannot be those of a restored state. */
 collate_status cursor_check_own(const cursor *cursor, const own_batches *own, collate_error *error);
-/* Takes them over, and goes to their start, or stays where a restored state was among them. */
+/* Takes them over, and goes to their start, or stays where a restored state was among them.
+ * Without any, the epoch is the plan's again. */
 void cursor_set_own(cursor *cursor, own_batches *own);
 
 static inline bool cursor_awaits_own(const cursor *cursor) {

@@ -3,7 +3,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/checksum.h"
 #include "base/settings.h"
 #include "base/size.h"
 #include "plan/shuffle.h"
@@ -157,15 +156,12 @@ static void measure_packing(plan *plan, const schedule *first) {
     double ranks = (double)config->world_size, filled = 0, variance = 0;
     bool differ = plan->roster.varies || config->lengths.vary;
     plan->packed_steps = first->steps;
-    plan->packing = (uint64_t)config->length.limit + ((uint64_t)config->label.limit << 32);
     for (const bucket_share *share = first->shares; share < first->shares + plan->edges.count;
          share++) {
         double batches = (double)share->batches,
                record = batches / (double)size_max(share->entries, 1);
         filled += batches / ranks;
         variance += batches * (differ ? record : record * record / 4) / ranks / ranks;
-        size_t cuts = (size_t)(share->steps * config->world_size + 1);
-        plan->packing = 31 * plan->packing + checksum(share->cuts, cuts * sizeof *share->cuts);
     }
     if (differ || config->roster.shuffle)
         plan_leave_margin(plan, first->steps, filled, variance);
@@ -179,6 +175,7 @@ collate_status dealer_try_plan(plan *plan, collate_error *error) {
     if (status == COLLATE_OK) {
         dealer_arrange(&trial, 0, &(progress){0});
         measure_packing(plan, &trial.schedule);
+        plan->packing = packer_checksum(&trial.packer);
     }
     dealer_free(&trial);
     return status;

@@ -3,6 +3,8 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "base/checksum.h"
+
 /* `seen` is 0 for a record that is left out, and else 1 more than its takes so far. */
 static collate_status list_takes(own_batches *self, const roster *roster, const int64_t *records,
                                  uint32_t *seen, collate_error *error) {
@@ -32,7 +34,9 @@ collate_status own_batches_make(own_batches *self, const roster *roster, int64_t
     *self = (own_batches){.epoch = epoch, .steps = steps};
     if (epoch < 0 || epoch > INT64_MAX / 2)
         return REFUSE(error, "there is no epoch %" PRId64, epoch);
-    if (steps < 1 || !records || !sizes)
+    if (steps == 0)
+        return COLLATE_OK;
+    if (steps < 0 || !records || !sizes)
         return REFUSE(error, "there are no batches");
     self->offsets = calloc((size_t)steps + 1, sizeof *self->offsets);
     self->buckets = calloc((size_t)steps, sizeof *self->buckets);
@@ -45,6 +49,8 @@ collate_status own_batches_make(own_batches *self, const roster *roster, int64_t
             return REFUSE(error, "an epoch's batches can have at most %d rows", INT32_MAX);
         self->offsets[step + 1] = self->offsets[step] + sizes[step];
     }
+    self->checksum = checksum(sizes, (size_t)steps * sizeof *sizes) ^
+                     checksum(records, (size_t)self->offsets[steps] * sizeof *records) * 3;
     self->takes = calloc((size_t)self->offsets[steps], sizeof *self->takes);
     uint32_t *seen = calloc((size_t)roster->stored, sizeof *seen);
     collate_status status =

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "base/checksum.h"
 #include "base/size.h"
 
 static const size_budget *budget_at(const packer *self, int which) {
@@ -38,6 +39,16 @@ void packer_measure(packer *self, const uint32_t *items, int64_t count, int64_t 
         for (int64_t at = 0; at < count; at++)
             sums[at + 1] = sums[at] + budget_cost(budget, sums[at + 1]);
     }
+}
+
+uint64_t packer_checksum(const packer *self) {
+    uint64_t parts[4] = {0};
+    size_t bytes = (size_t)(self->plan->roster.entries + 1) * sizeof **self->sums;
+    for (int i = 0; i < 2 && self->sums[i]; i++) {
+        parts[i] = (uint64_t)budget_at(self, i)->limit;
+        parts[i + 2] = checksum(self->sums[i], bytes);
+    }
+    return checksum(parts, sizeof parts);
 }
 
 static int64_t cost_of(const packer *self, int which, const entry_run *run, int64_t from,

@@ -20,6 +20,8 @@ collate_status packer_create(packer *packer, const plan *plan, collate_error *er
 void packer_free(packer *packer);
 
 void packer_measure(packer *packer, const uint32_t *items, int64_t count, int64_t epoch);
+/* Of the limits, and of the costs of a whole epoch that has been measured. */
+uint64_t packer_checksum(const packer *packer);
 /* The fewest batches that hold them. */
 int64_t packer_count(const packer *packer, const entry_run *run);
 /* Writes batches + 1 cuts, for batches that are about equally full. If there are too few entries

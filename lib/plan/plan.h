@@ -46,7 +46,7 @@ typedef struct {
     int64_t counts[MOST_BUCKETS]; /* the entries of epoch 0 */
     int64_t least_steps;          /* that epochs of differing sizes are stretched to */
     int64_t packed_steps;         /* by_total: those of epoch 0, and */
-    uint64_t packing;             /* a checksum of its batches */
+    uint64_t packing;             /* a checksum of the limits, and of what its entries cost */
     int64_t over_budget;          /* after a failure, the record to blame, or -1 */
 } plan;
 

@@ -42,7 +42,7 @@ static collate_status check_part(const roster *roster, int64_t part, collate_err
         return COLLATE_OK;
     return REFUSE(error,
                   "option weights: the filter leaves no record of dataset %" PRId64
-                  " (counting from 1). Give it the weight 0, or widen the filter.",
+                  " (counting from 1). Give it the weight 0, or widen the filter, split or subset.",
                   part + 1);
 }
 
@@ -107,20 +107,28 @@ static collate_status drop_weightless(roster *self, double *weights, collate_err
     return COLLATE_OK;
 }
 
+/* Kahan's sum, whose error does not grow with the count. */
+static void add_exactly(double *sum, double *lost, double value) {
+    double term = value - *lost, next = *sum + term;
+    *lost = (next - *sum) - term;
+    *sum = next;
+}
+
 /* Scales a dataset's weights so that they add up to its share of the entries, in any unit. */
 static collate_status weigh_part(const roster *self, const roster_config *config,
                                  const length_source *lengths, int64_t position, double *weights,
                                  collate_error *error) {
     const weighing *how = &config->weighing;
     const roster_part *part = &self->parts[position];
-    double share = config->weights ? config->weights[position] : 1, size = 0, weighted = 0;
+    double share = config->weights ? config->weights[position] : 1, size = 0, weighted = 0,
+           lost = 0;
     if (config->weights && share > 0)
         TRY(check_part(self, position, error));
     for (int64_t i = part->first; i < part->first + part->kept; i++) {
         int64_t own =
             how->by_length ? length_of(lengths, how->field, self->records[i], LENGTH_STORED) : 1;
         size += (double)own;
-        weighted += (double)own * weights[i];
+        add_exactly(&weighted, &lost, (double)own * weights[i]);
     }
     if (part->kept > 0 && weighted == 0)
         return REFUSE(error,
@@ -133,14 +141,38 @@ static collate_status weigh_part(const roster *self, const roster_config *config
     return COLLATE_OK;
 }
 
+/* One that is whole but for rounding must be whole, or an epoch could miss its record. */
+static uint64_t round_due(double due) {
+    if (fabs(due - rint(due)) < 1e-12 * due)
+        due = rint(due);
+    return (uint64_t)llround(ldexp(due, DUE_BITS));
+}
+
+/* What rounding leaves over goes to the largest due, and if possible to one that is not whole. */
+static void settle_dues(roster *self, const double *weights) {
+    double total = 0, lost = 0;
+    for (int64_t i = 0; i < self->kept; i++)
+        add_exactly(&total, &lost, weights[i]);
+    double scale = (double)self->entries / total;
+    int64_t rest = self->entries << DUE_BITS, largest = 0, broken = -1;
+    for (int64_t i = 0; i < self->kept; i++) {
+        self->dues[i] = round_due(weights[i] * scale);
+        rest -= (int64_t)self->dues[i];
+        if (self->dues[i] > self->dues[largest])
+            largest = i;
+        if ((uint32_t)self->dues[i] != 0 && (broken < 0 || self->dues[i] > self->dues[broken]))
+            broken = i;
+    }
+    self->dues[broken >= 0 && (int64_t)self->dues[broken] + rest >= 0 ? broken : largest] +=
+        (uint64_t)rest;
+}
+
 /* In stored order, classes that take turns would all be rounded the same way. A shuffle within
  * windows ends that, and stays in the cache. */
-static void lay_dues(roster *self, const double *weights, uint64_t seed) {
+static void lay_dues(roster *self, uint64_t seed) {
     enum { WINDOW = 4096 };
-    double total = 0, so_far = 0;
-    for (int64_t i = 0; i < self->kept; i++)
-        total += weights[i];
-    uint64_t place = 0, circle = (uint64_t)self->entries << DUE_BITS;
+    random_stream random = random_start(seed, 1, 0, RANDOM_DUES);
+    uint32_t phase = (uint32_t)random_next(&random);
     for (int64_t first = 0; first < self->kept; first += WINDOW) {
         uint32_t order[WINDOW];
         int64_t count = size_min(WINDOW, self->kept - first);
@@ -148,13 +180,8 @@ static void lay_dues(roster *self, const double *weights, uint64_t seed) {
             order[i] = (uint32_t)(first + i);
         shuffle_by_stream(order, count, random_start(seed, 0, first, RANDOM_DUES));
         for (int64_t i = 0; i < count; i++) {
-            so_far += weights[order[i]];
-            uint64_t end = circle;
-            if (first + i < self->kept - 1)
-                end = (uint64_t)(fmin(so_far / total, 1) * (double)circle);
-            self->phases[order[i]] = (uint32_t)place;
-            self->dues[order[i]] = end - place;
-            place = end;
+            self->phases[order[i]] = phase;
+            phase += (uint32_t)self->dues[order[i]];
         }
     }
 }
@@ -189,12 +216,19 @@ static collate_status find_dues(roster *self, const roster_config *config,
     const weighing *how = &config->weighing;
     for (int64_t i = 0; i < self->kept; i++)
         weights[i] = 1;
-    if (how->of_records)
+    bool has_shares = config->weights || how->by_size;
+    if (how->of_records && !has_shares)
         TRY(how->of_records(how->context, self->records, self->kept, weights, error));
+    for (int64_t i = 0; how->of_records && has_shares && i < self->part_count; i++) {
+        int64_t first = self->parts[i].first;
+        TRY(how->of_records(how->context, self->records + first, self->parts[i].kept,
+                            weights + first, error));
+    }
     TRY(drop_weightless(self, weights, error));
-    for (int64_t i = 0; (config->weights || how->by_size) && i < self->part_count; i++)
+    for (int64_t i = 0; has_shares && i < self->part_count; i++)
         TRY(weigh_part(self, config, lengths, i, weights, error));
-    lay_dues(self, weights, config->seed);
+    settle_dues(self, weights);
+    lay_dues(self, config->seed);
     return list_later_takes(self, error);
 }
 

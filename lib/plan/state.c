@@ -49,10 +49,11 @@ json_t *state_write(const state_terms *terms, schedule *schedule, int64_t step,
                      json_append(tallies, write_tally(terms, &latest)));
 }
 
-json_t *state_write_own(json_t *start, const plan *plan, int64_t step, int64_t steps) {
-    json_t *own = json_pack("{sI sI}", "world_size", (json_int_t)plan->config.world_size, "steps",
-                            (json_int_t)steps);
-    if (json_object_set_new(start, "own_batches", own) == 0 &&
+json_t *state_write_own(json_t *start, const plan *plan, int64_t step, const own_batches *own) {
+    json_t *facts = json_pack("{sI sI sI so}", "world_size", (json_int_t)plan->config.world_size,
+                              "steps", (json_int_t)own->steps, "rank", (json_int_t)own->rank,
+                              "checksum", state_checksum(own->checksum));
+    if (json_object_set_new(start, "own_batches", facts) == 0 &&
         json_object_set_new(start, "step", json_integer(step)) == 0)
         return start;
     json_decref(start);
@@ -177,9 +178,11 @@ static collate_status read_tally(const state_terms *terms, const json_t *entry, 
 
 static collate_status read_own(const plan *plan, json_t *own, int64_t step, saved_state *saved,
                                collate_error *error) {
-    json_int_t ranks, steps;
-    if (json_unpack(own, "{sI sI}", "world_size", &ranks, "steps", &steps) != 0 || step < 1 ||
-        steps < step)
+    json_int_t ranks, steps, rank;
+    const char *sum;
+    if (json_unpack(own, "{sI sI sI ss}", "world_size", &ranks, "steps", &steps, "rank", &rank,
+                    "checksum", &sum) != 0 ||
+        step < 1 || steps < step)
         return DAMAGED(error, "its own_batches do not fit its step");
     if (step < steps && ranks != plan->config.world_size)
         return REFUSE(error,
@@ -188,7 +191,8 @@ static collate_status read_own(const plan *plan, json_t *own, int64_t step, save
                       "give the batches that are left to a fresh loader.",
                       (int64_t)ranks);
     saved->step = step;
-    saved->own_steps = steps;
+    saved->own =
+        (own_batches){saved->earlier.epoch, steps, rank, .checksum = strtoull(sum, NULL, 16)};
     return COLLATE_OK;
 }
 

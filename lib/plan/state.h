@@ -3,6 +3,7 @@
 
 #include <jansson.h>
 
+#include "plan/own_batches.h"
 #include "plan/progress.h"
 #include "plan/schedule.h"
 
@@ -18,16 +19,16 @@ typedef struct {
 } state_terms;
 
 typedef struct {
-    progress earlier;  /* what the plan has to leave out; its epoch is always set */
-    int64_t step;      /* -1 for the first of what is left, since the batches were other ones */
-    int64_t own_steps; /* of the epoch, if it had the caller's own batches; else 0 */
+    progress earlier; /* what the plan has to leave out; its epoch is always set */
+    int64_t step;     /* -1 for the first of what is left, since the batches were other ones */
+    own_batches own;  /* without its arrays; it has no steps unless the state is from among such */
 } saved_state;
 
 /* The state before `step`, in an epoch that left out `earlier`. NULL if memory runs out. */
 json_t *state_write(const state_terms *terms, schedule *schedule, int64_t step,
                     const progress *earlier);
 /* Takes a state from an epoch's start over, and makes it that of the caller's own batches. */
-json_t *state_write_own(json_t *start, const plan *plan, int64_t step, int64_t steps);
+json_t *state_write_own(json_t *start, const plan *plan, int64_t step, const own_batches *own);
 /* Refuses a state that `plan` cannot go on from. Free `saved->earlier`, even after a failure. */
 collate_status state_read(const state_terms *terms, const plan *plan, json_t *root,
                           saved_state *saved, collate_error *error);

@@ -290,10 +290,10 @@ static collate_status find_in_both(const mix *self, const char *key, const char 
     return COLLATE_OK;
 }
 
-/* As a list of ids, three or more values that are all 0 or 1 would name a class twice. */
+/* As lists of ids, two or more values that are all 0 or 1 would tell no records apart. */
 static bool is_multi_hot(const record_set *records, size_t field, int64_t classes) {
     const collate_field *info = &records->fields[field];
-    if (info->ndim != 1 || info->shape[0] < 3 || (classes > 0 && classes != info->shape[0]))
+    if (info->ndim != 1 || info->shape[0] < 2 || (classes > 0 && classes != info->shape[0]))
         return false;
     for (int64_t record = 0; record < records->count; record++) {
         location value = records->locate(records->context, field, record);

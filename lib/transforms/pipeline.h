@@ -174,6 +174,8 @@ collate_status pipeline_reserve(pipeline *pipeline, int node, const backend *bac
 int64_t pipeline_length(const pipeline *pipeline, int node, int64_t epoch, int64_t take);
 /* The last node on the way to this one whose length does not simply follow from its input's. */
 int pipeline_basis(const pipeline *pipeline, int node);
+/* The first node on the way to this one that always has its lengths. */
+int pipeline_origin(const pipeline *pipeline, int node);
 /* A node's length from that of its basis. */
 int64_t pipeline_derive(const pipeline *pipeline, int node, int64_t basis_length);
 /* The most that all records' lengths at a node add up to. */

@@ -50,6 +50,12 @@ int pipeline_basis(const pipeline *self, int node) {
     return node;
 }
 
+int pipeline_origin(const pipeline *self, int node) {
+    while (self->nodes[node].type && !self->nodes[node].type->length)
+        node = self->nodes[node].inputs[0];
+    return node;
+}
+
 int64_t pipeline_derive(const pipeline *self, int position, int64_t length) {
     const pipeline_node *node = &self->nodes[position];
     if (node->is_basis)

@@ -28,6 +28,9 @@ def test_the_collator_renames_a_nested_field(clips):
     batch = libcollate.Collator(rename={"audio.array": "input_values"})(clips[2:4])
     assert batch["input_values"].shape[1] == batch["input_values_lengths"].max()
     assert "array" not in batch["audio"]
+    for options in {"rename": {"label": "audio"}}, {"rename": {"label": "text"}, "keep": "text"}:
+        with pytest.raises(ValueError, match="twice"):
+            libcollate.Collator(**options)(clips[2:4])
 
 
 @pytest.mark.parametrize(
@@ -38,10 +41,11 @@ def test_the_collator_renames_a_nested_field(clips):
         ({"text": "label_lengths"}, '"label_lengths" twice'),
         ({"record_valid": "valid"}, "every batch has"),
         ({"label": ""}, "empty"),
+        ({"label": None}, "expected text"),
     ],
 )
 def test_a_name_that_cannot_be_given_is_refused(train, rename, message):
-    with pytest.raises(ValueError, match=f"option rename: .*{message}"):
+    with pytest.raises((ValueError, TypeError), match=f"option rename: .*{message}"):
         first_batch(train, rename=rename)
 
 

@@ -94,6 +94,13 @@ def test_a_total_resumes_on_any_world_size(corpus):
     assert flat(before + rest[0] + rest[1] + rest[2]) == list(range(3000))
 
 
+@pytest.mark.parametrize("cost", [{"quadratic_seconds": 1e6}, {"min_seconds": 0}])
+def test_the_layout_of_a_total_tells_any_other_cost(corpus, cost):
+    options = {"batch_seconds": 200} | PACKED
+    layouts = [open_loader(corpus, **options, **each).state_dict()["layout"] for each in ({}, cost)]
+    assert (layouts[0] == layouts[1]) == ("min_seconds" in cost)
+
+
 def test_a_damaged_record_cannot_take_a_batch_past_its_total(tmp_path):
     records = [{"audio": np.full(length, length, "float32")} for length in (90, 10, 90, 10)]
     libcollate.write(records, tmp_path)
@@ -220,6 +227,33 @@ def test_own_batches_resume_once_they_are_given_again(corpus, taken, order):
     assert positions(fresh) == OWN[taken:]
 
 
+@pytest.mark.parametrize("restored", [False, True])
+def test_own_batches_serve_one_pass_and_not_its_epoch_number(corpus, restored):
+    loader = open_loader(corpus, batch_size=1000)
+    loader.set_batches(OWN)
+    older = iter(loader)
+    next(older)
+    if restored:
+        loader.load_state_dict(loader.state_dict())
+        loader.set_epoch(1)
+    loader.set_epoch(0)
+    assert flat(positions(loader)) == list(range(3000))
+    if not restored:
+        with pytest.raises(RuntimeError, match="this one cannot go on"):
+            next(older)
+    loader.set_epoch(0)
+    loader.set_batches(OWN)
+    assert positions(loader) == OWN
+
+
+def test_own_packed_batches_take_only_the_room_of_their_sums(corpus):
+    loader = open_loader(corpus, batch_seconds=300, **PACKED)
+    before = loader.stats()["ring_bytes"]
+    lists = [[int(LENGTHS.argmax()), *LENGTHS.argsort()[:100].tolist()], [1]]
+    loader.set_batches(lists)
+    assert positions(loader) == lists and loader.stats()["ring_bytes"] < 1.2 * before
+
+
 def test_a_state_among_own_batches_never_goes_on_with_others(corpus):
     loader = open_loader(corpus)
     loader.set_batches(OWN)
@@ -229,6 +263,12 @@ def test_a_state_among_own_batches_never_goes_on_with_others(corpus):
         next(iter(open_loader(corpus, resume=state)))
     with pytest.raises(ValueError, match="step 1 of 4 batches, but there are now 3"):
         open_loader(corpus, resume=state).set_batches(OWN[1:])
+    with pytest.raises(ValueError, match="not the batches that the state is from"):
+        open_loader(corpus, resume=state).set_batches(OWN[::-1])
+    with pytest.raises(ValueError, match="an epoch that followed the options"):
+        planned = open_loader(corpus)
+        next(iter(planned))
+        open_loader(corpus, resume=planned.state_dict()).set_batches(OWN)
     with pytest.raises(ValueError, match="on 1 ranks"):
         len(open_loader(corpus, resume=state, rank=0, world_size=2))
 

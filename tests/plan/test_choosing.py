@@ -1,6 +1,7 @@
 """Which records are used and how often: columns, subset, split, balance and weights."""
 
 import pickle
+import shutil
 from collections import Counter
 
 import h5py
@@ -78,7 +79,7 @@ def test_a_column_has_the_type_that_holds_all_datasets(tmp_path):
     dataset = libcollate.Dataset([tmp_path / "a", tmp_path / "b"])
     assert dataset.column("x").tolist() == [-3, 0.5]
     np.testing.assert_array_equal(dataset.column("y")[0], np.full((2, 3), -3))
-    with pytest.raises(ValueError, match=r'records 0 and 1 of .* both have the key "0"'):
+    with pytest.raises(ValueError, match=r'several records of .* have the key "0"'):
         dataset["0"]
 
 
@@ -108,6 +109,7 @@ KEYS = [f"clip-{i}" for i in WANTED]
         torch.tensor(WANTED),
         np.isin(np.arange(COUNT), WANTED),
         pd.Series(range(COUNT)).isin(WANTED),
+        pd.Series(range(COUNT), [f"clip-{i}" for i in range(COUNT)]).isin(WANTED),
     ],
     ids=lambda subset: type(subset).__name__,
 )
@@ -138,6 +140,23 @@ def test_a_loader_takes_a_dataset_with_its_options(corpus):
     (batch,) = loader
     assert set(batch["word"]) == {2} and isinstance(batch["weight"], np.ndarray)
     assert "audio" not in batch and "audio" in libcollate.Loader(dataset, fields="audio").fields
+
+
+def test_a_datasets_options_merge_with_the_loaders(corpus, tmp_path):
+    (tmp_path / "one.json").write_text('{"fields": ["audio", "word"], "dtype": {"word": "int8"}}')
+    (tmp_path / "two.json").write_text('{"batch_size": 3}')
+    dataset = libcollate.Dataset(corpus, config=tmp_path / "one.json", dtype={"audio": "float16"})
+    loader = libcollate.Loader(dataset, config=tmp_path / "two.json", dtype={"word": "int16"})
+    types = {name: field.dtype for name, field in loader.fields.items()}
+    assert types == {"audio": "float16", "word": "int16"} and len(loader) == COUNT / 3
+
+
+def test_positions_never_come_to_mean_other_records(tmp_path):
+    libcollate.write(map(record_of, range(5)), tmp_path / "b")
+    loader = open_loader(f"{tmp_path}/?", subset=["clip-3"])
+    libcollate.write(map(record_of, range(5, 9)), tmp_path / "a")
+    with pytest.raises(ValueError, match="among 5 records, but the loader finds 9"):
+        len(loader)
 
 
 # ---- split
@@ -196,6 +215,42 @@ def test_balance_draws_classes_equally_in_every_epoch(corpus):
     assert_shares(got, 1 / np.bincount(WORDS)[WORDS], 8)
     for epoch in got.reshape(8, -1):
         assert np.abs(np.bincount(WORDS[epoch]) - 200).max() < 25
+
+
+@pytest.mark.parametrize("options", [{"balance": "y"}, {"sample_weights": "w"}])
+def test_records_that_are_due_once_come_once_in_every_epoch(tmp_path, options):
+    libcollate.write(({"y": i % 10, "w": 0.1} for i in range(10_000)), tmp_path)
+    for epoch in drawn(tmp_path, 3, fields="y", batch_size=9999, **options).reshape(3, -1):
+        assert sorted(epoch) == list(range(10_000))
+
+
+@pytest.mark.parametrize("dtype", ["int64", "bool", "float32"])
+def test_one_hot_labels_of_two_classes_are_balanced(tmp_path, dtype):
+    libcollate.write(({"y": np.eye(2, dtype=dtype)[int(i < 10)]} for i in range(100)), tmp_path)
+    assert np.mean(drawn(tmp_path, 5, fields="y", balance="y") < 10) == 0.5
+
+
+def test_a_list_with_an_id_twice_is_not_taken_for_classes(tmp_path):
+    libcollate.write([{"y": [0, 1, 0]}, {"y": [0, 0, 2]}], tmp_path)
+    with pytest.raises(ValueError, match='record "0" has the id 0 twice'):
+        drawn(tmp_path, fields="y", balance="y")
+
+
+def test_classes_are_balanced_within_each_datasets_share(tmp_path):
+    for name, cats in ("a", 90), ("b", 10):
+        libcollate.write(({"y": int(i < cats)} for i in range(100)), tmp_path / name)
+    got = drawn(f"{tmp_path}/*", 10, fields="y", balance="y", weights=[3, 1])
+    counts = np.histogram(got, [0, 90, 100, 110, 200])[0]
+    np.testing.assert_allclose(counts, [750, 750, 250, 250], atol=15)
+
+
+def test_a_damaged_label_is_skipped_and_not_balanced(corpus, tmp_path):
+    folder = shutil.copytree(corpus, tmp_path / "copy")
+    shard, label = folder / "shard-00000.h5", record_of(2)["hot"].tobytes()
+    shard.write_bytes(shard.read_bytes().replace(label, bytes(len(label)), 1))
+    with pytest.raises(libcollate.DataError):
+        drawn(folder, balance="hot")
+    assert 2 not in drawn(folder, balance="hot", fields="hot", on_bad_record="skip")
 
 
 def test_balance_counts_the_records_that_are_chosen(corpus):
@@ -299,6 +354,11 @@ def test_a_state_needs_the_same_choice(corpus, other, message):
         ({"subset": [600]}, "there is no record 600"),
         ({"subset": [-1]}, "there is no record -1"),
         ({"subset": [5, 5]}, '"clip-5"\\) twice'),
+        ({"subset": pd.Series(WORDS).sort_values() == 1}, "the mask's index"),
+        ({"subset": (WORDS == 1).astype(int)}, "For a mask, give bools"),
+        ({"subset": {"clip-1": False}}, "subset: expected keys, positions or a mask, not dict"),
+        ({"subset": slice(3)}, "subset: expected keys"),
+        ({"sample_weights": np.ones(COUNT)}, "such as a field's name, not an array"),
         ({"subset": [0.5]}, "expected a list of keys"),
         ({"subset": ["clip-1", 2]}, "but it has 2"),
         ({"subset": "clip-1"}, "cannot open the file of keys"),

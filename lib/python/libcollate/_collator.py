@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import os
 import threading
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Set
 from typing import Any
 
 from . import _native
 from ._batch import Batch, insert
 from ._frameworks import FrameworkName, find_framework
 from ._keywords import CollatorOptions, Unpack
-from ._messages import make_printable
+from ._messages import make_printable, printable
 from ._options import Options, with_options
 from ._placement import check_framework, in_dataloader_worker, seed_of_collator, settle
 from ._repr import describe_collator
@@ -26,6 +26,7 @@ class _Rows:
     def __init__(self, keep: Iterable[str]) -> None:
         self.records: list[tuple[str | None, dict[str, object]]] = []
         self.paths: dict[str, Path] = {}
+        self.groups: set[str] = set()
         self.kept: dict[str, list[Any]] = {name: [] for name in keep}
 
     def add(self, record: Any) -> None:
@@ -47,6 +48,7 @@ class _Rows:
             if name in self.kept:
                 self.kept[name].append(value)
             elif isinstance(value, Mapping):
+                self.groups.add(name)
                 self._flatten(value, name + ".", self.paths[name], fields)
             else:
                 try:
@@ -78,6 +80,8 @@ class Collator:
         framework: "torch", "numpy", "jax" or "dlpack". Default: torch if installed, else numpy.
     """
 
+    _new_names: Set[str] = frozenset()
+
     def __init__(
         self,
         *,
@@ -88,6 +92,7 @@ class Collator:
         self._keep = (keep,) if isinstance(keep, str) else tuple(keep)
         self._framework = find_framework(framework)
         self._options = Options(_native.FOR_COLLATOR, options)
+        self._new_names = set(self._options.per_field("rename").values())
         # Keyed by process, because a forked child can use neither its parent's handle nor its lock.
         self._opened: dict[int, tuple[_native._Handle, threading.Lock]] = {}
 
@@ -125,6 +130,8 @@ class Collator:
             raise
 
         flat = Batch._adopt(fields, self._framework)
+        for name in self._new_names & {*rows.kept, *rows.groups}:
+            raise ValueError(f'option rename: the batch would have "{printable(name)}" twice')
         if rows.kept:
             order = _row_order(fields)
             flat.update({name: [kept[i] for i in order] for name, kept in rows.kept.items()})

@@ -43,6 +43,11 @@ def _spell_state(state: Mapping[str, Any]) -> str:
     return json.dumps(dict(state))
 
 
+def _state_at(handle: _native._Handle, place: _Place) -> dict[str, Any]:
+    state: dict[str, Any] = json.loads(_native.loader_state(handle, *place))
+    return state
+
+
 @with_options(_native.FOR_LOADER)
 class Loader:
     """Yields this rank's batches of a dataset, on this rank's device.
@@ -67,12 +72,13 @@ class Loader:
     ) -> None:
         self._path = path._path if isinstance(path, Dataset) else spell_paths(path)
         subset = options.pop("subset", None)
-        if isinstance(subset, str | os.PathLike):
-            options["subset"], subset = os.path.abspath(subset), None
+        if isinstance(subset, str | bytes | os.PathLike):
+            options["subset"], subset = os.path.abspath(os.fsdecode(subset)), None
         if isinstance(state := options.get("resume"), Mapping):
             options["resume"] = _spell_state(state)
         self._options = Options(_native.FOR_LOADER, options)
         self._framework = find_framework(framework)
+        self._records = len(path) if isinstance(path, Dataset) else None  # that positions count
         if isinstance(path, Dataset):
             self._options.inherit(path._options)
             self._framework = self._framework if framework else path._framework
@@ -84,8 +90,14 @@ class Loader:
         # A wrong path or field name should fail on the line that gave it. But opening an HDF5
         # file in place reads through all of its records, which is too slow to do twice.
         if subset is not None or not (isinstance(path, Dataset) or names_a_file(path)):
-            dataset = _native.dataset_open(self._path, self._options.to_native())
-            self._options.subset = None if subset is None else spell_subset(subset, dataset)
+            dataset = (
+                path._handle
+                if isinstance(path, Dataset)
+                else _native.dataset_open(self._path, self._options.to_native())
+            )
+            if subset is not None:
+                self._options.subset = spell_subset(subset, dataset)
+                self._records = _native.dataset_length(dataset)
 
     def _start_in_this_process(self) -> None:
         self._process = os.getpid()
@@ -95,17 +107,20 @@ class Loader:
         self._received = self._coming  # what state_dict tells
         self._restores = 0
         self._batches_given: tuple[int, int] | None = None  # for which epoch, after which restore
+        self._own_epoch: int | None = None  # in which the handle has or awaits own batches
+        self._own: OwnBatches | None = None  # those that it has
         self._is_alone_for_now = self._awaits_ranks = False
         self._left_early = False
         self._warned = False
         self._minds_accelerator = True  # until it is prepared, or has said that it is not
 
     def __getstate__(self) -> dict[str, Any]:
-        kept = ("_path", "_options", "_framework", "_coming", "_resume", "_batches", "_closed")
+        kept = ["_path", "_options", "_framework", "_coming", "_resume", "_closed"]
+        kept += ["_batches", "_records"]
         return {name: getattr(self, name) for name in kept}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update({"_batches": None} | state)
+        vars(self).update({"_batches": None, "_records": None} | state)
         self._start_in_this_process()
 
     def _exclusive(self) -> threading.RLock:
@@ -135,8 +150,9 @@ class Loader:
             options = self._options.to_native(**start, **placement)
             handle = _native.loader_open(self._path, options)
             check_framework(self._options, self._framework)
+            self._check_positions(handle)
             self._handle = handle
-            self._start_where_it_is(handle)
+            self._start_at_state(handle)
             self._is_alone_for_now = _native.loader_stats(handle)["world_size"] == 1
             self._awaits_ranks = "world_size" in placement and "rank" not in placement
         return self._handle
@@ -157,6 +173,25 @@ class Loader:
     def _start_where_it_is(self, handle: _native._Handle) -> None:
         stats = _native.loader_stats(handle)
         self._coming = self._received = _Place(int(stats["epoch"]), int(stats["step"]))
+
+    def _start_at_state(self, handle: _native._Handle) -> None:
+        self._start_where_it_is(handle)
+        is_own = self._coming.step and "own_batches" in _state_at(handle, self._coming)
+        self._own_epoch, self._own = self._coming.epoch if is_own else None, None
+
+    def _check_positions(self, handle: _native._Handle) -> None:
+        """Those of a subset or a Dataset must mean the same records here."""
+        if self._records is None:
+            return
+        stats = _native.loader_stats(handle)
+        records = _state_at(handle, _Place(int(stats["epoch"]), int(stats["step"])))["identity"][
+            "records"
+        ]
+        if records != self._records:
+            raise ValueError(
+                f"the positions are among {self._records} records, but the loader finds {records}. "
+                "The files have changed, or on_bad_record=skip leaves out others for these fields"
+            )
 
     def _running_pass(self) -> _Pass | None:
         latest = self._latest_pass and self._latest_pass()
@@ -199,12 +234,24 @@ class Loader:
 
     def _give_batches(self, handle: _native._Handle) -> None:
         """Again after set_epoch or a restore, which may come later than set_batches."""
-        if self._batches is None or self._batches_given == (self._coming.epoch, self._restores):
+        epoch = self._coming.epoch
+        if self._batches_given == (epoch, self._restores):
+            return
+        if not self._resume and self._own_epoch == epoch:  # of an earlier pass or state
+            _native.loader_set_batches(handle, epoch, b"", b"")
+            self._own_epoch, self._own = None, None
+        if self._batches is None:
             return
         if self._resume:  # whose step other batches may have used up
             _native.loader_restore(handle, self._resume)
-        _native.loader_set_batches(handle, self._coming.epoch, *self._batches)
-        self._batches_given = self._coming.epoch, self._restores
+            if self._coming.step > 0 and self._own_epoch != epoch:
+                raise ValueError(
+                    "set_batches: the state is from within an epoch that followed the options. "
+                    "Finish that pass first, or go on to the next epoch with set_epoch"
+                )
+        _native.loader_set_batches(handle, epoch, *self._batches)
+        self._batches_given = epoch, self._restores
+        self._own_epoch, self._own = epoch, self._batches
         self._start_where_it_is(handle)
 
     def set_epoch(self, epoch: int) -> None:
@@ -232,9 +279,7 @@ class Loader:
         It is the same on every rank, so one rank can save it for all.
         """
         with self._exclusive():
-            handle = self._opened()
-            state: dict[str, Any] = json.loads(_native.loader_state(handle, *self._received))
-        return state
+            return _state_at(self._opened(), self._received)
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Makes the next batch the first that the run which saved `state` had not received.
@@ -250,7 +295,7 @@ class Loader:
                 self._open_at(text)
             else:
                 _native.loader_restore(self._handle, text)
-                self._start_where_it_is(self._handle)
+                self._start_at_state(self._handle)
             self._resume, self._latest_pass, self._left_early = text, None, False
             self._restores += 1
             if self._coming.step != state["step"] and has_lightning():
@@ -313,7 +358,7 @@ class Loader:
         """The coming epoch's records on all ranks, up to this rank's last step. It seeks."""
         with self._exclusive():
             end = self._coming_steps().stop
-            state = json.loads(_native.loader_state(self._opened(), self._coming.epoch, end))
+            state = _state_at(self._opened(), _Place(self._coming.epoch, end))
         return sum(sum(run["counts"]) for run in state["received"])
 
     def __getitems__(self, positions: object) -> NoReturn:
@@ -354,6 +399,7 @@ class Loader:
                 begun.epoch,
             )
         self._coming, self._resume, self._batches = _Place(begun.epoch + 1), None, None
+        self._batches_given = None
         self._latest_pass = weakref.ref(begun)
         self._left_early = True  # until it reaches its last batch
 
@@ -368,6 +414,7 @@ class _Pass:
         self._loader = loader
         self.epoch = self.step = self.steps = 0  # settled by the first batch
         self._begun_at: int | None = None  # the loader's count of restores; another starts it anew
+        self._own: OwnBatches | None = None
         self.ended = False
 
     def __iter__(self) -> _Pass:
@@ -382,6 +429,9 @@ class _Pass:
                 return Batch._adopt(fields, loader._framework)
         raise StopIteration
 
+    def _own_now(self) -> OwnBatches | None:
+        return self._loader._own if self._loader._own_epoch == self.epoch else None
+
     def _advance(self) -> dict[str, _native.Tensor | list[str]] | None:
         """The next batch; None if it is not ready yet, or at the end."""
         loader, fields = self._loader, None
@@ -391,7 +441,12 @@ class _Pass:
             loader._give_batches(handle)
             self.epoch, self.step = loader._coming
             self.steps = _native.loader_steps(handle, self.epoch, self.step)
+            self._own = self._own_now()
         if self.step < self.steps:
+            if self._own is not self._own_now():
+                raise RuntimeError(
+                    "a later pass has other batches, from set_batches, so this one cannot go on"
+                )
             fields = _native.loader_fetch(handle, self.epoch, self.step, _WAIT_SECONDS)
             if fields is None:
                 return None

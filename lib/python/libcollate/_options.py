@@ -63,7 +63,11 @@ def _spell_one(option: Option, value: Any) -> str:
         return str(int(value)) if option.type == "number" else str(value).lower()
     if isinstance(value, float) and value.is_integer() and option.type == "bytes":
         return str(int(value))
-    if isinstance(value, Mapping | list | tuple | set):
+    if option.type == "text" and getattr(value, "ndim", 0):
+        raise TypeError(
+            f"option {option.name}: expected text, such as a field's name, not an array"
+        )
+    if value is None or isinstance(value, Mapping | list | tuple | set):
         raise TypeError(f"option {option.name}: expected {option.type}, not {value!r}")
     return str(value).removeprefix("torch.")
 
@@ -117,12 +121,13 @@ class Options:
 
     def inherit(self, base: Options) -> None:
         """Takes what `base` has been given, where this has not."""
-        inherited = {
-            name: texts for name, texts in base._values.items() if name not in self._config
-        }
-        if "config" not in self._values:
-            self._config = base._config
-        self._values = inherited | self._values
+        for name in {**base._config, **base._values}.keys() - {"config"}:
+            if TABLE[name].per_field:
+                merged = base.per_field(name) | self.per_field(name)
+                self._values[name] = [f"{field}:{value}" for field, value in merged.items()]
+            elif name not in self._values and name not in self._config:
+                given = base._values.get(name)
+                self._values[name] = given or _spell(TABLE[name], base._config[name])
 
     def get(self, name: str) -> str | None:
         """A single-valued option, whether it was set directly or by the config file."""

@@ -209,6 +209,8 @@ def _started(loader: Loader, handle: _native._Handle) -> Iterator[str]:
     facts = [_counted(_native.dataset_length(dataset), "record")] if dataset else []
     if left_out := stats["too_short"] + stats["too_long"]:
         facts.append(f"{left_out:,} left out for their length")
+    if stats["not_chosen"]:
+        facts.append(f"{stats['not_chosen']:,} not chosen")
     yield from _fields(", ".join([*facts, "delivered as:"]), _native.loader_fields(handle))
 
 

@@ -141,15 +141,15 @@ static PyObject *loader_stats(PyObject *Py_UNUSED(module), PyObject *handle) {
         return NULL;
     const collate_stats *stats = collate_loader_stats(loader);
 #define COUNT(member) #member, (long long)stats->member
-    return Py_BuildValue("{sLsLsLsL sLsLsLsL sLsLsLsL sLsLsLsL sLsLsLsL sdsdsd sO}", COUNT(epoch),
+    return Py_BuildValue("{sLsLsLsL sLsLsLsL sLsLsLsL sLsLsLsL sLsLsLsLsL sdsdsd sO}", COUNT(epoch),
                          COUNT(step), COUNT(steps), COUNT(rank), COUNT(world_size), COUNT(device),
                          COUNT(workers), COUNT(ring_bytes), COUNT(batches), COUNT(records),
                          COUNT(stored_bytes), COUNT(output_bytes), COUNT(padding_bytes),
                          COUNT(too_short), COUNT(too_long), COUNT(read_bytes), COUNT(copied_bytes),
                          COUNT(resident_hits), COUNT(skipped), COUNT(resident_bytes),
-                         "audio_seconds", stats->audio_seconds, "wait_seconds", stats->wait_seconds,
-                         "resident_hit_rate", stats->resident_hit_rate, "resident_done",
-                         stats->resident_done ? Py_True : Py_False);
+                         COUNT(not_chosen), "audio_seconds", stats->audio_seconds, "wait_seconds",
+                         stats->wait_seconds, "resident_hit_rate", stats->resident_hit_rate,
+                         "resident_done", stats->resident_done ? Py_True : Py_False);
 #undef COUNT
 }
 
