@@ -302,7 +302,7 @@ static bool gives_field(const void *context, const char *name) {
 collate_status pipeline_parse(pipeline *self, const settings *settings, collate_error *error) {
     *self = (pipeline){.settings = settings,
                        .seed = (uint64_t)settings->seed,
-                       .user = {reads_field, gives_field, self}};
+                       .user = {reads_field, gives_field, .context = self}};
     TRY(parse_list(self, settings->transforms, &(list_place){.path = "transforms"}, false, error));
     TRY(parse_shorthand(self, error));
     for (int i = 0; i < self->transform_count; i++) {

@@ -114,7 +114,7 @@ void pipeline_bound_made(const pipeline *self, const int64_t *longest, int64_t *
             made[at] = whole;
         else if (!node->shares_room)
             made[at] = size_min(made[at], whole);
-        for (int j = 0; j < node->input_count; j++) {
+        for (int j = 0; node->type && j < node->input_count; j++) {
             int input = node->inputs[j];
             int64_t most = most_needed(node, j, made[at], longest[input]);
             if (j == 0 && node->can_bypass)
