@@ -78,8 +78,9 @@ endif()
 function(register_pytest name)
   add_test(NAME ${name} COMMAND env pytest --quiet --numprocesses=auto --maxprocesses=4 ${ARGN}
            WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
-  set_tests_properties(${name} PROPERTIES ENVIRONMENT COLLATE_BUILD=${PROJECT_BINARY_DIR}
-                                          LABELS python)
+  # The tests fill the cores already, so PyTorch's own threads would only spin.
+  set_tests_properties(${name} PROPERTIES LABELS python
+                       ENVIRONMENT "COLLATE_BUILD=${PROJECT_BINARY_DIR};OMP_NUM_THREADS=1")
 endfunction()
 
 if(NOT COLLATE_SANITIZE)
@@ -89,12 +90,13 @@ if(NOT COLLATE_SANITIZE)
 endif()
 # A sanitizer's exit status must not be one that a test expects. Open MPI and Python both leak.
 register_pytest(commands tests/convert tests/formats tests/loader tests/group/test_bench.py
-                tests/group/test_detection.py tests/group/test_failures.py -k "not mpi")
+                tests/group/test_detection.py tests/group/test_failures.py -k "not mpi"
+                --ignore=tests/convert/test_audio_fields.py)
 set_property(TEST commands APPEND PROPERTY ENVIRONMENT
              ASAN_OPTIONS=exitcode=99 UBSAN_OPTIONS=exitcode=99)
 set(modules collator convert emulated_gpu epochs every_way_in loader messages values write)
 list(TRANSFORM modules REPLACE "(.+)" "tests/python/test_\\1.py")
-register_pytest(extension ${modules})
+register_pytest(extension ${modules} tests/convert/test_audio_fields.py tests/plan/test_choosing.py)
 # The interpreter has neither runtime, and ASan has to find C++'s throw as it starts.
 execute_process(COMMAND ${CMAKE_C_COMPILER} -print-file-name=libasan.so OUTPUT_VARIABLE asan
                 OUTPUT_STRIP_TRAILING_WHITESPACE)
