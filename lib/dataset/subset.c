@@ -34,6 +34,11 @@ static collate_status choose_line(collate_dataset *dataset, char *line, size_t b
         return COLLATE_OK;
     int64_t record;
     TRY(collate_dataset_find(dataset, line, &record, error));
+    if (record < 0 && (line[bytes - 1] == ' ' || line[bytes - 1] == '\t')) { /* a key can end so */
+        while (bytes > 0 && (line[bytes - 1] == ' ' || line[bytes - 1] == '\t'))
+            line[--bytes] = '\0';
+        return choose_line(dataset, line, bytes, chosen, error);
+    }
     if (record < 0)
         return REFUSE(error,
                       "%s has no record with the key \"%.300s\". Each line is one whole key.",

@@ -118,7 +118,7 @@ def test_a_subset_is_keys_positions_or_a_mask(corpus, subset):
     assert one_epoch(loader).tolist() == WANTED
 
 
-@pytest.mark.parametrize("text", ["{}\n", "\ufeff{}\r\n\r\n", "{}"])
+@pytest.mark.parametrize("text", ["{}\n", "\ufeff{}\r\n\r\n", "{}", "{} \t\n  \n"])
 def test_a_file_of_keys_is_read_as_people_save_it(corpus, tmp_path, text):
     ending = "\r\n" if "\r" in text else "\n"
     (tmp_path / "keys").write_bytes(text.format(ending.join(KEYS)).encode())

@@ -104,7 +104,8 @@ def test_mypy_passes_the_right_calls_and_refuses_each_wrong_one(tmp_path):
     )
     (tmp_path / "mypy.ini").write_text(
         f"[mypy]\nstrict = True\nfollow_imports = silent\nmypy_path = .:{ROOT}/lib/python\n"
-        "[mypy-accelerate.*,jax.*,ml_dtypes.*,torch.distributed.*,transformers.*]\nfollow_imports = skip\n"
+        "[mypy-accelerate.*,jax.*,ml_dtypes.*,torch.distributed.*,transformers.*]\n"
+        "follow_imports = skip\n"
     )
     # Under --strict, an ignore that is not needed is an error.
     refused = WRONG.replace("\n", "  # type: ignore\n")
