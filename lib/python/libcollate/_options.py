@@ -63,7 +63,7 @@ def _spell_one(option: Option, value: Any) -> str:
         return str(int(value)) if option.type == "number" else str(value).lower()
     if isinstance(value, float) and value.is_integer() and option.type == "bytes":
         return str(int(value))
-    if option.type == "text" and getattr(value, "ndim", 0):
+    if option.type == "text" and getattr(value, "ndim", 0) > 0:
         raise TypeError(
             f"option {option.name}: expected text, such as a field's name, not an array"
         )
