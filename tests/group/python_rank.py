@@ -3,6 +3,7 @@
 Importing PyTorch is what takes the time, so one launch checks many things.
 """
 
+import atexit
 import json
 import logging
 import os
@@ -148,15 +149,31 @@ def outlast_the_timeout():
         group.run_once(time.sleep, 2)
 
 
-def close_ahead_of_gloo():
-    """A thread of gloo's that drops a tensor while Python exits aborts the process."""
-    group = distributed.init()
-    kept = torch.distributed.group.WORLD  # as a model does, so that closing joins no thread
+def hold_gloo_back():
     cores = os.sched_getaffinity(0)
     for thread in Path("/proc/self/task").iterdir():
         os.sched_setaffinity(int(thread.name), {min(cores)})
         if "gloo" in (thread / "comm").read_text():
             os.sched_setscheduler(int(thread.name), os.SCHED_IDLE, os.sched_param(0))
+
+
+def exit_ahead_of_gloo():
+    """With no close, as after a failure."""
+
+    def check():
+        say("let go", tensor() is None)
+
+    atexit.register(check)  # first, so that it runs last
+    group = distributed.init()
+    hold_gloo_back()
+    tensor = weakref.ref(group.all_reduce(torch.ones(1)))
+
+
+def close_ahead_of_gloo():
+    """A thread of gloo's that drops a tensor while Python exits aborts the process."""
+    group = distributed.init()
+    kept = torch.distributed.group.WORLD  # as a model does, so that closing joins no thread
+    hold_gloo_back()
     real, used = torch.distributed.all_reduce, []
 
     def all_reduce(tensor, *arguments):

@@ -26,6 +26,10 @@ def check_work(job, count, launcher):
     assert job.said("summary")[0].endswith(f": {ranks} on the CPU")
 
 
+def test_exiting_right_after_a_collective_does_not_abort(host):
+    assert host.run(*PYTHON_RANK, "exit_ahead_of_gloo").said("let go") == {0: True}
+
+
 def test_no_launcher_and_spawn(host, sample, tmp_path):
     alone = host.start(*PYTHON_RANK, f"work,{sample}", "seeds", "close_ahead_of_gloo")
     check_work(host.run(*PYTHON_RANK, f"spawn,{sample},{tmp_path / 'store'}"), 2, "options")

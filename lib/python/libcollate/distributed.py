@@ -9,7 +9,10 @@ Every rank makes the calls that say "collective", in the same order.
 
 from __future__ import annotations
 
+import atexit
+import contextlib
 import dataclasses
+import glob
 import itertools
 import logging
 import os
@@ -97,6 +100,27 @@ def detect(
     return Member(**_describe(_native.group_detect(options.to_native(**rank_in_group(options)))))
 
 
+def _gloo_is_running() -> bool:
+    for path in glob.glob("/proc/self/task/*/stat"):
+        with contextlib.suppress(OSError), open(path, "rb") as file:
+            name, _, rest = file.read().rpartition(b")")
+            if b"gloo" in name and rest.startswith(b" R"):
+                return True
+    return False
+
+
+def _outwait_gloo() -> None:
+    """A thread of gloo's takes the GIL to let go of a collective's tensor, also of one that failed.
+
+    If Python has begun to exit by then, the process aborts. One that waits for the GIL is asleep,
+    so it takes two looks to know that none has work left.
+    """
+    deadline, idle_looks = time.monotonic() + 1, 0
+    while idle_looks < 2 and time.monotonic() < deadline:
+        time.sleep(0.005)
+        idle_looks = 0 if _gloo_is_running() else idle_looks + 1
+
+
 class Group(Member):
     """The ranks of a job, on top of torch.distributed's default process group. See init()."""
 
@@ -147,6 +171,8 @@ class Group(Member):
                 device_id=self.device if on_gpu else None,
             )
         self.backend = str(self._dist.get_backend())
+        atexit.unregister(_outwait_gloo)
+        atexit.register(_outwait_gloo)
 
     def _meet_neighbours(self) -> None:
         """Gathers the hosts and the GPUs, and fills in what the launcher did not say."""
@@ -267,10 +293,7 @@ class Group(Member):
         return _native.group_nccl_comm(self._nccl)
 
     def _last_barrier(self) -> None:
-        """Also waits for gloo's thread to let go of the tensor, which takes the GIL.
-
-        A thread that asks for it once Python has begun to exit aborts the process.
-        """
+        """Also waits for gloo's thread to let go of the tensor; see _outwait_gloo."""
         token = self._torch.zeros(1, device=self.device if self.backend == "nccl" else "cpu")
         holders = sys.getrefcount(token)
         self._dist.all_reduce(token)
