@@ -58,11 +58,15 @@ endif()
 
 add_subdirectory(group)
 
+# The leak check guesses where a plug-in's thread-local memory ends, and crashes on a wrong guess.
+set(leak_check intercept_tls_get_addr=0)
+
 # Criterion exits 0 if it finds no test, and after a leak unless the sanitizer aborts.
 function(register_c_tests name program)
   add_test(NAME ${name} COMMAND ${program} ${ARGN})
-  set_tests_properties(${name} PROPERTIES ENVIRONMENT ASAN_OPTIONS=abort_on_error=1 LABELS c
-                                          FAIL_REGULAR_EXPRESSION "Sanitizer;Tested: 0 ")
+  set_tests_properties(${name} PROPERTIES LABELS c
+                       ENVIRONMENT ASAN_OPTIONS=abort_on_error=1:${leak_check}
+                       FAIL_REGULAR_EXPRESSION "Sanitizer;Tested: 0 ")
 endfunction()
 
 if(COLLATE_SANITIZE MATCHES thread)
@@ -93,7 +97,7 @@ register_pytest(commands tests/convert tests/formats tests/loader tests/group/te
                 tests/group/test_detection.py tests/group/test_failures.py -k "not mpi"
                 --ignore=tests/convert/test_audio_fields.py)
 set_property(TEST commands APPEND PROPERTY ENVIRONMENT
-             ASAN_OPTIONS=exitcode=99 UBSAN_OPTIONS=exitcode=99)
+             ASAN_OPTIONS=exitcode=99:${leak_check} UBSAN_OPTIONS=exitcode=99)
 set(modules collator convert emulated_gpu epochs every_way_in loader messages values write)
 list(TRANSFORM modules REPLACE "(.+)" "tests/python/test_\\1.py")
 register_pytest(extension ${modules} tests/convert/test_audio_fields.py tests/plan/test_choosing.py)
