@@ -20,10 +20,6 @@ void bounds_free(batch_bounds *self) {
     *self = (batch_bounds){0};
 }
 
-static int64_t *longest_in(const batch_bounds *self, const pipeline *pipeline, int bucket) {
-    return self->longest + (ptrdiff_t)bucket * pipeline->node_count;
-}
-
 /* Any other node is longest where its input is, or reads records that no bucket knows. */
 static bool is_measured(const pipeline_node *node) {
     return node->is_needed && node->is_array && !node->is_partner && node->is_basis &&
@@ -53,7 +49,7 @@ static void add_to_buckets(batch_bounds *self, const plan *plan, const pipeline 
     if (config->lengths.vary)
         first = plan_bucket_of(plan, &plan->edges, record, LENGTH_LEAST);
     for (int bucket = first; bucket <= last; bucket++)
-        add_record(pipeline, record, longest_in(self, pipeline, bucket));
+        add_record(pipeline, record, bounds_longest(self, pipeline, bucket));
 }
 
 /* A record is in a bucket only while it is that short. */
@@ -80,7 +76,7 @@ collate_status bounds_of_plan(batch_bounds *self, const plan *plan, const batch_
     for (int64_t i = 0; must_measure && i < roster->kept; i++)
         add_to_buckets(self, plan, pipeline, roster_kept(roster, i));
     for (int i = 0; i < self->count; i++) {
-        int64_t *longest = longest_in(self, pipeline, i);
+        int64_t *longest = bounds_longest(self, pipeline, i);
         self->rows[i] = plan->rows[i];
         open_the_rest(pipeline, must_measure, longest);
         apply_edges(plan, i, longest);
@@ -142,11 +138,11 @@ collate_status bounds_widen(const batch_bounds *bounds, const plan *plan, const 
                  self->sums + (ptrdiff_t)own->buckets[step] * pipeline->node_count);
         for (int64_t i = offset[0]; i < offset[1]; i++)
             add_record(pipeline, take_record(own->takes[i]),
-                       longest_in(self, pipeline, own->buckets[step]));
+                       bounds_longest(self, pipeline, own->buckets[step]));
     }
     for (int i = first; i < self->count; i++) {
-        open_the_rest(pipeline, true, longest_in(self, pipeline, i));
-        pipeline_bound(pipeline, longest_in(self, pipeline, i));
+        open_the_rest(pipeline, true, bounds_longest(self, pipeline, i));
+        pipeline_bound(pipeline, bounds_longest(self, pipeline, i));
     }
     return COLLATE_OK;
 }

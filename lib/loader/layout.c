@@ -322,7 +322,7 @@ void layout_free(batch_layout *layout) {
 /* ---- Room for the worst batch ------------------------------------------------------------- */
 
 static const int64_t *longest_in(const batch_layout *layout, int bucket) {
-    return layout->bounds.longest + (ptrdiff_t)bucket * layout->pipeline->node_count;
+    return bounds_longest(&layout->bounds, layout->pipeline, bucket);
 }
 
 int64_t layout_longest(const batch_layout *layout, size_t field) {

@@ -58,6 +58,11 @@ typedef struct {
     int64_t *sums;
 } batch_bounds;
 
+static inline int64_t *bounds_longest(const batch_bounds *bounds, const pipeline *pipeline,
+                                      int bucket) {
+    return bounds->longest + (ptrdiff_t)bucket * pipeline->node_count;
+}
+
 typedef struct {
     const pipeline *pipeline; /* borrowed */
     collate_field *fields;    /* the pipeline's */

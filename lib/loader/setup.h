@@ -51,5 +51,5 @@ uint64_t setup_fingerprint(const setup *setup);
 
 /* For each node, the longest that it can be in a batch of that bucket. */
 static inline const int64_t *setup_longest(const setup *setup, int bucket) {
-    return setup->bounds.longest + (ptrdiff_t)bucket * setup->pipeline.node_count;
+    return bounds_longest(&setup->bounds, &setup->pipeline, bucket);
 }

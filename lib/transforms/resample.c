@@ -138,13 +138,7 @@ static int64_t length(const pipeline_node *node, const draw_key *key, int64_t sa
     return resampling_length(node, ratio_for(node, key->record), key->epoch, samples);
 }
 
-const node_type rate_node = {.kind = OP_RESAMPLE,
-                             .is_partial = true,
-                             .can_bypass = true,
-                             .length = length,
-                             .needs = resampling_needs,
-                             .most_needed = resampling_most_needed,
-                             .describe = resampling_describe};
+const node_type rate_node = RESAMPLING_NODE(length);
 
 static collate_status add_rate(pipeline_node *node, int rate, collate_error *error) {
     const record_set *records = node->records;

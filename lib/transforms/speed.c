@@ -29,13 +29,7 @@ static int64_t length(const pipeline_node *node, const draw_key *key, int64_t sa
     return resampling_length(node, index, key->epoch, samples);
 }
 
-static const node_type speed_node = {.kind = OP_RESAMPLE,
-                                     .is_partial = true,
-                                     .can_bypass = true,
-                                     .length = length,
-                                     .needs = resampling_needs,
-                                     .most_needed = resampling_most_needed,
-                                     .describe = resampling_describe};
+static const node_type speed_node = RESAMPLING_NODE(length);
 
 static void draw(const transform *self, const row_state *row) {
     int index = draw_index(self, &row->key);

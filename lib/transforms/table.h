@@ -54,6 +54,12 @@ void resampling_choose(const pipeline_node *node, int ratio, const row_state *ro
 row_span resampling_needs(const pipeline_node *node, int input, const row_state *row);
 int64_t resampling_most_needed(const pipeline_node *node, int input, int64_t made, int64_t all);
 void resampling_describe(const pipeline_node *node, const row_state *row, const op_row *into);
+#define RESAMPLING_NODE(its_length)                                                                \
+    {                                                                                              \
+        .kind = OP_RESAMPLE, .is_partial = true, .can_bypass = true, .length = (its_length),       \
+        .needs = resampling_needs, .most_needed = resampling_most_needed,                          \
+        .describe = resampling_describe                                                            \
+    }
 
 /* A node that brings every record to one rate. */
 extern const node_type rate_node;
