@@ -139,8 +139,8 @@ OPTION(win_length, "Features", INTEGER, RANGE(2, 16384), NULL, LOADER | COLLATOR
        "Samples in the window; at most n_fft.")
 OPTION(hop_length, "Features", INTEGER, RANGE(1, 16384), NULL, LOADER | COLLATOR | WRITER,
        "Samples from one frame to the next.")
-OPTION(n_mels, "Features", INTEGER, RANGE(1, 1024), NULL, LOADER | COLLATOR | WRITER,
-       "The number of mel filters. Default: 100 for vocos, else 80.")
+OPTION(n_mels, "Features", INTEGER, RANGE(1, 1024), "80", LOADER | COLLATOR | WRITER,
+       "The number of mel filters; vocos has 100 unless it is given.")
 OPTION(f_min, "Features", NUMBER, RANGE(0, INT32_MAX), NULL, LOADER | COLLATOR | WRITER,
        "Where the lowest filter begins, in Hz. Default: 20 for kaldi_fbank, else 0.")
 OPTION(f_max, "Features", NUMBER, RANGE(-INT32_MAX, INT32_MAX), NULL, LOADER | COLLATOR | WRITER,

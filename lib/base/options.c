@@ -16,6 +16,7 @@ struct collate_options {
 static void set_defaults(settings *values) {
     for (size_t i = 0; i < OPTION_COUNT; i++)
         option_reset(&option_table[i], values);
+    values->n_mels = UNSET; /* the table's default is promised, but a kind may have its own */
 }
 
 static settings defaults;

@@ -111,6 +111,13 @@ def test_the_released_options_are_shorthand_for_a_list():
     assert_same(load("train", "cpu", transforms=steps[:1], **options | {"speed": None}), wanted)
 
 
+@pytest.mark.parametrize(
+    ("kind", "n_mels", "bins"), [("mel", None, 80), ("vocos", None, 100), ("vocos", 80, 80)]
+)
+def test_each_kind_has_its_own_number_of_filters_unless_one_is_given(kind, n_mels, bins):
+    assert open_loader(None, features=kind, n_mels=n_mels).fields["feats"].shape[1] == bins
+
+
 def test_a_transform_that_is_added_leaves_the_draws_of_other_types():
     (few,) = load("train", "cpu", transforms=EVERYTHING[4:5])
     (all_of_them,) = load("train", "cpu", transforms=EVERYTHING[:3] + EVERYTHING[4:])

@@ -182,7 +182,7 @@ class LoaderOptions(TypedDict, total=False):
     hop_length: Integer | None
     """Samples from one frame to the next."""
     n_mels: Integer | None
-    """The number of mel filters. Default: 100 for vocos, else 80."""
+    """The number of mel filters; vocos has 100 unless it is given. Default: 80."""
     f_min: Number | None
     """Where the lowest filter begins, in Hz. Default: 20 for kaldi_fbank, else 0."""
     f_max: Number | None
@@ -332,7 +332,7 @@ class CollatorOptions(TypedDict, total=False):
     hop_length: Integer | None
     """Samples from one frame to the next."""
     n_mels: Integer | None
-    """The number of mel filters. Default: 100 for vocos, else 80."""
+    """The number of mel filters; vocos has 100 unless it is given. Default: 80."""
     f_min: Number | None
     """Where the lowest filter begins, in Hz. Default: 20 for kaldi_fbank, else 0."""
     f_max: Number | None
@@ -469,7 +469,7 @@ class WriterOptions(TypedDict, total=False):
     hop_length: Integer | None
     """Samples from one frame to the next."""
     n_mels: Integer | None
-    """The number of mel filters. Default: 100 for vocos, else 80."""
+    """The number of mel filters; vocos has 100 unless it is given. Default: 80."""
     f_min: Number | None
     """Where the lowest filter begins, in Hz. Default: 20 for kaldi_fbank, else 0."""
     f_max: Number | None
@@ -581,7 +581,7 @@ class ConverterOptions(TypedDict, total=False):
     hop_length: Integer | None
     """Samples from one frame to the next."""
     n_mels: Integer | None
-    """The number of mel filters. Default: 100 for vocos, else 80."""
+    """The number of mel filters; vocos has 100 unless it is given. Default: 80."""
     f_min: Number | None
     """Where the lowest filter begins, in Hz. Default: 20 for kaldi_fbank, else 0."""
     f_max: Number | None
