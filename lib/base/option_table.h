@@ -226,6 +226,20 @@ OPTION(max_bad_share, "Machine", NUMBER, RANGE(0, 1), "0.01", LOADER,
        "on_bad_record=skip gives up once it has skipped more than this share of a rank's epoch, and "
        "more than 8 records.")
 
+OPTION(cache_dir, "Storage", TEXT, NONE, NULL, LOADER | DATASET,
+       "The folder for indexes and remote records. Default: libcollate in the XDG cache folder.")
+OPTION(cache_bytes, "Storage", BYTES, RANGE(0, INT64_MAX), "0", LOADER | DATASET,
+       "Keep up to this much of remote records in cache_dir, for all ranks of a node.")
+OPTION(remote_bytes, "Storage", BYTES, RANGE(1, INT64_MAX), "256M", LOADER,
+       "The most bytes of remote records that are fetched ahead of their use.")
+OPTION(retry_seconds, "Storage", NUMBER, RANGE(0, INT32_MAX), "300", LOADER | DATASET,
+       "How long a remote read is tried again after a time-out, a reset, 429 or 5xx.")
+
+OPTION(codec, "Writing", CHOICE, CHOICES("raw|flac|keep|link"), "raw", WRITER,
+       "How audio is stored: as samples; as FLAC; as the FLAC, MP3, Opus or Vorbis file that it "
+       "came in; or not at all, with an index that points to its files.")
+OPTION(append, "Writing", BOOL, NONE, "false", WRITER,
+       "Add the records to the dataset that is in the folder.")
 OPTION(overwrite, "Writing", BOOL, NONE, "false", WRITER,
        "Write into a folder that is not empty. Its dataset is replaced once the new one is "
        "complete, and its other files stay.")
@@ -241,6 +255,18 @@ OPTION(time_axis, "Converting", TEXTS, NONE, NULL, CONVERTER,
        "one that varies.")
 OPTION(replace_path, "Converting", TEXTS, NONE, NULL, CONVERTER,
        "OLD=NEW, to mend listed paths that start with OLD.")
+OPTION(root, "Converting", TEXT, NONE, NULL, CONVERTER,
+       "The folder under which a list's bare file names and ids are looked for. Default: the "
+       "list's folder and its parent.")
+OPTION(columns, "Converting", LIST, NONE, NULL, CONVERTER,
+       "Names for the columns of a table that has no header.")
+OPTION(time_unit, "Converting", CHOICE, CHOICES("seconds|milliseconds|samples"), NULL, CONVERTER,
+       "What a list's start, end, stop, offset and duration count, where it does not show that.")
+OPTION(encoding, "Converting", TEXT, NONE, NULL, CONVERTER,
+       "The encoding of text files that have no byte order mark, such as GBK or Windows-1252. "
+       "Default: UTF-8.")
+OPTION(multi_label, "Converting", LIST, NONE, NULL, CONVERTER,
+       "Fields that hold several class names or ids in each record.")
 OPTION(labels, "Converting", TEXT, NONE, NULL, CONVERTER,
        "A file with lines of a key and its label: integers, a class name or a transcript.")
 OPTION(weights_file, "Converting", TEXT, NONE, NULL, CONVERTER,

@@ -20,6 +20,8 @@ enum {
 };
 #define FEATURE_KINDS "stft|mel|kaldi_fbank|whisper|nemo|hifigan|vocos"
 enum { NORMALIZE_NONE, NORMALIZE_UTTERANCE, NORMALIZE_GLOBAL };
+enum { CODEC_RAW, CODEC_FLAC, CODEC_KEEP, CODEC_LINK };
+enum { UNIT_SECONDS, UNIT_MILLISECONDS, UNIT_SAMPLES };
 enum { IO_PREAD, IO_MMAP };
 enum { BAD_RECORD_ERROR, BAD_RECORD_SKIP };
 

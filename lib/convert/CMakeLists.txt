@@ -1,16 +1,11 @@
 pkg_check_modules(CONVERT REQUIRED IMPORTED_TARGET sndfile soxr libarchive zlib)
 find_library(CSV_LIBRARY csv REQUIRED)
 
-file(GLOB formats CONFIGURE_DEPENDS formats/*.c)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
+list(FILTER sources EXCLUDE REGEX "/(call|plugin)\\.c$")
 
 # Apart from the plug-in, so that the fuzz targets can link it too.
-add_library(collate_convert STATIC
-  archive.c arena.c audio.c cells.c classes.c conversion.c files.c input.c item.c keyed_list.c
-  keys.c names.c output.c pool.c prepare.c request.c roles.c samples.c shapes.c strided.c
-  survey.c text_file.c tokens.c
-  ${formats}
-  pickle/array.c pickle/fields.c pickle/globals.c pickle/layouts.c pickle/machine.c pickle/npy.c
-  pickle/object.c pickle/record.c pickle/torch.c)
+add_library(collate_convert STATIC ${sources})
 target_link_libraries(collate_convert PUBLIC collate collate_support PkgConfig::JANSSON
                                              PkgConfig::CONVERT ${CSV_LIBRARY})
 

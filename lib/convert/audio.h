@@ -1,32 +1,8 @@
-/* Audio files, decoded by libsndfile. */
+/* Loading the samples of an audio_source. */
 #pragma once
 
-#include "convert/files.h"
-#include "convert/item.h"
-
-typedef enum {
-    UNTIL_END,
-    UNTIL_TIME,
-    UNTIL_DURATION,
-    UNTIL_ROUGH_DURATION /* which, if it is about the file's own, only describes the file */
-} audio_extent;
-
-typedef struct {
-    listed_path path;
-    span bytes;          /* used in place of the path, if there are any */
-    double start, until; /* in seconds */
-    audio_extent extent;
-    const int *channels; /* those to take, from 0; NULL for all */
-    int channel_count;
-    const char *column; /* of the manifest that lists it, or NULL */
-} audio_source;
+#include "convert/audio_source.h"
 
 bool audio_has_signature(span bytes);
 /* A field_load_fn for an audio_source. It gives [N, channels]. */
 collate_status audio_load(const void *source, job *job, collate_value *value, collate_error *error);
-field field_of_audio(conversion *conversion, audio_source source);
-/* Under the name that audio_field gives, or as "audio". */
-void item_add_audio(conversion *conversion, item *item, audio_source source);
-/* Names the item after the audio file, unless it has a key. `relative` is its path in the input. */
-void item_name_after_file(conversion *conversion, item *item, const char *relative,
-                          const audio_source *source);

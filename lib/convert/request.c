@@ -46,6 +46,11 @@ collate_status request_read(request *self, const convert_call *call, arena *memo
     const settings *given = call->settings;
     TRY(check_combination(given, error));
     *self = (request){.output = call->folder,
+                      .root = given->root,
+                      .encoding = given->encoding,
+                      .columns = given->columns,
+                      .multi_label = given->multi_label,
+                      .time_unit = given->time_unit,
                       .labels = given->labels,
                       .weights = given->weights_file,
                       .classes = given->classes,

@@ -17,8 +17,11 @@ typedef struct {
 
 typedef struct {
     const char *output, *labels, *weights, *classes, *tokens, *audio_field, *hdf5_group;
-    int sample_rate; /* 0 to keep it */
-    int channel;     /* from 0, or CHANNELS_* */
+    const char *root, *encoding;
+    setting_list columns, multi_label;
+    int64_t time_unit; /* or UNSET */
+    int sample_rate;   /* 0 to keep it */
+    int channel;       /* from 0, or CHANNELS_* */
     int subsampling;
     bool skip_bad, ctc_filter;
     bool has_one_audio_column;             /* audio_fields is given, and empty */

@@ -1,0 +1,37 @@
+/* Audio files of any format that a library decodes. Both the converter and the loader's codec
+ * plug-in link this. Messages leave the file's name to the caller. */
+#pragma once
+
+#include "base/error.h"
+
+/* A file's bytes. `read_at` gets only ranges within `size`, and its failure is passed on. */
+typedef struct {
+    collate_status (*read_at)(void *context, int64_t offset, int64_t bytes, char *into,
+                              collate_error *error);
+    void *context;
+    int64_t size;
+} byte_source;
+
+typedef enum { AUDIO_OTHER, AUDIO_FLAC, AUDIO_MP3, AUDIO_OPUS, AUDIO_VORBIS } audio_format;
+
+typedef struct {
+    audio_format format;
+    collate_dtype dtype; /* int16 if that holds the samples exactly, else float32 */
+    int rate, channels;
+    int64_t stated_frames; /* a hint that may be wrong, or -1 */
+    /* Where the samples lie in the file exactly as they are decoded, or -1. */
+    int64_t plain_offset;
+} audio_info;
+
+typedef struct decoder decoder;
+
+/* COLLATE_END if no library knows the format. The source must outlast the decoder. */
+collate_status decoder_open(const byte_source *source, decoder **decoder, audio_info *info,
+                            collate_error *error);
+/* Gives the samples that reading from the start would: exactly for a lossless format, and to
+ * within rounding for a lossy one. Past the end, the next read gives none. */
+collate_status decoder_seek(decoder *decoder, int64_t frame, collate_error *error);
+/* Interleaved. `*got` is less than `frames` only at the end. A damaged or cut-off file fails. */
+collate_status decoder_read(decoder *decoder, void *into, int64_t frames, int64_t *got,
+                            collate_error *error);
+void decoder_close(decoder *decoder);

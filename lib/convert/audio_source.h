@@ -1,0 +1,33 @@
+/* The stretch of an audio file that an item's field stands for. audio.h loads it. */
+#pragma once
+
+#include "convert/files.h"
+#include "convert/item.h"
+
+typedef enum {
+    UNTIL_END,
+    UNTIL_TIME,
+    UNTIL_DURATION,
+    UNTIL_ROUGH_DURATION /* which, if it is about the file's own, only describes the file */
+} audio_extent;
+
+typedef struct {
+    listed_path path;
+    span bytes;          /* used in place of the path, if there are any */
+    double start, until; /* in seconds, unless `in_samples` */
+    audio_extent extent;
+    bool in_samples;
+    /* What a command that is not run would make of the file, or 0. A file that differs is bad. */
+    bool expects_int16;
+    int expected_rate, expected_channels;
+    const int *channels; /* those to take, from 0; NULL for all */
+    int channel_count;
+    const char *column; /* of the manifest that lists it, or NULL */
+} audio_source;
+
+field field_of_audio(conversion *conversion, audio_source source);
+/* Under the name that audio_field gives, or as "audio". */
+void item_add_audio(conversion *conversion, item *item, audio_source source);
+/* Names the item after the audio file, unless it has a key. `relative` is its path in the input. */
+void item_name_after_file(conversion *conversion, item *item, const char *relative,
+                          const audio_source *source);
