@@ -13,7 +13,10 @@ typedef enum {
 
 typedef struct {
     listed_path path;
-    span bytes;          /* used in place of the path, if there are any */
+    span bytes; /* used in place of the path, if there are any */
+    /* The tar file or ark in which `bytes` lie as they are, from `container_offset` on; or NULL. */
+    const char *container;
+    int64_t container_offset;
     double start, until; /* in seconds, unless `in_samples` */
     audio_extent extent;
     bool in_samples;

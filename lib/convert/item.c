@@ -26,6 +26,11 @@ void item_reject(conversion *run, item *self, const char *format, ...) {
     self->problem = arena_text(&run->arena, text, strlen(text));
 }
 
+void item_filter(item *self, const char *reason) {
+    self->problem = reason;
+    self->is_filtered = true;
+}
+
 void item_locate(const item *self, const char *key, collate_error *error) {
     if (key)
         error_prefix(error, "record \"%.200s\"", key);

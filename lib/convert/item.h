@@ -55,12 +55,15 @@ typedef struct item {
     field *fields, *last_field;
     int field_count;
     bool from_manifest;  /* where a number may be left blank */
+    bool is_filtered;    /* so that `problem` is no fault, but why the input leaves it out */
     const char *problem; /* why the record is bad, or NULL */
 } item;
 
 item *item_add(conversion *conversion, const char *file, int64_t line);
 /* Marks the item as bad, unless it is already. */
 void item_reject(conversion *conversion, item *item, const char *format, ...) PRINTF_LIKE(3, 4);
+/* Leaves the item out, to be counted as filtered, whether or not it is bad. Keeps the pointer. */
+void item_filter(item *item, const char *reason);
 /* Puts the item's file, line and `key` (or NULL) before the message. */
 void item_locate(const item *item, const char *key, collate_error *error);
 field *item_find(const item *item, const char *name);

@@ -43,7 +43,7 @@ static collate_status stop_at_bad_record(collate_error *error) {
 /* What is known to be bad should not wait behind hours of decoding. */
 static collate_status check_known_problems(const conversion *run, collate_error *error) {
     FOR_EACH_ITEM (each, run) {
-        if (!each->problem || run->request.skip_bad)
+        if (!each->problem || each->is_filtered || run->request.skip_bad)
             continue;
         error_set(error, COLLATE_ERROR_DATA, "%s", each->problem);
         item_locate(each, each->key, error);

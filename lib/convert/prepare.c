@@ -194,6 +194,10 @@ static collate_status apply_ctc_filter(job *work, const collate_value *audio,
 static collate_status prepare(void *context, collate_error *error) {
     job *work = context;
     const item *from = work->item;
+    if (from->is_filtered) {
+        work->filtered = from->problem;
+        return COLLATE_OK;
+    }
     if (from->problem)
         return FAIL(error, COLLATE_ERROR_DATA, "%s", from->problem);
     collate_value *values =
