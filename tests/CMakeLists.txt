@@ -34,6 +34,10 @@ target_compile_definitions(collate-tests PRIVATE TEST_SOURCES="${CMAKE_CURRENT_S
 target_link_options(collate-tests PRIVATE LINKER:--wrap=H5Fopen,--wrap=H5Fcreate,--wrap=H5Oopen)
 add_executable(print-shuffle plan/print_shuffle.c)
 target_link_libraries(print-shuffle PRIVATE collate_objects)
+if(TARGET collate_decoders)
+  add_executable(try-seeks codec/try_seeks.c)
+  target_link_libraries(try-seeks PRIVATE collate_decoders)
+endif()
 
 if(COLLATE_HAS_CUDA AND COLLATE_X86)
   add_subdirectory(emulator)

@@ -18,20 +18,29 @@ typedef struct {
     audio_format format;
     collate_dtype dtype; /* int16 if that holds the samples exactly, else float32 */
     int rate, channels;
+    /* Of samples that decode to integers, else 0. They are scaled up to fill `dtype`. */
+    int bits;
     int64_t stated_frames; /* a hint that may be wrong, or -1 */
     /* Where the samples lie in the file exactly as they are decoded, or -1. */
     int64_t plain_offset;
+    /* Otherwise a seek reads the file up to that place, though it decodes little of it. */
+    bool seeks_at_once;
 } audio_info;
+
+#define SEVERAL_TRACKS_TEXT                                                                        \
+    "it has several audio tracks. Take one out with `ffmpeg -i FILE -map 0:a:0 OUT.flac`"
 
 typedef struct decoder decoder;
 
 /* COLLATE_END if no library knows the format. The source must outlast the decoder. */
 collate_status decoder_open(const byte_source *source, decoder **decoder, audio_info *info,
                             collate_error *error);
-/* Gives the samples that reading from the start would: exactly for a lossless format, and to
- * within rounding for a lossy one. Past the end, the next read gives none. */
+/* Gives the samples that reading from the start would: exactly, but for Opus, whose state only
+ * converges. Past the end, the next read gives none. */
 collate_status decoder_seek(decoder *decoder, int64_t frame, collate_error *error);
-/* Interleaved. `*got` is less than `frames` only at the end. A damaged or cut-off file fails. */
+/* Interleaved. `*got` is less than `frames` only at the end. A damaged or cut-off file fails, at
+ * the latest when a read gets there. `*got` then counts the frames before the fault, and only a
+ * seek makes the decoder usable again. */
 collate_status decoder_read(decoder *decoder, void *into, int64_t frames, int64_t *got,
                             collate_error *error);
 void decoder_close(decoder *decoder);

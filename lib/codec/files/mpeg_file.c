@@ -1,0 +1,127 @@
+/* MP3, and MPEG layers I and II, through mpg123, which is fed one frame at a time. */
+#include <mpg123.h>
+#include <string.h>
+
+#include "base/size.h"
+#include "codec/files/file_type.h"
+#include "codec/files/mpeg_frames.h"
+
+typedef struct {
+    mpeg_index index;
+    mpg123_handle *library;
+    int64_t position;
+    int64_t fed;          /* the number of the frame that the library expects next */
+    unsigned char *block; /* the library's samples of the frame before that */
+} mpeg;
+
+static collate_status open_mpeg(void *state, file_view *view, audio_info *info,
+                                collate_error *error) {
+    mpeg *self = state;
+    TRY(mpeg_index_open(&self->index, view, error));
+    const mpeg_frame *first = &self->index.first;
+    const mpeg_summary *summary = &self->index.summary;
+    info->format = AUDIO_MP3;
+    info->rate = first->rate;
+    info->channels = first->channels;
+    if (summary->frames > 0)
+        info->stated_frames =
+            size_max(summary->frames * first->samples - summary->delay - summary->padding, 0);
+    long flags = MPG123_QUIET | MPG123_NO_READAHEAD | MPG123_IGNORE_INFOFRAME | MPG123_NO_RESYNC;
+    self->library = mpg123_new(NULL, NULL);
+    if (!self->library)
+        return FAIL_MEMORY(error);
+    if (mpg123_param(self->library, MPG123_FLAGS, flags, 0) != MPG123_OK ||
+        mpg123_format_none(self->library) != MPG123_OK ||
+        mpg123_format(self->library, first->rate, first->channels, MPG123_ENC_FLOAT_32) !=
+            MPG123_OK)
+        return FAIL(error, COLLATE_ERROR_STATE, "mpg123: %s", mpg123_strerror(self->library));
+    self->fed = SIZE_HUGE;
+    return COLLATE_OK;
+}
+
+/* The frame from which decoding gives frame `number` the bits that it gives from the start. */
+static int64_t lead_in(const mpeg_index *index, int64_t number) {
+    enum { OVERLAPPING_FRAMES = 2, RESERVOIR_BYTES = 511, FILTER_PERIOD = 8 };
+    number = size_max(number - OVERLAPPING_FRAMES, 0);
+    int64_t earliest = size_max(number - RESERVOIR_BYTES, 0);
+    mpeg_frame frame;
+    for (int bytes = 0; number > earliest && bytes < RESERVOIR_BYTES;)
+        if (mpeg_frame_at(index, BUFFER_ITEMS(index->offsets, int64_t)[--number], &frame))
+            bytes += frame.bytes - frame.data_offset;
+    /* The synthesis filter's ring must be at the same turn, or its sums round differently. */
+    return number - number % FILTER_PERIOD;
+}
+
+static collate_status start_at(mpeg *self, int64_t number, collate_error *error) {
+    self->fed = number;
+    if (self->index.free_bytes > 0) /* mpg123 leaves the header out */
+        mpg123_param(self->library, MPG123_FREEFORMAT_SIZE, self->index.free_bytes - 4, 0);
+    return mpg123_open_feed(self->library) == MPG123_OK ? COLLATE_OK : FAIL_MEMORY(error);
+}
+
+static collate_status decode_frame(mpeg *self, collate_error *error) {
+    const mpeg_index *index = &self->index;
+    int64_t offset = BUFFER_ITEMS(index->offsets, int64_t)[self->fed];
+    mpeg_frame frame;
+    const uint8_t *bytes =
+        mpeg_frame_at(index, offset, &frame) ? view_at(index->view, offset, frame.bytes) : NULL;
+    int result = bytes ? mpg123_feed(self->library, bytes, (size_t)frame.bytes) : MPG123_ERR;
+    size_t made = 0;
+    if (result == MPG123_OK)
+        do
+            result = mpg123_decode_frame(self->library, NULL, &self->block, &made);
+        while (result == MPG123_NEW_FORMAT);
+    if (result != MPG123_OK ||
+        made != (size_t)(index->first.samples * index->first.channels) * sizeof(float))
+        return FAIL_DAMAGED(error, "the MPEG frame at %.3f s cannot be decoded",
+                            (double)self->fed * index->first.samples / index->first.rate);
+    self->fed++;
+    return COLLATE_OK;
+}
+
+/* Lowers `*end` to where the audio ends. Both count the encoder's delay in. */
+static collate_status find_end(mpeg_index *index, int64_t *end, collate_error *error) {
+    int64_t samples = index->first.samples, stated = index->summary.frames;
+    int64_t stated_end = stated * samples - index->summary.padding;
+    TRY(mpeg_index_extend(index, *end / samples, error));
+    if (stated > 0 && *end > stated_end) {
+        TRY(mpeg_index_extend(index, stated + 1, error));
+        if (BUFFER_COUNT(index->offsets, int64_t) == stated)
+            *end = stated_end;
+    }
+    *end = size_min(*end, BUFFER_COUNT(index->offsets, int64_t) * samples);
+    return COLLATE_OK;
+}
+
+static collate_status read_mpeg(void *state, void *into, int64_t frames, int64_t *got,
+                                collate_error *error) {
+    mpeg *self = state;
+    int64_t samples = self->index.first.samples;
+    int64_t at = self->position + self->index.summary.delay;
+    int64_t number = at / samples, end = (number + 1) * samples;
+    TRY(find_end(&self->index, &end, error));
+    if (end <= at)
+        return COLLATE_OK;
+    if (number < self->fed - 1 || (number > self->fed && lead_in(&self->index, number) > self->fed))
+        TRY(start_at(self, lead_in(&self->index, number), error));
+    while (self->fed <= number)
+        TRY(decode_frame(self, error));
+    int64_t frame_bytes = self->index.first.channels * (int64_t)sizeof(float);
+    *got = size_min(frames, end - at);
+    memcpy(into, self->block + at % samples * frame_bytes, (size_t)(*got * frame_bytes));
+    self->position += *got;
+    return COLLATE_OK;
+}
+
+static bool seek_mpeg(void *state, int64_t frame, int64_t *position) {
+    ((mpeg *)state)->position = *position = frame;
+    return true;
+}
+
+static void close_mpeg(void *state) {
+    mpeg *self = state;
+    mpg123_delete(self->library);
+    buffer_free(&self->index.offsets);
+}
+
+const file_type mpeg_file = {sizeof(mpeg), open_mpeg, seek_mpeg, read_mpeg, close_mpeg};
