@@ -6,7 +6,8 @@ find_path(RANDOM123_INCLUDE_DIR Random123/philox.h REQUIRED)
 add_library(collate_support STATIC
   base/buffer.c base/cache_folder.c base/cgroup.c base/checksum.c base/convert.c base/dtype.c
   base/error.c base/file.c
-  base/input_rules.c base/machine.c base/plugin.c base/string_set.c base/suggest.c base/text.c
+  base/input_rules.c base/label_list.c
+  base/machine.c base/plugin.c base/string_set.c base/suggest.c base/text.c
   base/thread.c)
 target_include_directories(collate_support PUBLIC . include)
 target_include_directories(collate_support SYSTEM PRIVATE ${XXHASH_INCLUDE_DIR})

@@ -240,6 +240,9 @@ OPTION(codec, "Writing", CHOICE, CHOICES("raw|flac|keep|link"), "raw", WRITER,
        "came in; or not at all, with an index that points to its files.")
 OPTION(append, "Writing", BOOL, NONE, "false", WRITER,
        "Add the records to the dataset that is in the folder.")
+OPTION(multi_label, "Writing", LIST, NONE, NULL, WRITER,
+       "Fields that hold several class names or ids in each record, as a list or as text such as "
+       "dog,cat. They are stored as a sequence of ids, with the names.")
 OPTION(overwrite, "Writing", BOOL, NONE, "false", WRITER,
        "Write into a folder that is not empty. Its dataset is replaced once the new one is "
        "complete, and its other files stay.")
@@ -257,16 +260,18 @@ OPTION(replace_path, "Converting", TEXTS, NONE, NULL, CONVERTER,
        "OLD=NEW, to mend listed paths that start with OLD.")
 OPTION(root, "Converting", TEXT, NONE, NULL, CONVERTER,
        "The folder under which a list's bare file names and ids are looked for. Default: the "
-       "list's folder and its parent.")
+       "list's folder and its parent. For a folder of clips, where else its transcripts are.")
 OPTION(columns, "Converting", LIST, NONE, NULL, CONVERTER,
-       "Names for the columns of a table that has no header.")
-OPTION(time_unit, "Converting", CHOICE, CHOICES("seconds|milliseconds|samples"), NULL, CONVERTER,
-       "What a list's start, end, stop, offset and duration count, where it does not show that.")
+       "Names for the columns of a table that has no header, or in place of its header.")
+OPTION(time_unit, "Converting", CHOICE, CHOICES("seconds|milliseconds|samples|none"), NULL,
+       CONVERTER,
+       "What a list's start, end, stop, offset and duration count, where it does not show that. "
+       "With none, they cut nothing.")
 OPTION(encoding, "Converting", TEXT, NONE, NULL, CONVERTER,
        "The encoding of text files that have no byte order mark, such as GBK or Windows-1252. "
        "Default: UTF-8.")
-OPTION(multi_label, "Converting", LIST, NONE, NULL, CONVERTER,
-       "Fields that hold several class names or ids in each record.")
+OPTION(decimal_mark, "Converting", CHOICE, CHOICES("point|comma"), NULL, CONVERTER,
+       "What marks decimals, in a column such as 1.200 or 1,200 that can be read both ways.")
 OPTION(labels, "Converting", TEXT, NONE, NULL, CONVERTER,
        "A file with lines of a key and its label: integers, a class name or a transcript.")
 OPTION(weights_file, "Converting", TEXT, NONE, NULL, CONVERTER,

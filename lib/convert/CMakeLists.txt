@@ -1,4 +1,4 @@
-pkg_check_modules(CONVERT REQUIRED IMPORTED_TARGET sndfile soxr libarchive zlib)
+pkg_check_modules(CONVERT REQUIRED IMPORTED_TARGET sndfile soxr libarchive libutf8proc zlib)
 find_library(CSV_LIBRARY csv REQUIRED)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)

@@ -6,6 +6,7 @@
 
 #include "base/size.h"
 #include "base/text.h"
+#include "convert/classes.h"
 #include "convert/names.h"
 #include "convert/survey.h"
 #include "convert/text_file.h"
@@ -13,10 +14,11 @@
 #define DIGITS "0123456789"
 #define SEQUENCE_SEPARATORS " \t,[]()"
 #define BLANK_WORDS "na n/a #n/a nan null none -"
+#define LIST_WORDS LABEL_NAMES " classes categories targets tags ids"
 #define LARGEST_EXACT 9007199254740992.0
 
 /* The ways to write a number, as bits. */
-enum { POINT_DECIMAL = 1, COMMA_DECIMAL = 2 };
+enum { POINT_DECIMAL = 1, COMMA_DECIMAL = 2, EITHER_DECIMAL = 3 };
 
 static bool is_cell(const field *value) {
     return value->form == FORM_CELL || value->form == FORM_EURO_CELL;
@@ -87,16 +89,18 @@ static int64_t parse_sequence(const char *text, int64_t *into) {
 
 typedef struct {
     int64_t filled, numbers, sequences;
-    int styles;      /* that fit every number */
-    bool any_list;   /* a cell that can only be a sequence */
-    bool any_spaced; /* a sequence that could also be a number with its thousands apart */
-    bool any_code;   /* digits that no number would keep: 007, or too many */
-    bool comma_is_decimal;
-    const column_entry *with_comma, *odd_one;
+    int styles;       /* that fit every number */
+    bool any_list;    /* a cell that can only be a sequence */
+    bool any_spaced;  /* a sequence that could also be a number with its thousands apart */
+    bool any_code;    /* digits that no number would keep: 007, or too many */
+    bool any_bare;    /* a number with no point or comma */
+    bool any_not_ids; /* a number that two ids would not look like: -1,5 or 3,05 */
+    bool has_semicolons;
+    const column_entry *with_comma, *with_point, *odd_one;
 } cell_tally;
 
 static cell_tally tally_cells(const column *cells) {
-    cell_tally tally = {.styles = POINT_DECIMAL | COMMA_DECIMAL};
+    cell_tally tally = {.styles = EITHER_DECIMAL};
     FOR_EACH_ENTRY (each, cells) {
         const char *text = each->field->data;
         if (!is_cell(each->field) || is_blank(text))
@@ -111,9 +115,16 @@ static cell_tally tally_cells(const column *cells) {
         tally.any_spaced |= length > 1 && strpbrk(text, BLANKS);
         tally.any_code |= (text[0] == '0' && isdigit((unsigned char)text[1])) ||
                           (!text[strspn(text, DIGITS)] && !text_to_integer(text, &integer));
-        tally.comma_is_decimal |= each->field->form == FORM_EURO_CELL;
-        if (styles && strchr(text, ',') && !tally.with_comma)
+        tally.has_semicolons |= each->field->form == FORM_EURO_CELL;
+        const char *comma = strchr(text, ','), *point = strchr(text, '.');
+        tally.any_bare |= styles && !comma && !point;
+        tally.any_not_ids |=
+            styles && (text[strspn(text, DIGITS ",")] ||
+                       (comma && comma[1] == '0' && isdigit((unsigned char)comma[2])));
+        if (styles && comma && !tally.with_comma)
             tally.with_comma = each;
+        if (styles && point && !tally.with_point)
+            tally.with_point = each;
         if (!styles && !tally.odd_one)
             tally.odd_one = each;
     }
@@ -177,31 +188,92 @@ static void make_numbers(conversion *run, const column *cells, int style, bool i
     }
 }
 
-static void settle_numbers(conversion *run, const column *cells, const cell_tally *tally,
-                           bool is_label) {
-    bool is_weight = strcmp(cells->name, "weight") == 0;
-    int style = tally->styles;
-    if (style == (POINT_DECIMAL | COMMA_DECIMAL) && !tally->with_comma)
-        style = POINT_DECIMAL;
-    else if (style == (POINT_DECIMAL | COMMA_DECIMAL) && (tally->comma_is_decimal || is_weight))
-        style = COMMA_DECIMAL;
-    if (style == POINT_DECIMAL || style == COMMA_DECIMAL) {
-        make_numbers(run, cells, style, is_label);
+/* Whether the name is that of a label, or ends like "class_ids". */
+static bool may_hold_ids(const char *name) {
+    const char *last = name + strlen(name);
+    while (last > name && !strchr("._", last[-1]))
+        last--;
+    return name_is_in(last, LIST_WORDS);
+}
+
+void cells_find_marks(const conversion *run, const column *cells, int *marks) {
+    if (name_is_in(cells->name, TRANSCRIPT_NAMES) || may_hold_ids(cells->name) ||
+        classes_are_several(run, cells->name))
         return;
+    int found = 0;
+    FOR_EACH_ENTRY (each, cells) {
+        const char *text = each->field->data;
+        if (!is_cell(each->field) || !strpbrk(text, ".,"))
+            continue;
+        int styles = styles_of(text);
+        if (!styles)
+            return;
+        found |= styles == EITHER_DECIMAL ? 0 : styles;
     }
-    const column_entry *example = tally->with_comma ? tally->with_comma : cells->entries;
-    const char *doubt = arena_format(
-        &run->arena, "in \"%s\", the comma of %s may mark decimals or thousands", cells->name,
-        tally->with_comma ? (const char *)example->field->data : "a number");
+    *marks |= found;
+}
+
+/* For a column that fits both styles: the one that the rest of the input shows, or 0. */
+static int choose_style(const cell_tally *tally, int marks, bool is_weight) {
+    if (tally->with_comma && tally->with_point)
+        return 0;
+    if (tally->with_comma)
+        return is_weight || (tally->has_semicolons && !(marks & POINT_DECIMAL)) ? COMMA_DECIMAL : 0;
+    if (!tally->with_point || is_weight || marks == POINT_DECIMAL)
+        return POINT_DECIMAL;
+    /* What writes three decimals in 1.200 writes them in 2.000 too. */
+    if (tally->any_bare)
+        return marks == COMMA_DECIMAL ? COMMA_DECIMAL : 0;
+    return marks || tally->has_semicolons ? 0 : POINT_DECIMAL;
+}
+
+/* `styles` are those that fit, and none does in a column that has both 1.5 and 2,5. */
+static const char *describe_doubt(conversion *run, const column *cells, const char *cell,
+                                  int styles, bool may_be_ids) {
+    const char *doubt = "marks decimals, and so does the point of other numbers";
+    const char *remedy = "Write them all alike";
+    if (styles == EITHER_DECIMAL) {
+        doubt = "may mark decimals or thousands";
+        remedy = "Give --decimal-mark=point or --decimal-mark=comma";
+    } else if (styles) {
+        doubt = styles == COMMA_DECIMAL ? "may mark decimals" : "may mark thousands";
+        remedy =
+            styles == COMMA_DECIMAL ? "Give --decimal-mark=comma" : "Give --decimal-mark=point";
+    }
+    return arena_format(&run->arena, "in \"%s\", the %s of %s %s%s. %s%s%s", cells->name,
+                        strchr(cell, ',') ? "comma" : "point", cell, doubt,
+                        may_be_ids ? ", or stand between class ids" : "", remedy,
+                        may_be_ids ? " for a number, or for ids --multi-label=" : "",
+                        may_be_ids ? cells->name : "");
+}
+
+static collate_status settle_numbers(conversion *run, const column *cells, const cell_tally *tally,
+                                     int marks, bool is_label, collate_error *error) {
+    int64_t asked = run->request.decimal_mark;
+    bool is_weight = strcmp(cells->name, "weight") == 0;
+    bool may_be_ids = tally->with_comma && !tally->any_not_ids && may_hold_ids(cells->name) &&
+                      !(asked == DECIMAL_COMMA && tally->styles & COMMA_DECIMAL) &&
+                      !(asked == DECIMAL_POINT && tally->styles & POINT_DECIMAL);
+    int style = may_be_ids ? 0 : tally->styles;
+    if (style == EITHER_DECIMAL && asked != UNSET)
+        style = asked == DECIMAL_COMMA ? COMMA_DECIMAL : POINT_DECIMAL;
+    else if (style == EITHER_DECIMAL)
+        style = choose_style(tally, marks, is_weight);
+    const column_entry *example = tally->with_comma ? tally->with_comma : tally->with_point;
+    if (style || !example) {
+        make_numbers(run, cells, style ? style : POINT_DECIMAL, is_label);
+        return COLLATE_OK;
+    }
+    const char *doubt = describe_doubt(run, cells, example->field->data, tally->styles, may_be_ids);
     if (is_label || is_weight) {
-        FOR_EACH_ENTRY (each, cells)
-            item_reject(run, each->item, "%s. Write decimals with a point, and no thousands",
-                        doubt);
-    } else {
-        note(run, "%s: line %" PRId64 ": %s, so the column stays text", example->item->file,
-             example->item->line, doubt);
+        error_set(error, COLLATE_ERROR_DATA, "%s", doubt);
+        item_locate(example->item, example->item->key, error);
+        return COLLATE_ERROR_DATA;
     }
+    note(run, "%s: line %" PRId64 ": %s. The column stays text", example->item->file,
+         example->item->line, doubt);
     make_text(cells, true);
+    return COLLATE_OK;
 }
 
 /* With --classes, digits may be names too. They are ids only if no cell is one of the names. */
@@ -223,13 +295,26 @@ static void keep_as_text(conversion *run, const column *cells, const cell_tally 
     make_text(cells, true);
 }
 
-void cells_settle(conversion *run, const column *cells) {
+/* A record may have none of the classes, so an empty cell is an empty list. */
+static void make_lists(const column *cells) {
+    FOR_EACH_ENTRY (each, cells) {
+        if (each->field->form == FORM_ABSENT)
+            field_replace(each->field, (field){.dtype = COLLATE_TEXT, .data = ""});
+    }
+    make_text(cells, false);
+}
+
+collate_status cells_settle(conversion *run, const column *cells, int marks, collate_error *error) {
     const request *asked = &run->request;
     bool is_label = run->label_field && strcmp(cells->name, run->label_field) == 0;
+    if (classes_are_several(run, cells->name)) {
+        make_lists(cells);
+        return COLLATE_OK;
+    }
     if (name_is_in(cells->name, TRANSCRIPT_NAMES) ||
         (is_label && (asked->tokens || names_a_class(run, cells)))) {
         make_text(cells, true);
-        return;
+        return COLLATE_OK;
     }
     cell_tally tally = tally_cells(cells);
     bool is_ctc_label = is_label && (asked->ctc_filter || asked->weights);
@@ -243,9 +328,10 @@ void cells_settle(conversion *run, const column *cells) {
         make_sequences(run, cells);
     else if (strcmp(cells->name, "weight") == 0 &&
              (asked->weights || tally.numbers == tally.filled))
-        settle_numbers(run, cells, &tally, false);
+        return settle_numbers(run, cells, &tally, marks, false, error);
     else if (tally.filled > 0 && tally.numbers >= enough && (is_label || !tally.any_code))
-        settle_numbers(run, cells, &tally, is_label);
+        return settle_numbers(run, cells, &tally, marks, is_label, error);
     else
         keep_as_text(run, cells, &tally);
+    return COLLATE_OK;
 }

@@ -1,10 +1,57 @@
 #include "convert/classes.h"
 
 #include <inttypes.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 
+#include "convert/spelling.h"
 #include "convert/text_file.h"
+
+bool classes_are_several(const conversion *run, const char *name) {
+    const setting_list *named = &run->request.multi_label;
+    for (size_t i = 0; i < named->count; i++)
+        if (strcmp(named->items[i].field, name) == 0)
+            return true;
+    return false;
+}
+
+void classes_append(buffer *list, const char *mark, const char *label) {
+    must_have_memory(buffer_append(list, mark, (int64_t)strlen(mark), NULL));
+    must_have_memory(buffer_append(list, label, (int64_t)strlen(label), NULL));
+}
+
+const char *classes_keep(conversion *run, buffer *list) {
+    const char *text = list->size ? arena_text(&run->arena, list->data, (size_t)list->size) : "";
+    buffer_free(list);
+    return text;
+}
+
+static collate_status refuse_other_ids(const char *name, collate_error *error) {
+    return FAIL(error, COLLATE_ERROR_DATA,
+                "the ids in \"%s\" stand for other classes than in another input, or in --classes. "
+                "If it holds a dataset's lists of classes, --multi-label=%s numbers them anew",
+                name, name);
+}
+
+collate_status classes_adopt(conversion *run, const collate_field *from, bool has_ids,
+                             collate_error *error) {
+    const request *asked = &run->request;
+    if (from->class_count == 0 ||
+        ((asked->tokens || asked->labels) && strcmp(from->name, "label") == 0))
+        return COLLATE_OK; /* the label is about to be replaced */
+    class_list *list = conversion_add_classes(run, from->name);
+    list->has_ids |= has_ids;
+    for (size_t i = 0; i < from->class_count; i++) {
+        int64_t id;
+        TRY(string_set_add(&list->names, from->classes[i], &id, error));
+        if (has_ids && id != (int64_t)i)
+            return refuse_other_ids(from->name, error);
+    }
+    return COLLATE_OK;
+}
+
+/* ---- The option classes ---- */
 
 static collate_status read_from_dataset(const char *path, class_list *into, collate_error *error) {
     collate_dataset *dataset;
@@ -19,11 +66,21 @@ static collate_status read_from_dataset(const char *path, class_list *into, coll
     return COLLATE_OK;
 }
 
+const char *classes_tidy(conversion *run, const char *name) {
+    char *tidy = spelling_tidy(name);
+    must_have_memory(tidy ? COLLATE_OK : COLLATE_ERROR_MEMORY);
+    if (tidy && strcmp(tidy, name) != 0)
+        name = arena_text(&run->arena, tidy, strlen(tidy));
+    free(tidy);
+    return name;
+}
+
 static collate_status read_from_text(conversion *run, const char *path, class_list *into,
                                      collate_error *error) {
     line_reader lines = {0};
     TRY(text_file_read(run, path, &lines.rest, error));
     for (const char *name; (name = lines_next(&lines));) {
+        name = classes_tidy(run, name);
         if (string_set_find(&into->names, name) >= 0)
             return FAIL(error, COLLATE_ERROR_DATA, "%s: line %" PRId64 ": class \"%s\" is repeated",
                         path, lines.number, name);
@@ -33,55 +90,37 @@ static collate_status read_from_text(conversion *run, const char *path, class_li
 }
 
 collate_status classes_read(conversion *run, collate_error *error) {
-    const char *path = run->request.classes;
-    if (!run->label_field)
+    const char *path = run->request.classes, *name = run->label_field;
+    if (!name && run->request.multi_label.count > 0)
+        name = run->request.multi_label.items->field;
+    if (!name)
         return FAIL(error, COLLATE_ERROR_DATA, "--classes was given, but the input has no labels");
-    class_list *list = conversion_add_classes(run, run->label_field);
-    string_set_free(&list->names);
+    class_list *list = conversion_add_classes(run, name);
+    string_set own = list->names;
+    list->names = (string_set){0};
     struct stat about;
     bool is_dataset = stat(path, &about) == 0 && S_ISDIR(about.st_mode);
-    TRY(is_dataset ? read_from_dataset(path, list, error) : read_from_text(run, path, list, error));
-    if (list->names.count == 0)
+    collate_status status =
+        is_dataset ? read_from_dataset(path, list, error) : read_from_text(run, path, list, error);
+    for (int64_t i = 0; status == COLLATE_OK && list->has_ids && i < own.count; i++)
+        if (string_set_find(&list->names, string_set_at(&own, i)) != i)
+            status = refuse_other_ids(name, error);
+    string_set_free(&own);
+    if (status == COLLATE_OK && list->names.count == 0)
         note(run, "%s has no class names, so the labels must be ids already", path);
-    return COLLATE_OK;
+    return status;
 }
 
-void classes_tally(const conversion *run, label_tally *tally, const collate_record *record) {
-    for (size_t i = 0; run->label_field && i < record->value_count; i++) {
-        const collate_value *value = &record->values[i];
-        if (value->dtype != COLLATE_TEXT || strcmp(value->name, run->label_field) != 0)
-            continue;
-        must_have_memory(string_set_add(&tally->distinct, value->data, NULL, NULL));
-        tally->count++;
-        for (const char *at = value->data; at; at = strchr(at + (*at != '\0'), ' '))
-            tally->words++;
-    }
-}
+/* ---- To the writer ---- */
 
-static collate_status store_list(conversion *run, const class_list *list, collate_writer *writer,
-                                 collate_error *error) {
-    size_t count = (size_t)list->names.count;
-    const char **names = arena_zeros(&run->arena, count * sizeof *names);
-    for (size_t i = 0; i < count; i++)
-        names[i] = string_set_at(&list->names, (int64_t)i);
-    return collate_writer_set_classes(writer, list->field, names, count, error);
-}
-
-collate_status classes_store(conversion *run, const label_tally *tally, collate_writer *writer,
-                             collate_error *error) {
-    for (const class_list *list = run->classes; list; list = list->next)
+collate_status classes_store(conversion *run, collate_writer *writer, collate_error *error) {
+    for (const class_list *list = run->classes; list; list = list->next) {
+        size_t count = list->is_found ? 0 : (size_t)list->names.count;
+        const char **names = count ? arena_zeros(&run->arena, count * sizeof *names) : NULL;
+        for (size_t i = 0; i < count; i++)
+            names[i] = string_set_at(&list->names, (int64_t)i);
         if (list->names.count > 0)
-            TRY(store_list(run, list, writer, error));
-    if (tally->count == 0 || conversion_find_classes(run, run->label_field))
-        return COLLATE_OK;
-    if (tally->words > 2 * tally->count && 2 * tally->distinct.count > tally->count) {
-        note(run, "\"%s\" holds transcripts, and stays text. --tokens turns it into ids",
-             run->label_field);
-        return COLLATE_OK;
+            TRY(collate_writer_set_classes(writer, list->field, names, count, error));
     }
-    note(run,
-         "\"%s\" holds %" PRId64 " class names, which become ids in sorted order. "
-         "--classes=%s gives another dataset the same ids",
-         run->label_field, tally->distinct.count, run->request.output);
-    return collate_writer_set_classes(writer, run->label_field, NULL, 0, error);
+    return COLLATE_OK;
 }

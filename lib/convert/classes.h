@@ -1,16 +1,23 @@
-/* Labels that are class names. */
+/* The names of a field's classes, from the inputs or from --classes. labels.c checks the records
+ * against them, and the writer turns names into ids. */
 #pragma once
 
+#include "base/label_list.h"
 #include "convert/item.h"
 
-/* What tells class names from transcripts, among labels that are text. */
-typedef struct {
-    string_set distinct;
-    int64_t count, words;
-} label_tally;
+/* Whether --multi-label names the field. */
+bool classes_are_several(const conversion *conversion, const char *field);
+/* As spelling_tidy. The result lasts as long as `name` and the conversion do. */
+const char *classes_tidy(conversion *conversion, const char *name);
 
+/* The value of such a field is text. These put one together, and move it into the arena. */
+void classes_append(buffer *list, const char *mark, const char *label);
+const char *classes_keep(conversion *conversion, buffer *list);
+
+/* Takes the class names that an input stores for a field. `has_ids` says that its records keep
+ * their ids, so that the names must keep their places. */
+collate_status classes_adopt(conversion *conversion, const collate_field *field, bool has_ids,
+                             collate_error *error);
 /* Reads --classes, a dataset or a text file of names, for the label field. */
 collate_status classes_read(conversion *conversion, collate_error *error);
-void classes_tally(const conversion *conversion, label_tally *tally, const collate_record *record);
-collate_status classes_store(conversion *conversion, const label_tally *tally,
-                             collate_writer *writer, collate_error *error);
+collate_status classes_store(conversion *conversion, collate_writer *writer, collate_error *error);

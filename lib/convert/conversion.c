@@ -14,11 +14,13 @@ enum { NOTE_BYTES = 1024 };
 
 /* libarchive gives names in the locale's encoding, and the C library reads numbers by it. */
 void conversion_init(conversion *self, const convert_call *call) {
-    *self =
-        (conversion){.call = call,
-                     .request = {.channel = CHANNELS_AVERAGE, .subsampling = 1, .time_unit = UNSET},
-                     .locale = newlocale(LC_CTYPE_MASK, "C.UTF-8", NULL),
-                     .note_lock = PTHREAD_MUTEX_INITIALIZER};
+    *self = (conversion){.call = call,
+                         .request = {.channel = CHANNELS_AVERAGE,
+                                     .subsampling = 1,
+                                     .time_unit = UNSET,
+                                     .decimal_mark = UNSET},
+                         .locale = newlocale(LC_CTYPE_MASK, "C.UTF-8", NULL),
+                         .note_lock = PTHREAD_MUTEX_INITIALIZER};
     if (!self->locale)
         self->locale = newlocale(LC_ALL_MASK, "C", NULL);
     self->callers_locale = uselocale(self->locale);

@@ -17,6 +17,8 @@ typedef struct class_list {
     struct class_list *next;
     const char *field;
     string_set names;
+    bool is_found; /* in the records, and not given. The writer sorts those that are written */
+    bool has_ids;  /* some records have ids in place of names */
 } class_list;
 
 typedef struct {

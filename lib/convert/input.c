@@ -47,8 +47,9 @@ static collate_status refuse_if_known(span bytes, collate_error *error) {
 static collate_status read_text(conversion *run, const char *path, span bytes,
                                 collate_error *error) {
     char *text;
-    if (text_file_decode(run, path, bytes, &text, error) != COLLATE_OK) {
-        error_append(error, ". An input is " KNOWN_FORMATS);
+    if (text_decode(run, &run->arena, bytes, &text, error) != COLLATE_OK) {
+        if (memchr(bytes.data, '\0', (size_t)bytes.size)) /* so it may be no text at all */
+            error_append(error, ". An input is " KNOWN_FORMATS);
         return error->status;
     }
     if (!text[strspn(text, BLANKS "\n")])

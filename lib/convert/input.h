@@ -32,6 +32,8 @@ collate_status folder_read(conversion *conversion, const char *path, collate_err
 collate_status kaldi_folder_read(conversion *conversion, const char *folder, collate_error *error);
 collate_status dataset_read(conversion *conversion, const char *path, bool is_foreign,
                             collate_error *error);
+/* Puts a dataset's text or class names into the item's field. Any other field stays as it is. */
+void dataset_fetch_labels(conversion *conversion, item *item, field *field);
 bool audio_file_recognise(const char *path);
 /* `relative` is its path within the input. */
 item *audio_file_read(conversion *conversion, const char *path, const char *relative);

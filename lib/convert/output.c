@@ -22,7 +22,6 @@ typedef struct {
     int64_t unknown_tokens;
     rate_tally main_rate;
     rate_tally *rates; /* one for each role */
-    label_tally labels;
 } output;
 
 collate_status output_check(const conversion *run, collate_error *error) {
@@ -87,7 +86,6 @@ static void count_written(output *self, const job *work) {
     self->counts->written++;
     self->unknown_tokens += work->unknown_tokens;
     self->counts->audio_seconds += rate ? (double)work->samples / rate : 0;
-    classes_tally(self->conversion, &self->labels, &work->record);
 }
 
 static collate_status leave_out(output *self, collate_event event, collate_error *error) {
@@ -149,7 +147,7 @@ static collate_status write_dataset(void *context, collate_error *error) {
         return FAIL(error, COLLATE_ERROR_DATA,
                     "no record is left to write: %" PRId64 " filtered, %" PRId64 " skipped",
                     self->counts->filtered, self->counts->skipped + run->skipped_at_open);
-    TRY(classes_store(run, &self->labels, self->writer, error));
+    TRY(classes_store(run, self->writer, error));
     if (self->unknown_tokens > 0)
         note(run, "%" PRId64 " tokens are not in %s, and became <unk>", self->unknown_tokens,
              run->request.tokens);
@@ -163,6 +161,5 @@ collate_status output_write(conversion *run, collate_error *error) {
     collate_status status = memory_guard(write_dataset, &self, error);
     pool_stop(self.loaders);
     collate_writer_close(self.writer);
-    string_set_free(&self.labels.distinct);
     return status;
 }

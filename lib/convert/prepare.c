@@ -17,8 +17,8 @@ collate_value *job_find_value(const job *work, const char *name) {
     return NULL;
 }
 
-static collate_status load_field(const field *from, job *work, collate_value *value,
-                                 collate_error *error) {
+collate_status job_load_field(job *work, const field *from, collate_value *value,
+                              collate_error *error) {
     *value = (collate_value){
         .name = from->name, .dtype = from->dtype, .ndim = from->ndim, .data = from->data};
     if (from->shape)
@@ -140,18 +140,6 @@ static collate_status add_token_ids(job *work, collate_value *spare, collate_err
     return tokens_encode(run->tokens, transcript->data, work, spare, error);
 }
 
-static collate_status check_class(const job *work, collate_error *error) {
-    const conversion *run = work->conversion;
-    const collate_value *label = job_find_value(work, run->label_field);
-    const class_list *classes = label ? conversion_find_classes(run, label->name) : NULL;
-    if (!classes || label->dtype != COLLATE_TEXT ||
-        string_set_find(&classes->names, label->data) >= 0)
-        return COLLATE_OK;
-    return FAIL(error, COLLATE_ERROR_DATA, "class \"%s\" is not among those of %s",
-                (const char *)label->data,
-                run->request.classes ? run->request.classes : "the other inputs");
-}
-
 /* No model has that many frames, so the number was meant for features, whose hop nothing gives. */
 static collate_status check_subsampling(const collate_value *audio, int subsampling,
                                         collate_error *error) {
@@ -204,7 +192,7 @@ static collate_status prepare(void *context, collate_error *error) {
         arena_zeros(&work->arena, (size_t)(from->field_count + 1) * sizeof *values);
     collate_value *next = values, *audio = NULL;
     for (const field *each = from->fields; each; each = each->next, next++) {
-        TRY(load_field(each, work, next, error));
+        TRY(job_load_field(work, each, next, error));
         const char *chosen = work->conversion->main_audio;
         if (each->is_audio && (!audio || (chosen && strcmp(each->name, chosen) == 0)))
             audio = next;
@@ -216,7 +204,6 @@ static collate_status prepare(void *context, collate_error *error) {
         TRY(adjust_all_audio(work, audio, error));
     if (work->conversion->tokens)
         TRY(add_token_ids(work, next, error));
-    TRY(check_class(work, error));
     return work->conversion->request.ctc_filter ? apply_ctc_filter(work, audio, error) : COLLATE_OK;
 }
 

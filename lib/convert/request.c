@@ -1,6 +1,7 @@
 #include "convert/request.h"
 
 #include "base/text.h"
+#include "convert/text_file.h"
 
 static collate_status parse_int(const char *option, const char *text, int lowest, int highest,
                                 int *value, collate_error *error) {
@@ -45,12 +46,14 @@ collate_status request_read(request *self, const convert_call *call, arena *memo
                             collate_error *error) {
     const settings *given = call->settings;
     TRY(check_combination(given, error));
+    TRY(text_check_encoding(given->encoding, error));
     *self = (request){.output = call->folder,
                       .root = given->root,
                       .encoding = given->encoding,
                       .columns = given->columns,
                       .multi_label = given->multi_label,
                       .time_unit = given->time_unit,
+                      .decimal_mark = given->decimal_mark,
                       .labels = given->labels,
                       .weights = given->weights_file,
                       .classes = given->classes,

@@ -19,9 +19,9 @@ typedef struct {
     const char *output, *labels, *weights, *classes, *tokens, *audio_field, *hdf5_group;
     const char *root, *encoding;
     setting_list columns, multi_label;
-    int64_t time_unit; /* or UNSET */
-    int sample_rate;   /* 0 to keep it */
-    int channel;       /* from 0, or CHANNELS_* */
+    int64_t time_unit, decimal_mark; /* or UNSET */
+    int sample_rate;                 /* 0 to keep it */
+    int channel;                     /* from 0, or CHANNELS_* */
     int subsampling;
     bool skip_bad, ctc_filter;
     bool has_one_audio_column;             /* audio_fields is given, and empty */

@@ -75,7 +75,8 @@ static void drop_absent(column *values) {
 
 static bool is_target(const conversion *run, const char *name) {
     return (run->label_field && strcmp(name, run->label_field) == 0) ||
-           (run->transcript_field && strcmp(name, run->transcript_field) == 0);
+           (run->transcript_field && strcmp(name, run->transcript_field) == 0) ||
+           conversion_find_classes(run, name);
 }
 
 /* Notes about a clip may have gaps. What a model learns from may not. */
@@ -115,14 +116,19 @@ static void settle_gaps(conversion *run, const column *values) {
     }
 }
 
-static collate_status settle_column(conversion *run, column values, collate_error *error) {
-    cells_settle(run, &values);
+static collate_status settle_column(conversion *run, column values, int marks,
+                                    collate_error *error) {
+    TRY(cells_settle(run, &values, marks, error));
     drop_absent(&values);
     if (values.count == 0) {
         note(run, "\"%s\" has no value in any record, and is left out", values.name);
         return COLLATE_OK;
     }
-    TRY(shapes_settle(run, &values, error));
+    /* A few words among ids are bad records, but the lists of one field may take any form. */
+    bool are_lists = classes_are_several(run, values.name);
+    if (!are_lists)
+        TRY(shapes_settle(run, &values, error));
+    TRY(labels_settle(run, &values, error));
     TRY(roles_check(run, &values, error));
     settle_gaps(run, &values);
     return COLLATE_OK;
@@ -155,13 +161,18 @@ static collate_status prepare_tokens(conversion *run, const field_table *table,
     return status;
 }
 
-static collate_status check_axis_rules(const conversion *run, const field_table *table,
-                                       collate_error *error) {
+static collate_status check_named_fields(const conversion *run, const field_table *table,
+                                         collate_error *error) {
     const axis_rule *rules = BUFFER_ITEMS(run->request.axis_rules, axis_rule);
     for (int64_t i = 0; i < BUFFER_COUNT(run->request.axis_rules, axis_rule); i++)
         if (rules[i].field && string_set_find(&table->names, rules[i].field) < 0)
             return FAIL(error, COLLATE_ERROR_ARGUMENT, "--time-axis: the input has no field \"%s\"",
                         rules[i].field);
+    const setting_list *lists = &run->request.multi_label;
+    for (size_t i = 0; i < lists->count; i++)
+        if (string_set_find(&table->names, lists->items[i].field) < 0)
+            return REFUSE(error, "--multi-label: the input has no field \"%s\"",
+                          lists->items[i].field);
     return COLLATE_OK;
 }
 
@@ -169,13 +180,18 @@ static collate_status settle_fields(conversion *run, field_table *table, collate
     TRY(gather_fields(run, table, error));
     if (table->names.count == 0)
         return COLLATE_OK; /* every record is bad, and that is the thing to report */
-    TRY(check_axis_rules(run, table, error));
+    TRY(check_named_fields(run, table, error));
     run->label_field = find_column(run, table, LABEL_NAMES).name;
     run->transcript_field = find_column(run, table, TRANSCRIPT_NAMES).name;
     if (run->request.classes)
         TRY(classes_read(run, error));
+    int marks = 0;
+    for (int64_t i = 0; i < table->names.count; i++) {
+        column values = column_at(run, table, i);
+        cells_find_marks(run, &values, &marks);
+    }
     for (int64_t i = 0; i < table->names.count; i++)
-        TRY(settle_column(run, column_at(run, table, i), error));
+        TRY(settle_column(run, column_at(run, table, i), marks, error));
     roles_settle_main_audio(run);
     return run->request.tokens ? prepare_tokens(run, table, error) : COLLATE_OK;
 }

@@ -25,7 +25,13 @@ typedef struct {
 
 /* Lengthens file stems that clash, and rejects repeated keys. */
 void keys_settle(conversion *conversion);
-/* Turns cells into integers, numbers, sequences or text, or marks them absent. */
-void cells_settle(conversion *conversion, const column *column);
+/* Notes in `marks` the decimal marks that the column's cells leave no doubt of. */
+void cells_find_marks(const conversion *conversion, const column *column, int *marks);
+/* Turns cells into integers, numbers, sequences or text, or marks them absent. `marks` are those of
+ * all columns. */
+collate_status cells_settle(conversion *conversion, const column *column, int marks,
+                            collate_error *error);
+/* Tells class names from transcripts, tidies and checks them, and splits lists of them. */
+collate_status labels_settle(conversion *conversion, const column *column, collate_error *error);
 /* Marks audio, finds the time axis, and rejects values of another kind than most. */
 collate_status shapes_settle(conversion *conversion, const column *column, collate_error *error);

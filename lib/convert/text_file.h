@@ -5,10 +5,14 @@
 
 #define BLANKS " \t"
 
-/* The text is the caller's to change, and lasts as long as the conversion. */
-collate_status text_file_decode(conversion *conversion, const char *path, span bytes, char **text,
-                                collate_error *error);
-/* Its messages name the file. */
+/* Refuses a name that iconv does not know. NULL is UTF-8. */
+collate_status text_check_encoding(const char *encoding, collate_error *error);
+/* The bytes are in the encoding that their byte order mark names, else in that of --encoding, else
+ * in UTF-8. The text is the caller's to change. Any thread may call it, with an arena of its own.
+ */
+collate_status text_decode(const conversion *conversion, arena *arena, span bytes, char **text,
+                           collate_error *error);
+/* The same for a file, in the conversion's arena. Its messages name the file. */
 collate_status text_file_read(conversion *conversion, const char *path, char **text,
                               collate_error *error);
 

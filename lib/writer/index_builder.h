@@ -29,8 +29,9 @@ typedef struct {
 /* `values` come from schema_check on the builder's schema. */
 collate_status builder_add(index_builder *builder, const char *key,
                            const collate_value *const *values, collate_error *error);
+/* `has_lists` is for a field of the option multi_label. It must come after the last shard. */
 collate_status builder_set_classes(index_builder *builder, int field, const char *const *names,
-                                   size_t count, collate_error *error);
+                                   size_t count, bool has_lists, collate_error *error);
 collate_status builder_write_shard(index_builder *builder, const char *path, collate_error *error);
 collate_status builder_write_index(index_builder *builder, const char *path, collate_error *error);
 void builder_free(index_builder *builder);

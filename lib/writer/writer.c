@@ -268,15 +268,35 @@ collate_status collate_writer_set_classes(collate_writer *writer, const char *fi
     const schema *schema = &writer->builder.schema;
     int position;
     TRY(fields_find(schema->fields, schema->count, "classes", field, &position, error));
+    bool has_lists = setting_find(&writer->settings->multi_label, field);
+    if (writer->stage != NAMING) { /* the shard must not get a field that was text in the others */
+        writer->stage = ENDED;
+        TRY(write_shard(writer, error));
+    }
     writer->stage = NAMING;
-    return builder_set_classes(&writer->builder, position, names, count, error);
+    return builder_set_classes(&writer->builder, position, names, count, has_lists, error);
+}
+
+/* Those that the caller has given no classes. */
+static collate_status split_label_lists(collate_writer *writer, collate_error *error) {
+    const schema *schema = &writer->builder.schema;
+    const setting_list *named = &writer->settings->multi_label;
+    for (size_t i = 0; i < named->count; i++) {
+        int position = fields_position(schema->fields, schema->count, named->items[i].field);
+        if (position < 0 || schema->fields[position].dtype == COLLATE_TEXT)
+            TRY(collate_writer_set_classes(writer, named->items[i].field, NULL, 0, error));
+    }
+    return COLLATE_OK;
 }
 
 collate_status collate_writer_finish(collate_writer *writer, collate_error *error) {
     REQUIRE(error, writer);
     TRY(check_records(writer, error));
+    TRY(split_label_lists(writer, error));
+    bool has_last_shard = writer->stage == NAMING;
     writer->stage = ENDED;
-    TRY(write_shard(writer, error));
+    if (!has_last_shard)
+        TRY(write_shard(writer, error));
     TRY(builder_write_index(&writer->builder,
                             staging_path(&writer->staging, FORMAT_INDEX_NAME).text, error));
     TRY(staging_commit(&writer->staging, writer->builder.shard_count, error));

@@ -13,8 +13,8 @@ static collate_status read_as_manifest(conversion *run, const char *path, span b
 static collate_status read_as_tokens(conversion *run, const char *path, span bytes,
                                      collate_error *error) {
     char *table, *transcript;
-    TRY(text_file_decode(run, path, bytes, &table, error));
-    TRY(text_file_decode(run, path, bytes, &transcript, error));
+    TRY(text_decode(run, &run->arena, bytes, &table, error));
+    TRY(text_decode(run, &run->arena, bytes, &transcript, error));
     run->request.tokens = path;
     TRY(tokens_parse(run, table, error));
     job work = {.conversion = run};

@@ -4,7 +4,9 @@
 
 #include "base/convert.h"
 #include "base/size.h"
+#include "convert/classes.h"
 #include "convert/input.h"
+#include "convert/prepare.h"
 #include "convert/roles.h"
 
 typedef struct {
@@ -15,7 +17,7 @@ typedef struct {
 
 typedef struct {
     const stored_record *record;
-    const collate_field *field;
+    size_t position;
 } stored_value;
 
 bool hdf5_recognise(span bytes) {
@@ -26,24 +28,15 @@ bool hdf5_recognise(span bytes) {
 }
 
 /* Inputs may number their classes differently, so ids travel as names. */
-static collate_status name_class(const collate_field *from, collate_value *value,
-                                 collate_error *error) {
-    int64_t id = element_as_integer(element_load(value->data, value->dtype, 0), value->dtype);
-    if (id < 0 || (size_t)id >= from->class_count)
-        return FAIL(error, COLLATE_ERROR_DATA, "field \"%s\": class %" PRId64 " has no name",
-                    from->name, id);
-    value->dtype = COLLATE_TEXT;
-    value->data = from->classes[id];
-    return COLLATE_OK;
-}
-
-static bool holds_one_class(const collate_field *from) {
-    return from->class_count > 0 && from->ndim == 0;
+static bool travels_as_names(const conversion *run, const collate_field *from) {
+    return from->class_count > 0 &&
+           (from->ndim == 0 || (from->ndim == 1 && classes_are_several(run, from->name)));
 }
 
 static collate_status load(const void *data, job *work, collate_value *value,
                            collate_error *error) {
     const stored_value *source = data;
+    const collate_field *from = collate_dataset_field(source->record->dataset, source->position);
     if (!work->stored) {
         TRY(collate_dataset_read(source->record->dataset, source->record->index, &work->stored,
                                  error));
@@ -51,18 +44,61 @@ static collate_status load(const void *data, job *work, collate_value *value,
     }
     for (size_t i = 0; i < work->stored->value_count; i++) {
         const char *name = value->name;
-        if (strcmp(work->stored->values[i].name, source->field->name) != 0)
+        if (strcmp(work->stored->values[i].name, from->name) != 0)
             continue;
         *value = work->stored->values[i];
         value->name = name;
-        if (source->field->is_audio)
-            value->sample_rate = source->field->sample_rate;
+        if (from->is_audio)
+            value->sample_rate = from->sample_rate;
         /* The pool bounds its memory by the arenas' sizes. */
         work->arena.bytes += size_product(value->shape, value->ndim) * dtype_size(value->dtype);
-        return holds_one_class(source->field) ? name_class(source->field, value, error)
-                                              : COLLATE_OK;
+        return COLLATE_OK;
     }
-    return FAIL(error, COLLATE_ERROR_DATA, "field \"%s\" is missing", source->field->name);
+    return FAIL(error, COLLATE_ERROR_DATA, "field \"%s\" is missing", from->name);
+}
+
+static const char *name_classes(conversion *run, item *record, const collate_field *from,
+                                const collate_value *ids) {
+    buffer list = {0};
+    for (int64_t i = 0; i < size_product(ids->shape, ids->ndim); i++) {
+        int64_t id = element_as_integer(element_load(ids->data, ids->dtype, i), ids->dtype);
+        if (id < 0 || (size_t)id >= from->class_count)
+            item_reject(run, record, "field \"%s\": class %" PRId64 " has no name", from->name, id);
+        else if (!classes_are_several(run, from->name))
+            return from->classes[id];
+        else
+            classes_append(&list, LABEL_NAME_MARK, from->classes[id]);
+    }
+    return classes_keep(run, &list);
+}
+
+void dataset_fetch_labels(conversion *run, item *record, field *labels) {
+    if (labels->load != load)
+        return;
+    const stored_value *source = labels->data;
+    const stored_record *stored = source->record;
+    const collate_field *from = collate_dataset_field(stored->dataset, source->position);
+    if (from->dtype != COLLATE_TEXT && !travels_as_names(run, from))
+        return;
+    record->key = collate_dataset_key(stored->dataset, stored->index);
+    job work = {0};
+    collate_value value = {.name = from->name};
+    collate_error error;
+    bool is_in_index =
+        collate_dataset_peek(stored->dataset, stored->index, source->position, &value) &&
+        value.data;
+    if (!is_in_index && load(source, &work, &value, &error) != COLLATE_OK)
+        item_reject(run, record, "%s", error.message);
+    else if (from->dtype == COLLATE_TEXT)
+        field_replace(labels,
+                      (field){.dtype = COLLATE_TEXT,
+                              .data = is_in_index ? value.data
+                                                  : arena_format(&run->arena, "%s",
+                                                                 (const char *)value.data)});
+    else
+        field_replace(labels, (field){.dtype = COLLATE_TEXT,
+                                      .data = name_classes(run, record, from, &value)});
+    job_clear(&work);
 }
 
 /* The library must know the audio, to scale it and to find its rate. Other fields that field_rate
@@ -159,9 +195,9 @@ static void add_record(conversion *run, stored_record record) {
         learn_key(run, added, kept);
     const collate_field *each;
     for (size_t i = 0; (each = collate_dataset_field(record.dataset, i)); i++) {
-        stored_value source = {kept, each};
+        stored_value source = {kept, i};
         item_add_field(run, added, each->name,
-                       (field){.dtype = holds_one_class(each) ? COLLATE_TEXT : each->dtype,
+                       (field){.dtype = each->dtype,
                                .ndim = (uint8_t)each->ndim,
                                .is_audio = each->is_audio,
                                .is_time_first = each->rate > 0 || varies(record.dataset, each),
@@ -210,13 +246,8 @@ collate_status dataset_read(conversion *run, const char *path, bool is_foreign,
     run->skipped_at_open += collate_dataset_summary(dataset)->skipped;
     TRY(take_roles(run, dataset, path, error));
     const collate_field *each;
-    for (size_t i = 0; (each = collate_dataset_field(dataset, i)); i++) {
-        if (run->request.tokens || (run->request.labels && strcmp(each->name, "label") == 0))
-            continue; /* the label is about to be replaced */
-        for (size_t c = 0; c < each->class_count; c++)
-            TRY(string_set_add(&conversion_add_classes(run, each->name)->names, each->classes[c],
-                               NULL, error));
-    }
+    for (size_t i = 0; (each = collate_dataset_field(dataset, i)); i++)
+        TRY(classes_adopt(run, each, !travels_as_names(run, each), error));
     for (int64_t i = 0; i < collate_dataset_summary(dataset)->records; i++) {
         add_record(run, (stored_record){dataset, path, i});
         TRY(conversion_poll(run, error));

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/size.h"
+#include "convert/classes.h"
 #include "convert/names.h"
 #include "convert/text_file.h"
 
@@ -30,6 +31,26 @@ static char *copy_block(json_t *value, bool as_real, char *into) {
     return into;
 }
 
+static bool is_list_of_names(json_t *array) {
+    for (size_t i = 0; i < json_array_size(array); i++)
+        if (!json_is_string(json_array_get(array, i)))
+            return false;
+    return true;
+}
+
+static void add_names(conversion *run, item *into, const char *name, json_t *array) {
+    if (!classes_are_several(run, name)) {
+        item_leave_out(
+            run, into, name,
+            arena_format(&run->arena, "a list of names, which needs --multi-label=%s", name));
+        return;
+    }
+    buffer list = {0};
+    for (size_t i = 0; i < json_array_size(array); i++)
+        classes_append(&list, LABEL_NAME_MARK, json_string_value(json_array_get(array, i)));
+    item_add_text(run, into, name, classes_keep(run, &list));
+}
+
 static void add_array(conversion *run, item *into, const char *name, json_t *array) {
     int64_t shape[COLLATE_MAX_DIMS] = {0};
     int ndim = 0;
@@ -43,6 +64,8 @@ static void add_array(conversion *run, item *into, const char *name, json_t *arr
         item_add_field(
             run, into, name,
             field_of_array(run, is_real ? COLLATE_FLOAT64 : COLLATE_INT64, ndim, shape, values));
+    } else if (is_list_of_names(array)) {
+        add_names(run, into, name, array);
     } else {
         item_leave_out(run, into, name, "a list that is not a block of numbers");
     }

@@ -24,7 +24,7 @@ static bool item_has_audio(const conversion *run, const item *self) {
 static char *decode_text(conversion *run, item *into, const archive_member *member) {
     char *text;
     collate_error error;
-    if (text_file_decode(run, into->file, member->bytes, &text, &error) != COLLATE_OK) {
+    if (text_decode(run, &run->arena, member->bytes, &text, &error) != COLLATE_OK) {
         item_reject(run, into, "%s: %s", member->name, error.message);
         return arena_text(&run->arena, "", 0);
     }

@@ -7,9 +7,11 @@
 #include "base/size.h"
 #include "base/text.h"
 #include "convert/audio.h"
+#include "convert/classes.h"
 #include "convert/formats/kaldi_matrix.h"
 #include "convert/names.h"
 #include "convert/roles.h"
+#include "convert/text_file.h"
 
 #define LOCATION_NAMES "feats feat arkname"
 
@@ -157,6 +159,20 @@ static void add_audio_file(conversion *run, item *into, const char *name, span b
         item_add_audio(run, into, source);
 }
 
+/* Python 2's strings, and NumPy's of type S, are bytes in some encoding. */
+static collate_status recode(py_file *file, const py *object, const char **text,
+                             collate_error *error) {
+    bool is_bytes = object->kind == PY_BYTES ||
+                    (object->kind == PY_ARRAY && object->array->type.kind == ELEMENT_BYTES);
+    if (!is_bytes || (!file->conversion->request.encoding && text_is_utf8(*text)))
+        return COLLATE_OK;
+    char *decoded = NULL;
+    collate_status status = text_decode(file->conversion, file->arena,
+                                        (span){*text, (int64_t)strlen(*text)}, &decoded, error);
+    *text = decoded;
+    return status == COLLATE_ERROR_DATA ? COLLATE_ERROR_RECORD : status;
+}
+
 /* Bytes are an audio file, as Hugging Face keeps one, or text, as in Python 2. */
 static collate_status add_bytes(py_file *file, item *into, const char *name, const py *object,
                                 collate_error *error) {
@@ -168,7 +184,10 @@ static collate_status add_bytes(py_file *file, item *into, const char *name, con
         TRY(py_bytes_head(object->bytes, SIZE_HUGE, file->arena, &head, error));
         add_audio_file(file->conversion, into, name, head);
     } else if (object->bytes->stored.size <= LONGEST_TEXT_AS_BYTES &&
-               py_text(file, object, &text, NULL) == COLLATE_OK && text_is_utf8(text)) {
+               py_text(file, object, &text, NULL) == COLLATE_OK &&
+               (text_is_utf8(text) || file->conversion->request.encoding ||
+                name_is_in(name, LABEL_NAMES " " TRANSCRIPT_NAMES))) {
+        TRY(recode(file, object, &text, error));
         item_add_text(file->conversion, into, name, text);
     } else {
         item_leave_out(file->conversion, into, name,
@@ -188,6 +207,7 @@ static collate_status add_text(py_file *file, item *into, const char *name, cons
     if (object->kind == PY_BYTES)
         return add_bytes(file, into, name, object, error);
     TRY(py_text(file, object, &text, error));
+    TRY(recode(file, object, &text, error));
     item_add_text(file->conversion, into, name, text);
     return COLLATE_OK;
 }
@@ -198,20 +218,28 @@ static collate_status add_words(py_file *file, item *into, const char *name, py 
     TRY(py_expand(file, list, error));
     int64_t count = py_length(list);
     TRY(py_spend(file, size_mul(count, COST_OF_FIELD), error));
+    bool are_classes = classes_are_several(file->conversion, name);
     buffer joined = {0};
     collate_status status = COLLATE_OK;
     for (int64_t i = 0; i < count && status == COLLATE_OK; i++) {
         const py *each = py_row(file, list, i);
-        const char *word;
+        const char *word, *space = i > 0 ? " " : "";
         status = py_is_text(each) ? py_text(file, each, &word, error) : COLLATE_END;
-        if (status == COLLATE_OK &&
-            (status = buffer_append(&joined, " ", i > 0, error)) == COLLATE_OK)
-            status = buffer_append(&joined, word, (int64_t)strlen(word), error);
+        if (status == COLLATE_OK)
+            status = recode(file, each, &word, error);
+        if (status == COLLATE_OK)
+            classes_append(&joined, are_classes ? LABEL_NAME_MARK : space, word);
     }
     if (status == COLLATE_OK) {
-        item_add_text(file->conversion, into, name,
-                      arena_text(file->arena, joined.data, (size_t)joined.size));
-        note(file->conversion, "\"%s\" is a list of strings, which are joined with spaces", name);
+        item_add_field(file->conversion, into, name,
+                       (field){.dtype = COLLATE_TEXT,
+                               .data = classes_keep(file->conversion, &joined),
+                               .is_joined = count > 1});
+        if (!are_classes)
+            note(file->conversion,
+                 "\"%s\" is a list of strings, which are joined with spaces. If they are classes, "
+                 "give --multi-label=%s",
+                 name, name);
     } else if (status == COLLATE_END) {
         item_leave_out(file->conversion, into, name, "a list that is not a block of numbers");
     }

@@ -252,6 +252,14 @@ class LoaderOptions(TypedDict, total=False):
     max_bad_share: Number | None
     """on_bad_record=skip gives up once it has skipped more than this share of a rank's epoch,
     and more than 8 records. Default: 0.01."""
+    cache_dir: Text | None
+    """The folder for indexes and remote records. Default: libcollate in the XDG cache folder."""
+    cache_bytes: Number | str | None
+    """Keep up to this much of remote records in cache_dir, for all ranks of a node. Default: 0."""
+    remote_bytes: Number | str | None
+    """The most bytes of remote records that are fetched ahead of their use. Default: 256M."""
+    retry_seconds: Number | None
+    """How long a remote read is tried again after a time-out, a reset, 429 or 5xx. Default: 300."""
     config: Text | None
     """A JSON file with an object of options. Options set directly win over it."""
 
@@ -414,6 +422,12 @@ class DatasetOptions(TypedDict, total=False):
     """skip fills a damaged record's row with a copy of a good one, with record_valid false, and
     logs its key. In an HDF5 file that is read in place, it also leaves out records that lack a
     field or have it in another shape. Default: error."""
+    cache_dir: Text | None
+    """The folder for indexes and remote records. Default: libcollate in the XDG cache folder."""
+    cache_bytes: Number | str | None
+    """Keep up to this much of remote records in cache_dir, for all ranks of a node. Default: 0."""
+    retry_seconds: Number | None
+    """How long a remote read is tried again after a time-out, a reset, 429 or 5xx. Default: 300."""
     config: Text | None
     """A JSON file with an object of options. Options set directly win over it."""
 
@@ -491,6 +505,14 @@ class WriterOptions(TypedDict, total=False):
     normalize_stats. Default: utterance for nemo, else none."""
     normalize_stats: Text | None
     """For normalize=global: the JSON file that `collate-inspect stats` prints."""
+    codec: Literal["raw", "flac", "keep", "link"] | None
+    """How audio is stored: as samples; as FLAC; as the FLAC, MP3, Opus or Vorbis file that it
+    came in; or not at all, with an index that points to its files. Default: raw."""
+    append: Bool | None
+    """Add the records to the dataset that is in the folder. Default: false."""
+    multi_label: str | Iterable[str] | None
+    """Fields that hold several class names or ids in each record, as a list or as text such as
+    dog,cat. They are stored as a sequence of ids, with the names."""
     overwrite: Bool | None
     """Write into a folder that is not empty. Its dataset is replaced once the new one is
     complete, and its other files stay. Default: false."""
@@ -603,6 +625,14 @@ class ConverterOptions(TypedDict, total=False):
     normalize_stats. Default: utterance for nemo, else none."""
     normalize_stats: Text | None
     """For normalize=global: the JSON file that `collate-inspect stats` prints."""
+    codec: Literal["raw", "flac", "keep", "link"] | None
+    """How audio is stored: as samples; as FLAC; as the FLAC, MP3, Opus or Vorbis file that it
+    came in; or not at all, with an index that points to its files. Default: raw."""
+    append: Bool | None
+    """Add the records to the dataset that is in the folder. Default: false."""
+    multi_label: str | Iterable[str] | None
+    """Fields that hold several class names or ids in each record, as a list or as text such as
+    dog,cat. They are stored as a sequence of ids, with the names."""
     overwrite: Bool | None
     """Write into a folder that is not empty. Its dataset is replaced once the new one is
     complete, and its other files stay. Default: false."""
@@ -619,6 +649,19 @@ class ConverterOptions(TypedDict, total=False):
     one that varies."""
     replace_path: Text | Iterable[Text] | Mapping[Any, Path] | None
     """OLD=NEW, to mend listed paths that start with OLD."""
+    root: Text | None
+    """The folder under which a list's bare file names and ids are looked for. Default: the
+    list's folder and its parent. For a folder of clips, where else its transcripts are."""
+    columns: str | Iterable[str] | None
+    """Names for the columns of a table that has no header, or in place of its header."""
+    time_unit: Literal["seconds", "milliseconds", "samples", "none"] | None
+    """What a list's start, end, stop, offset and duration count, where it does not show that.
+    With none, they cut nothing."""
+    encoding: Text | None
+    """The encoding of text files that have no byte order mark, such as GBK or Windows-1252.
+    Default: UTF-8."""
+    decimal_mark: Literal["point", "comma"] | None
+    """What marks decimals, in a column such as 1.200 or 1,200 that can be read both ways."""
     labels: Text | None
     """A file with lines of a key and its label: integers, a class name or a transcript."""
     weights_file: Text | None
