@@ -2,7 +2,7 @@
  * plug-in link this. Messages leave the file's name to the caller. */
 #pragma once
 
-#include "base/error.h"
+#include "base/buffer.h"
 
 /* A file's bytes. `read_at` gets only ranges within `size`, and its failure is passed on. */
 typedef struct {
@@ -44,3 +44,20 @@ collate_status decoder_seek(decoder *decoder, int64_t frame, collate_error *erro
 collate_status decoder_read(decoder *decoder, void *into, int64_t frames, int64_t *got,
                             collate_error *error);
 void decoder_close(decoder *decoder);
+
+/* A place in an MP3 or Ogg file from which decoding can start, with nothing before it read but the
+ * headers. All zeros is the start of any file. */
+typedef struct {
+    int64_t frame;  /* the first that it serves */
+    int64_t offset; /* in the file */
+    int64_t state[4];
+} seek_mark;
+
+/* Appends marks, about a second apart, by one pass that decodes nothing. They end where the file is
+ * damaged. False in `*has_marks` for a format that has none. The decoder is then at its start. */
+collate_status decoder_find_marks(decoder *decoder, buffer *marks, bool *has_marks,
+                                  collate_error *error);
+/* As decoder_seek, from a mark of the same file whose frame is not after `frame`. A wrong mark
+ * gives an error or other samples. */
+collate_status decoder_resume(decoder *decoder, const seek_mark *mark, int64_t frame,
+                              collate_error *error);

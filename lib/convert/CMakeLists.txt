@@ -1,4 +1,4 @@
-pkg_check_modules(CONVERT REQUIRED IMPORTED_TARGET sndfile soxr libarchive libutf8proc zlib)
+pkg_check_modules(CONVERT REQUIRED IMPORTED_TARGET soxr libarchive libutf8proc zlib)
 find_library(CSV_LIBRARY csv REQUIRED)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
@@ -6,7 +6,7 @@ list(FILTER sources EXCLUDE REGEX "/(call|plugin)\\.c$")
 
 # Apart from the plug-in, so that the fuzz targets can link it too.
 add_library(collate_convert STATIC ${sources})
-target_link_libraries(collate_convert PUBLIC collate collate_support PkgConfig::JANSSON
+target_link_libraries(collate_convert PUBLIC collate collate_decoders collate_support PkgConfig::JANSSON
                                              PkgConfig::CONVERT ${CSV_LIBRARY})
 
 add_library(collate-convert-plugin MODULE plugin.c)

@@ -25,7 +25,8 @@ typedef struct {
     int expected_rate, expected_channels;
     const int *channels; /* those to take, from 0; NULL for all */
     int channel_count;
-    const char *column; /* of the manifest that lists it, or NULL */
+    const char *column;      /* of the manifest that lists it, or NULL */
+    struct segment *segment; /* set by segments.h, if other records are cut from the same file */
 } audio_source;
 
 field field_of_audio(conversion *conversion, audio_source source);

@@ -39,7 +39,7 @@ collate_status files_open(const char *path, int *fd, collate_error *error) {
 }
 
 /* Near the output, where there is room for a dataset: /tmp is often small, or in memory. */
-static collate_status open_scratch(conversion *run, int *fd, collate_error *error) {
+collate_status files_open_scratch(conversion *run, int *fd, collate_error *error) {
     const char *output = run->request.output ? run->request.output : ".";
     char *folder = arena_format(&run->arena, "%s%s", *output == '/' ? "" : "./", output), *slash;
     while (!path_exists(folder) && (slash = strrchr(folder, '/')))
@@ -75,7 +75,7 @@ static collate_status unpack(conversion *run, const char *path, file_map *map,
     int64_t limit = files_expansion_limit(map->bytes);
     file_map_close(map);
     int scratch;
-    TRY(open_scratch(run, &scratch, error));
+    TRY(files_open_scratch(run, &scratch, error));
     gzFile packed = gzopen(path, "rbe");
     char *block = malloc(UNPACK_BYTES);
     collate_status status = packed && block

@@ -17,6 +17,8 @@ int64_t files_expansion_limit(int64_t bytes);
 
 /* Opens a regular file for reading. Messages leave the file's name to the caller. */
 collate_status files_open(const char *path, int *fd, collate_error *error);
+/* A file with no name. Only for the main thread. */
+collate_status files_open_scratch(conversion *conversion, int *fd, collate_error *error);
 /* The file's bytes, unpacked if it is gzip. They last as long as the conversion. */
 collate_status files_map(conversion *conversion, const char *path, span *bytes,
                          collate_error *error);

@@ -12,8 +12,9 @@ typedef struct {
     arena arena;            /* lasts until the record is written */
     collate_record *stored; /* the record of a dataset that the values come from */
     collate_record record;
-    const char *filtered; /* why the record is left out on request, or NULL */
-    int sample_rate;      /* of its main audio, or 0 */
+    struct audio_origin *origins; /* of the values that were decoded from files */
+    const char *filtered;         /* why the record is left out on request, or NULL */
+    int sample_rate;              /* of its main audio, or 0 */
     int64_t samples, bytes, unknown_tokens;
     collate_status status;
     collate_error error;

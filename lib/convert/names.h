@@ -9,8 +9,10 @@
 #define LABEL_NAMES "label labels class category target"
 #define TRANSCRIPT_NAMES "text transcript transcription sentence txt"
 #define AUDIO_EXTENSIONS "wav wave flac mp3 ogg oga opus sph aif aiff aifc au snd caf w64 rf64"
-/* Audio that libsndfile cannot decode. It counts as audio, so that it is not passed over. */
-#define FOREIGN_AUDIO_EXTENSIONS "m4a aac wma webm amr"
+/* Rarer audio, and video. The ffmpeg program decodes most of them. */
+#define FOREIGN_AUDIO_EXTENSIONS                                                                   \
+    "m4a m4b aac wma webm weba mka amr 3gp ac3 ape wv wv1 wv2 shn spx mp2 gsm mp4 m4v mov mkv "    \
+    "avi flv wmv mpg mpeg"
 
 /* The part of a path after its last slash or backslash. */
 const char *name_of_file(const char *path);

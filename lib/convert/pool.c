@@ -6,6 +6,7 @@
 #include "base/size.h"
 #include "base/thread.h"
 #include "convert/prepare.h"
+#include "convert/segments.h"
 
 /* Deep enough for decoding to go on while the writer puts a shard on disk. */
 enum { SLOTS = 4096, MOST_BYTES_AHEAD = 64 << 20, MOST_THREADS = 256 };
@@ -16,6 +17,7 @@ enum { WAKE_ITEMS = 32, WAKE_BYTES = 4 << 20 };
  * Item i has slot i % SLOTS. */
 struct pool {
     conversion *conversion;
+    segments *segments;
     pthread_mutex_t lock;
     pthread_cond_t has_room, has_jobs;
     int64_t count, retired, ready, claimed, bytes_ahead;
@@ -70,10 +72,11 @@ collate_status pool_start(conversion *run, pool **started, collate_error *error)
     self->lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
     self->has_room = self->has_jobs = (pthread_cond_t)PTHREAD_COND_INITIALIZER;
     int64_t wanted = size_min(size_min(machine_cores(), MOST_THREADS), self->count);
-    while (self->thread_count < wanted &&
+    collate_status status = segments_open(run, &self->segments, error);
+    while (status == COLLATE_OK && self->thread_count < wanted &&
            thread_start(&self->threads[self->thread_count], work, self, error) == COLLATE_OK)
         self->thread_count++;
-    if (self->thread_count > 0 || wanted == 0)
+    if (status == COLLATE_OK && (self->thread_count > 0 || wanted == 0))
         return COLLATE_OK;
     pool_stop(self);
     *started = NULL;
@@ -100,6 +103,7 @@ job *pool_next(pool *self) {
 void pool_stop(pool *self) {
     if (!self)
         return;
+    segments_cancel(self->segments);
     pthread_mutex_lock(&self->lock);
     self->stopping = true;
     pthread_cond_broadcast(&self->has_room);
@@ -108,6 +112,7 @@ void pool_stop(pool *self) {
         pthread_join(self->threads[i], NULL);
     for (int64_t i = self->retired; i < self->claimed; i++)
         job_clear(&self->jobs[i % SLOTS]);
+    segments_close(self->segments);
     pthread_cond_destroy(&self->has_room);
     pthread_cond_destroy(&self->has_jobs);
     pthread_mutex_destroy(&self->lock);

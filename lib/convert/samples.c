@@ -6,6 +6,7 @@
 
 #include "base/convert.h"
 #include "base/size.h"
+#include "convert/audio.h"
 
 enum { MOST_RATE_RATIO = 1000 };
 
@@ -96,8 +97,21 @@ static collate_status resample(job *work, collate_value *value, int rate, collat
     return COLLATE_OK;
 }
 
+static void update_origin(audio_origin *origin, const request *asked, int64_t channels) {
+    if (channels > 1 && asked->channel >= 0) {
+        origin->channels = origin->channels ? &origin->channels[asked->channel] : &asked->channel;
+        origin->channel_count = 1;
+    }
+    origin->is_averaged |= channels > 1 && asked->channel == CHANNELS_AVERAGE;
+    origin->is_resampled = asked->sample_rate > 0 && asked->sample_rate != origin->info.rate;
+}
+
 collate_status samples_adjust(job *work, collate_value *value, collate_error *error) {
+    int64_t channels = value->ndim == 2 ? value->shape[1] : 1;
     TRY(adjust_channels(work, value, error));
+    audio_origin *origin = audio_origin_of(work, value);
+    if (origin)
+        update_origin(origin, &work->conversion->request, channels);
     int rate = work->conversion->request.sample_rate;
     if (rate > 0 && value->sample_rate > 0 && value->sample_rate != rate)
         return resample(work, value, rate, error);

@@ -12,12 +12,12 @@
 #include "base/size.h"
 #include "codec/decoder.h"
 
-enum { STEP = 1500, SEEKS = 60 };
+enum { STEP = 1500, SEEKS = 30 };
 
 typedef struct {
     decoder *decoder;
     audio_info info;
-    buffer whole, part;
+    buffer whole, part, marks;
     int64_t frames;
     double difference;
 } trial;
@@ -41,10 +41,19 @@ static double sample(const trial *self, buffer samples, int64_t i) {
                                              : BUFFER_ITEMS(samples, float)[i];
 }
 
+static seek_mark mark_for(const trial *self, int64_t frame) {
+    seek_mark last = {0};
+    for (int64_t i = 0; i < BUFFER_COUNT(self->marks, seek_mark); i++)
+        if (BUFFER_ITEMS(self->marks, seek_mark)[i].frame <= frame)
+            last = BUFFER_ITEMS(self->marks, seek_mark)[i];
+    return last;
+}
+
 static collate_status compare_at(trial *self, int64_t first, collate_error *error) {
     int64_t got, channels = self->info.channels;
     self->part.size = 0;
-    TRY(decoder_seek(self->decoder, first, error));
+    seek_mark mark = mark_for(self, first);
+    TRY(decoder_resume(self->decoder, &mark, first, error));
     TRY(read_step(self, &self->part, &got, error));
     if (got != size_max(size_min(STEP, self->frames - first), 0))
         return FAIL(error, COLLATE_ERROR_STATE, "%" PRId64 " frames at %" PRId64, got, first);
@@ -68,6 +77,12 @@ static collate_status run(trial *self, const byte_source *source, collate_error 
     }
     for (int i = 0; i < SEEKS; i++)
         TRY(compare_at(self, lrand48() % (frames + 1), error));
+    bool has_marks;
+    TRY(decoder_find_marks(self->decoder, &self->marks, &has_marks, error));
+    for (int i = 0; has_marks && i < SEEKS; i++)
+        TRY(compare_at(self, lrand48() % (frames + 1), error));
+    for (int64_t i = 0; i < BUFFER_COUNT(self->marks, seek_mark); i++)
+        TRY(compare_at(self, BUFFER_ITEMS(self->marks, seek_mark)[i].frame, error));
     return COLLATE_OK;
 }
 
@@ -88,13 +103,15 @@ int main(int count, char **arguments) {
     if (is_good)
         printf(
             "{\"rate\": %d, \"channels\": %d, \"bits\": %d, \"is_int16\": %d, \"frames\": %" PRId64
-            ", \"plain_offset\": %" PRId64 ", \"difference\": %g}\n",
+            ", \"plain_offset\": %" PRId64 ", \"marks\": %" PRId64 ", \"difference\": %g}\n",
             self.info.rate, self.info.channels, self.info.bits, self.info.dtype == COLLATE_INT16,
-            self.frames, self.info.plain_offset, self.difference);
+            self.frames, self.info.plain_offset, BUFFER_COUNT(self.marks, seek_mark),
+            self.difference);
     else
         puts(error.message);
     decoder_close(self.decoder);
     buffer_free(&self.whole);
     buffer_free(&self.part);
+    buffer_free(&self.marks);
     return !is_good;
 }

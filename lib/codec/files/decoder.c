@@ -7,7 +7,6 @@
 #include "codec/files/file_type.h"
 
 enum { SKIP_BYTES = 1 << 16 };
-#define FARTHEST_FRAME (INT64_C(1) << 56) /* past any file's end, and safe to add to */
 
 /* MPEG audio has no signature, and can lie in a WAV file, so it comes last. */
 static const file_type *const types[] = {&flac_file, &ogg_file, &sndfile_file, &mpeg_file};
@@ -17,6 +16,7 @@ struct decoder {
     void *state; /* NULL after a failure */
     audio_info info;
     int64_t position;
+    bool is_used; /* since the state was opened */
     file_view view;
 };
 
@@ -53,6 +53,7 @@ static collate_status outcome(decoder *self, collate_status status, collate_erro
 
 static collate_status open_state(decoder *self, collate_error *error) {
     self->position = 0;
+    self->is_used = false;
     self->info = (audio_info){.dtype = COLLATE_FLOAT32, .stated_frames = -1, .plain_offset = -1};
     self->state = calloc(1, self->type->state_bytes);
     if (!self->state)
@@ -100,6 +101,7 @@ collate_status decoder_read(decoder *self, void *into, int64_t frames, int64_t *
     *got = 0;
     if (!self->state)
         return FAIL(error, COLLATE_ERROR_STATE, "the decoder has failed before");
+    self->is_used = true;
     while (*got < frames) {
         int64_t more = 0;
         char *next = (char *)into + *got * frame_bytes(self);
@@ -144,10 +146,40 @@ collate_status decoder_seek(decoder *self, int64_t frame, collate_error *error) 
         TRY(open_anew(self, error));
     bool has_moved =
         frame == self->position || self->type->seek(self->state, frame, &self->position);
+    self->is_used = true;
     TRY(outcome(self, COLLATE_OK, error));
     if (!has_moved)
         TRY(open_anew(self, error));
     return self->position < frame ? read_up_to(self, frame, error) : COLLATE_OK;
+}
+
+collate_status decoder_find_marks(decoder *self, buffer *marks, bool *has_marks,
+                                  collate_error *error) {
+    *has_marks = self->type->find_marks;
+    if (!*has_marks)
+        return decoder_seek(self, 0, error);
+    TRY(open_anew(self, error));
+    collate_status status = self->type->find_marks(self->state, marks, error);
+    /* Whoever reads as far as the damage is told of it then. */
+    TRY(outcome(self, status == COLLATE_ERROR_DATA ? COLLATE_OK : status, error));
+    return open_anew(self, error);
+}
+
+collate_status decoder_resume(decoder *self, const seek_mark *mark, int64_t frame,
+                              collate_error *error) {
+    if (mark->offset == 0)
+        return decoder_seek(self, frame, error);
+    bool fits = self->type->resume && mark->offset > 0 && mark->offset < self->view.end &&
+                mark->frame > 0 && mark->frame <= size_min(frame, FARTHEST_FRAME);
+    for (size_t i = 0; i < COUNT_OF(mark->state); i++)
+        fits &= mark->state[i] >= -1 && mark->state[i] <= FARTHEST_FRAME;
+    if (!fits)
+        return FAIL_WRONG_MARK(error);
+    if (!self->state || self->is_used)
+        TRY(open_anew(self, error));
+    self->is_used = true;
+    TRY(outcome(self, self->type->resume(self->state, mark, error), error));
+    return decoder_seek(self, frame, error);
 }
 
 void decoder_close(decoder *self) {

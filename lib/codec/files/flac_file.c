@@ -224,4 +224,8 @@ static void close_flac(void *state) {
     buffer_free(&self->block);
 }
 
-const file_type flac_file = {sizeof(flac), open_flac, seek_flac, read_flac, close_flac};
+const file_type flac_file = {.state_bytes = sizeof(flac),
+                             .open = open_flac,
+                             .seek = seek_flac,
+                             .read = read_flac,
+                             .close = close_flac};

@@ -9,9 +9,9 @@
 typedef struct {
     mpeg_index index;
     mpg123_handle *library;
-    int64_t position;
-    int64_t fed;          /* the number of the frame that the library expects next */
-    unsigned char *block; /* the library's samples of the frame before that */
+    int64_t position, earliest; /* which is not 0 after a start from a mark */
+    int64_t fed;                /* the number of the frame that the library expects next */
+    unsigned char *block;       /* the library's samples of the frame before that */
 } mpeg;
 
 static collate_status open_mpeg(void *state, file_view *view, audio_info *info,
@@ -42,14 +42,14 @@ static collate_status open_mpeg(void *state, file_view *view, audio_info *info,
 /* The frame from which decoding gives frame `number` the bits that it gives from the start. */
 static int64_t lead_in(const mpeg_index *index, int64_t number) {
     enum { OVERLAPPING_FRAMES = 2, RESERVOIR_BYTES = 511, FILTER_PERIOD = 8 };
-    number = size_max(number - OVERLAPPING_FRAMES, 0);
-    int64_t earliest = size_max(number - RESERVOIR_BYTES, 0);
+    number = size_max(number - OVERLAPPING_FRAMES, index->base);
+    int64_t earliest = size_max(number - RESERVOIR_BYTES, index->base);
     mpeg_frame frame;
     for (int bytes = 0; number > earliest && bytes < RESERVOIR_BYTES;)
-        if (mpeg_frame_at(index, BUFFER_ITEMS(index->offsets, int64_t)[--number], &frame))
+        if (mpeg_frame_at(index, mpeg_place_of(index, --number).offset, &frame))
             bytes += frame.bytes - frame.data_offset;
     /* The synthesis filter's ring must be at the same turn, or its sums round differently. */
-    return number - number % FILTER_PERIOD;
+    return size_max(number - number % FILTER_PERIOD, index->base);
 }
 
 static collate_status start_at(mpeg *self, int64_t number, collate_error *error) {
@@ -61,7 +61,7 @@ static collate_status start_at(mpeg *self, int64_t number, collate_error *error)
 
 static collate_status decode_frame(mpeg *self, collate_error *error) {
     const mpeg_index *index = &self->index;
-    int64_t offset = BUFFER_ITEMS(index->offsets, int64_t)[self->fed];
+    int64_t offset = mpeg_place_of(index, self->fed).offset;
     mpeg_frame frame;
     const uint8_t *bytes =
         mpeg_frame_at(index, offset, &frame) ? view_at(index->view, offset, frame.bytes) : NULL;
@@ -86,10 +86,10 @@ static collate_status find_end(mpeg_index *index, int64_t *end, collate_error *e
     TRY(mpeg_index_extend(index, *end / samples, error));
     if (stated > 0 && *end > stated_end) {
         TRY(mpeg_index_extend(index, stated + 1, error));
-        if (BUFFER_COUNT(index->offsets, int64_t) == stated)
+        if (index->count == stated)
             *end = stated_end;
     }
-    *end = size_min(*end, BUFFER_COUNT(index->offsets, int64_t) * samples);
+    *end = size_min(*end, index->count * samples);
     return COLLATE_OK;
 }
 
@@ -114,14 +114,48 @@ static collate_status read_mpeg(void *state, void *into, int64_t frames, int64_t
 }
 
 static bool seek_mpeg(void *state, int64_t frame, int64_t *position) {
-    ((mpeg *)state)->position = *position = frame;
-    return true;
+    mpeg *self = state;
+    self->position = *position = frame;
+    return frame >= self->earliest;
+}
+
+enum { MARK_NUMBER, MARK_OWED }; /* of the MPEG frame at its offset */
+
+static collate_status find_marks(void *state, buffer *marks, collate_error *error) {
+    enum { FRAMES_BETWEEN = 32 };
+    mpeg_index *index = &((mpeg *)state)->index;
+    for (int64_t number = FRAMES_BETWEEN;; number += FRAMES_BETWEEN) {
+        TRY(mpeg_index_extend(index, number + 1, error));
+        if (index->count <= number)
+            return COLLATE_OK;
+        int64_t base = lead_in(index, number);
+        mpeg_place place = mpeg_place_of(index, base);
+        seek_mark mark = {number * index->first.samples - index->summary.delay,
+                          place.offset,
+                          {[MARK_NUMBER] = base, [MARK_OWED] = place.owed}};
+        if (base > 0)
+            TRY(buffer_append(marks, &mark, sizeof mark, error));
+    }
+}
+
+static collate_status resume_mpeg(void *state, const seek_mark *mark, collate_error *error) {
+    mpeg *self = state;
+    mpeg_index *index = &self->index;
+    int64_t number = mark->state[MARK_NUMBER];
+    if (number < 0 || number > (mark->frame + index->summary.delay) / index->first.samples)
+        return FAIL_WRONG_MARK(error);
+    index->base = index->count = number;
+    index->next = mark->offset;
+    index->owed = mark->state[MARK_OWED];
+    self->earliest = mark->frame;
+    return COLLATE_OK;
 }
 
 static void close_mpeg(void *state) {
     mpeg *self = state;
     mpg123_delete(self->library);
-    buffer_free(&self->index.offsets);
+    buffer_free(&self->index.places);
 }
 
-const file_type mpeg_file = {sizeof(mpeg), open_mpeg, seek_mpeg, read_mpeg, close_mpeg};
+const file_type mpeg_file = {sizeof(mpeg), open_mpeg,  seek_mpeg,  read_mpeg,
+                             close_mpeg,   find_marks, resume_mpeg};

@@ -176,11 +176,10 @@ static double seconds_of(const mpeg_index *self, int64_t frames) {
 }
 
 static collate_status check_nothing_owed(const mpeg_index *self, collate_error *error) {
-    int64_t count = BUFFER_COUNT(self->offsets, int64_t);
     if (self->owed <= 0)
         return COLLATE_OK;
     return FAIL_CUT_OFF(error, "it holds %.3f s of the %.3f s that its header states",
-                        seconds_of(self, count), seconds_of(self, count + self->owed));
+                        seconds_of(self, self->count), seconds_of(self, self->count + self->owed));
 }
 
 /* Moves on to the frames of a file that was joined to this one, or past the end. */
@@ -197,8 +196,7 @@ static collate_status find_next_part(mpeg_index *self, mpeg_frame *frame, collat
                        (!between.has_junk && !frame->needs_earlier && self->owed <= 0);
     if (between.end > self->next && !is_new_file)
         return FAIL_DAMAGED(error, "%" PRId64 " bytes at %.3f s are not MPEG frames",
-                            between.end - self->next,
-                            seconds_of(self, BUFFER_COUNT(self->offsets, int64_t)));
+                            between.end - self->next, seconds_of(self, self->count));
     self->next = between.end;
     audio_info so_far = {.rate = self->first.rate, .channels = self->first.channels};
     TRY(check_same_format(&so_far, frame->rate, frame->channels, error));
@@ -212,7 +210,7 @@ static collate_status find_next_part(mpeg_index *self, mpeg_frame *frame, collat
 /* As in FFmpeg, whose times a list of segments is likely to have, nothing is trimmed where files
  * were joined, and a later summary is a frame of silence. */
 collate_status mpeg_index_extend(mpeg_index *self, int64_t count, collate_error *error) {
-    while (BUFFER_COUNT(self->offsets, int64_t) < count && self->next != SIZE_HUGE) {
+    while (self->count < count && self->next != SIZE_HUGE) {
         mpeg_frame frame;
         if (!mpeg_frame_at(self, self->next, &frame) || !are_alike(&frame, &self->first))
             TRY(find_next_part(self, &frame, error));
@@ -222,6 +220,7 @@ collate_status mpeg_index_extend(mpeg_index *self, int64_t count, collate_error 
             TRY(check_nothing_owed(self, error));
             return FAIL_CUT_OFF(error, "its last MPEG frame is not whole");
         }
+        mpeg_place place = {self->next, size_max(self->owed, 0)};
         mpeg_summary summary;
         if (read_summary(self->view, self->next, &frame, &summary)) {
             TRY(check_nothing_owed(self, error));
@@ -229,7 +228,8 @@ collate_status mpeg_index_extend(mpeg_index *self, int64_t count, collate_error 
         } else {
             self->owed--;
         }
-        TRY(buffer_append_int64(&self->offsets, self->next, error));
+        TRY(buffer_append(&self->places, &place, sizeof place, error));
+        self->count++;
         self->next += frame.bytes;
     }
     return COLLATE_OK;

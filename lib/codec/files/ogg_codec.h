@@ -21,8 +21,9 @@ typedef struct {
     /* `link` is complete after the last header. It comes with the rate of the links before, or 0.
      * False if the header is bad. */
     bool (*take_header)(void *state, int number, ogg_packet *packet, ogg_link *link);
-    /* The frames that a packet stands for, or -1. Call it once for each, in their order. */
-    int (*measure)(void *state, ogg_packet *packet);
+    /* The frames that a packet stands for, or -1. Call it once for each, in their order.
+     * `carried` starts as 0, and is all that one call leaves for the next. */
+    int (*measure)(void *state, ogg_packet *packet, uint16_t *carried);
     /* Writes those frames, or is false. The first packet after others were left out gives junk. */
     bool (*decode)(void *state, ogg_packet *packet, bool follows_gap, float *into, int frames);
     void (*close)(void *state);

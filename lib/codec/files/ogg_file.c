@@ -19,8 +19,9 @@ typedef struct {
     ogg_stream_state packets;
     ogg_link link;
     int headers;
-    int64_t granule; /* of the last page with audio */
-    int64_t to_drop; /* frames at its start */
+    uint16_t carried; /* by the codec's `measure` */
+    int64_t granule;  /* of the last page with audio */
+    int64_t to_drop;  /* frames at its start */
     bool has_audio, has_ended, follows_gap;
 } stream;
 
@@ -28,9 +29,10 @@ typedef struct {
     file_view *view;
     audio_info *info;
     ogg_sync_state pages;
-    int64_t offset;  /* of the next byte that `pages` gets */
-    int64_t unended; /* streams of any kind */
-    bool is_in_link; /* past the pages that begin its streams */
+    int64_t offset;      /* of the next byte that `pages` gets */
+    int64_t link_offset; /* of the first page of the link */
+    int64_t unended;     /* streams of any kind */
+    bool is_in_link;     /* past the pages that begin its streams */
     stream audio;
     ogg_packet packets[MOST_PACKETS]; /* of the last page */
     int lengths[MOST_PACKETS], packet_count, packets_done;
@@ -52,9 +54,12 @@ static collate_status fail_at_page(const ogg *self, collate_error *error) {
                         self->next > 0 ? (double)self->next / self->info->rate : 0);
 }
 
+static int64_t next_page_offset(const ogg *self) {
+    return self->offset - (self->pages.fill - self->pages.returned);
+}
+
 static collate_status check_end(const ogg *self, collate_error *error) {
-    int64_t unread = self->pages.fill - self->pages.returned;
-    if (unread > 0 && view_has(self->view, self->offset - unread, "OggS"))
+    if (view_has(self->view, next_page_offset(self), "OggS"))
         return FAIL_CUT_OFF(error, "its last Ogg page is not whole");
     if (self->audio.codec ? !self->audio.has_ended : self->unended > 0)
         return FAIL_CUT_OFF(error, "no Ogg page marks its end. If it was recorded that way, "
@@ -86,8 +91,10 @@ static collate_status read_page(ogg *self, ogg_page *page, collate_error *error)
 
 static collate_status begin_stream(ogg *self, const ogg_page *page, collate_error *error) {
     stream *audio = &self->audio;
-    if (self->is_in_link)
+    if (self->is_in_link) {
         close_stream(audio);
+        self->link_offset = next_page_offset(self) - page->header_len - page->body_len;
+    }
     self->is_in_link = false;
     for (size_t i = 0; i < COUNT_OF(codecs); i++) {
         size_t bytes = strlen(codecs[i]->signature);
@@ -152,7 +159,7 @@ static collate_status take_packets(ogg *self, ogg_page *page, collate_error *err
             TRY(take_header(self, &packet, error));
             continue;
         }
-        int length = audio->codec->measure(audio->state, &packet);
+        int length = audio->codec->measure(audio->state, &packet, &audio->carried);
         if (length < 0)
             return fail_at_page(self, error);
         frames += length;
@@ -189,7 +196,7 @@ static collate_status open_ogg(void *state, file_view *view, audio_info *info,
     ogg *self = state;
     self->view = view;
     self->info = info;
-    self->offset = view->start;
+    self->offset = self->link_offset = view->start;
     while (info->rate == 0) {
         TRY(take_page(self, error));
         if (self->is_in_link && !self->audio.codec) {
@@ -254,12 +261,71 @@ static void close_ogg(void *state) {
 
 static bool seek_ogg(void *state, int64_t frame, int64_t *position) {
     ogg *self = state;
-    if (frame < self->position) {
-        close_ogg(self);
-        *self = (ogg){.view = self->view, .info = self->info, .offset = self->view->start};
-    }
+    bool is_ahead = frame >= self->position;
     self->position = *position = frame;
-    return true;
+    return is_ahead;
 }
 
-const file_type ogg_file = {sizeof(ogg), open_ogg, seek_ogg, read_ogg, close_ogg};
+enum { MARK_LINK, MARK_NEXT, MARK_GRANULE, MARK_CARRIED };
+
+/* Between two pages, where no packet goes from one to the other and no trimming is under way. */
+static bool can_be_marked(const ogg *self) {
+    const stream *audio = &self->audio;
+    return audio->has_audio && !audio->has_ended && audio->to_drop == 0 && audio->granule >= 0 &&
+           audio->granule < FARTHEST_FRAME &&
+           audio->packets.lacing_returned == audio->packets.lacing_fill;
+}
+
+static collate_status find_marks(void *state, buffer *marks, collate_error *error) {
+    ogg *self = state;
+    const stream *audio = &self->audio;
+    self->position = SIZE_HUGE; /* so that nothing is decoded */
+    for (int64_t last = 0;;) {
+        while (self->packets_done < self->packet_count)
+            TRY(take_packet(self, error));
+        seek_mark mark = {self->next + audio->link.lead_in,
+                          next_page_offset(self),
+                          {[MARK_LINK] = self->link_offset,
+                           [MARK_NEXT] = self->next,
+                           [MARK_GRANULE] = audio->granule,
+                           [MARK_CARRIED] = audio->carried}};
+        if (can_be_marked(self) && mark.frame - last >= self->info->rate / 2) {
+            TRY(buffer_append(marks, &mark, sizeof mark, error));
+            last = mark.frame;
+        }
+        collate_status status = take_page(self, error);
+        if (status != COLLATE_OK)
+            return status == COLLATE_END ? COLLATE_OK : status;
+    }
+}
+
+static collate_status resume_ogg(void *state, const seek_mark *mark, collate_error *error) {
+    ogg *self = state;
+    stream *audio = &self->audio;
+    if (mark->state[MARK_LINK] != self->link_offset) {
+        close_ogg(self);
+        int64_t link = mark->state[MARK_LINK];
+        *self = (ogg){.view = self->view, .info = self->info, .offset = link, .link_offset = link};
+    }
+    while (!audio->codec || audio->headers < audio->codec->header_count) {
+        collate_status status = take_page(self, error);
+        if (status != COLLATE_OK)
+            return status == COLLATE_END ? FAIL_WRONG_MARK(error) : status;
+    }
+    if (mark->state[MARK_NEXT] > mark->frame)
+        return FAIL_WRONG_MARK(error);
+    ogg_sync_reset(&self->pages);
+    ogg_stream_reset(&audio->packets);
+    self->packet_count = self->packets_done = 0;
+    self->offset = mark->offset;
+    self->next = mark->state[MARK_NEXT];
+    self->position = mark->frame;
+    audio->granule = mark->state[MARK_GRANULE];
+    audio->carried = (uint16_t)mark->state[MARK_CARRIED];
+    audio->to_drop = 0;
+    audio->has_audio = audio->follows_gap = true;
+    return COLLATE_OK;
+}
+
+const file_type ogg_file = {sizeof(ogg), open_ogg,   seek_ogg,  read_ogg,
+                            close_ogg,   find_marks, resume_ogg};

@@ -53,7 +53,8 @@ static bool take_header(void *state, int number, ogg_packet *packet, ogg_link *l
            opus_multistream_decoder_ctl(self->library, OPUS_SET_GAIN(gain)) == OPUS_OK;
 }
 
-static int measure(void *state, ogg_packet *packet) {
+static int measure(void *state, ogg_packet *packet, uint16_t *carried) {
+    *carried = 0;
     if (packet->bytes == 0)
         return 0;
     int frames = opus_packet_get_nb_samples(packet->packet, (opus_int32)packet->bytes,

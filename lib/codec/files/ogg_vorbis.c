@@ -11,7 +11,6 @@ typedef struct {
     vorbis_comment comment;
     vorbis_dsp_state synthesis;
     vorbis_block block;
-    long last_size; /* of the block that was measured last, or 0 */
 } vorbis;
 
 static bool take_header(void *state, int number, ogg_packet *packet, ogg_link *link) {
@@ -30,14 +29,14 @@ static bool take_header(void *state, int number, ogg_packet *packet, ogg_link *l
 }
 
 /* A packet completes the overlap of its block with the one before. */
-static int measure(void *state, ogg_packet *packet) {
+static int measure(void *state, ogg_packet *packet, uint16_t *last_size) {
     vorbis *self = state;
     if (packet->bytes == 0)
         return 0;
-    long size = vorbis_packet_blocksize(&self->info, packet), before = self->last_size;
+    long size = vorbis_packet_blocksize(&self->info, packet), before = *last_size;
     if (size <= 0)
         return -1;
-    self->last_size = size;
+    *last_size = (uint16_t)size;
     return before > 0 ? (int)((before + size) / 4) : 0;
 }
 

@@ -214,4 +214,8 @@ static bool seek_sound(void *state, int64_t frame, int64_t *position) {
            sf_seek(self->library, frame, SEEK_SET) == frame;
 }
 
-const file_type sndfile_file = {sizeof(sound), open_sound, seek_sound, read_sound, close_sound};
+const file_type sndfile_file = {.state_bytes = sizeof(sound),
+                                .open = open_sound,
+                                .seek = seek_sound,
+                                .read = read_sound,
+                                .close = close_sound};
