@@ -29,7 +29,8 @@ add_library(collate_objects OBJECT
   formats/hdf5_access.c formats/table.c
   formats/hdf5/bounds.c formats/hdf5/cell.c formats/hdf5/columns.c formats/hdf5/fields.c
   formats/hdf5/file.c formats/hdf5/heap.c formats/hdf5/index.c formats/hdf5/layout.c
-  formats/hdf5/names.c formats/hdf5/object.c formats/hdf5/references.c formats/hdf5/shape.c
+  formats/hdf5/lzf.c formats/hdf5/names.c formats/hdf5/object.c formats/hdf5/references.c
+  formats/hdf5/shape.c
   formats/hdf5/source.c formats/hdf5/table.c formats/hdf5/tree.c formats/hdf5/type.c
   formats/hdf5/virtual.c formats/hdf5/walk.c
   formats/native/format.c formats/native/index.c formats/native/shards.c
@@ -41,7 +42,8 @@ add_library(collate_objects OBJECT
   plan/progress.c plan/recipe.c plan/roster.c plan/schedule.c plan/shuffle.c plan/state.c
   transforms/channel.c transforms/clock.c transforms/crop.c transforms/features.c
   transforms/fft_mag.c transforms/level.c transforms/list.c transforms/mask.c
-  transforms/mel_filters.c transforms/mix.c transforms/normalize.c transforms/one_of.c
+  transforms/mel_filters.c transforms/mix.c transforms/multi_hot.c transforms/normalize.c
+  transforms/one_of.c
   transforms/partner.c transforms/pipeline.c transforms/resample.c transforms/reverb.c
   transforms/speed.c transforms/stack.c transforms/substitute.c transforms/table.c
   transforms/walk.c transforms/warp.c

@@ -259,11 +259,6 @@ static int count_parts(const mix *self, const pipeline *pipeline) {
 
 /* ---- The sums of the labels --------------------------------------------------------------- */
 
-static int64_t class_count(const pipeline_node *node, const draw_key *key, int64_t length) {
-    (void)key;
-    return node->size ? node->size : length;
-}
-
 static void describe_labels(const pipeline_node *node, const row_state *row, const op_row *into) {
     weigh((const mix *)node->owner, row, &into->terms[0].gain, &into->terms[1].gain);
     for (int i = 0; i < 2; i++)
@@ -290,31 +285,15 @@ static collate_status find_in_both(const mix *self, const char *key, const char 
     return COLLATE_OK;
 }
 
-/* As lists of ids, two or more values that are all 0 or 1 would tell no records apart. */
-static bool is_multi_hot(const record_set *records, size_t field, int64_t classes) {
-    const collate_field *info = &records->fields[field];
-    if (info->ndim != 1 || info->shape[0] < 2 || (classes > 0 && classes != info->shape[0]))
-        return false;
-    for (int64_t record = 0; record < records->count; record++) {
-        location value = records->locate(records->context, field, record);
-        if (value.length != info->shape[0])
-            return false;
-        for (int64_t i = 0; value.memory && i < value.length; i++)
-            if ((uint64_t)integer_at(&value, i) > 1)
-                return false;
-    }
-    return true;
-}
-
 static bool holds_ids(const record_set *records, size_t field, int64_t classes) {
     collate_dtype dtype = records->fields[field].dtype;
     return !dtype_is_float(dtype) && dtype != COLLATE_BOOL &&
-           !is_multi_hot(records, field, classes);
+           !labels_are_multi_hot(records, field, classes);
 }
 
 static collate_status add_labels(mix *self, pipeline *pipeline, const char *name,
                                  collate_error *error) {
-    static const node_type type = {OP_SUM, .length = class_count, .describe = describe_labels};
+    static const node_type type = {OP_SUM, .length = labels_length, .describe = describe_labels};
     size_t stored, partners;
     TRY(find_in_both(self, "labels", name, &stored, &partners, error));
     const collate_field *field = &pipeline->sets->fields[stored];
@@ -364,28 +343,22 @@ static collate_status add_labels(mix *self, pipeline *pipeline, const char *name
 static collate_status check_labels(const pipeline_node *sum, const pipeline_node *read,
                                    collate_error *error) {
     const record_set *records = read->records;
-    const char *name = records->fields[read->stored].name;
+    if (sum->size) {
+        collate_status status = labels_check_ids(read, sum->size, error);
+        if (status != COLLATE_OK)
+            error_prefix(error, "key labels");
+        return status;
+    }
     int64_t usual = sum->records->length(sum->records->context, sum->stored, 0);
     for (int64_t record = 0; record < records->count; record++) {
-        location value = records->locate(records->context, read->stored, record);
-        bool is_good =
-            sum->size ? value.length == 0 || !dtype_is_float(value.dtype) : value.length == usual;
-        for (int64_t i = 0; is_good && sum->size && i < value.length; i++)
-            is_good =
-                value.memory && integer_at(&value, i) >= 0 && integer_at(&value, i) < sum->size;
-        if (is_good)
-            continue;
-        const char *key = records->key(records->context, record);
-        if (sum->size)
+        int64_t length = records->length(records->context, read->stored, record);
+        if (length != usual)
             return REFUSE(error,
-                          "key labels: field \"%s\" of record \"%s\" is not a short list "
-                          "of class ids below %" PRId64,
-                          name, key, sum->size);
-        return REFUSE(error,
-                      "key labels: field \"%s\" of record \"%s\" has length %" PRId64
-                      ", and not %" PRId64
-                      ". Give a value for each class, or class ids as integers.",
-                      name, key, value.length, usual);
+                          "key labels: field \"%s\" of record \"%s\" has length %" PRId64
+                          ", and not %" PRId64
+                          ". Give a value for each class, or class ids as integers.",
+                          records->fields[read->stored].name,
+                          records->key(records->context, record), length, usual);
     }
     return COLLATE_OK;
 }

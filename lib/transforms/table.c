@@ -4,7 +4,7 @@ static const transform_type *const types[] = {
     &channel_transform,    &resample_transform,  &speed_transform,  &crop_transform,
     &level_transform,      &mix_transform,       &reverb_transform, &features_transform,
     &fft_mag_transform,    &normalize_transform, &mask_transform,   &warp_transform,
-    &substitute_transform, &stack_transform,     &one_of_transform};
+    &substitute_transform, &stack_transform,     &one_of_transform, &multi_hot_transform};
 
 /* Masks come twice: along time, and then along frequency. */
 static const struct {

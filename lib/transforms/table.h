@@ -6,7 +6,7 @@
 extern const transform_type channel_transform, resample_transform, speed_transform, crop_transform,
     level_transform, mix_transform, reverb_transform, features_transform, fft_mag_transform,
     normalize_transform, mask_transform, warp_transform, substitute_transform, stack_transform,
-    one_of_transform;
+    one_of_transform, multi_hot_transform;
 
 /* Each of these walks, and gives NULL past the last. */
 const transform_type *transform_type_at(size_t position);
@@ -41,6 +41,16 @@ collate_status normalize_frames(pipeline_node *node, int64_t by, const char *sta
                                 collate_error *error);
 /* From the options, or the keys, `normalize`, `normalize_stats` and the kind of features. */
 int64_t normalize_choose(int64_t by, const char *stats, int64_t features);
+
+/* ---- Labels ------------------------------------------------------------------------------- */
+
+/* The `length` of a sum of labels. The node's `size` is the number of classes, or 0 if it has no
+ * ids. */
+int64_t labels_length(const pipeline_node *node, const draw_key *key, int64_t length);
+/* As lists of ids, two or more values that are all 0 or 1 would tell no records apart. */
+bool labels_are_multi_hot(const record_set *records, size_t field, int64_t classes);
+/* Refuses a record whose ids, at a node that reads, are not below `classes`. */
+collate_status labels_check_ids(const pipeline_node *read, int64_t classes, collate_error *error);
 
 /* ---- Resampling --------------------------------------------------------------------------- */
 

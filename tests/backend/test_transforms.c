@@ -76,6 +76,10 @@ static const list_case audio_cases[] = {
      "fields=audio"},
     {"@mono", "{'type':'mix','beta':0.5,'labels':['speaker','tags','scores'],'classes':7,'p':0.8}",
      "fields=audio,speaker,tags,scores"},
+    {"@mono",
+     "{'type':'multi_hot','field':'tags','classes':5000},"
+     "{'type':'multi_hot','field':'speaker','classes':7,'output':'hot'}",
+     "fields=speaker,tags,hot dtype=hot:float16"},
     /* convolve */
     {"@mono", "{'type':'reverb','dataset':'@rooms','name':'r'}", "fields=audio"},
     {"@mono", "{'type':'reverb','dataset':'@rooms','shift':'none','output':'wet','p':0.8}",

@@ -6,7 +6,7 @@ import h5py
 import numpy as np
 import pytest
 from foreign_files import assert_holds, editing, messages, noise, ragged, refusal, strings, write
-from support import run
+from support import dump, run
 
 CLIP = noise(900)
 TWO = ragged([[1], [2]])
@@ -108,8 +108,25 @@ def test_splits_are_never_read_as_one(tmp_path):
 
 
 def test_a_missing_filter_is_named(tmp_path):
-    message = refusal(write(tmp_path, {"a": CLIP}, compression="lzf"))
-    assert '/a: it needs the filter "lzf" (number 32000)' in message
+    path = write(tmp_path, {"a": CLIP}, compression="lzf")
+    path.write_bytes(path.read_bytes().replace(b"\x00\x7d\x08\x00", b"\x64\x7d\x08\x00"))
+    assert '/a: it needs the filter "lzf" (number 32100)' in refusal(path)
+
+
+def test_a_damaged_lzf_chunk_is_refused(tmp_path):
+    path = write(tmp_path, {"a": np.zeros(5000, "f4")}, compression="lzf", chunks=(5000,))
+    with h5py.File(path, "r+") as file:
+        file["a"].id.write_direct_chunk((0,), b"\x00a\xe0\xff\x09")  # a copy from before the start
+    assert "filter" in run("inspect", "dump", path, "--device=cpu", status=1).stderr
+
+
+def test_a_matlab_file_is_named(tmp_path):
+    path = tmp_path / "clips.mat"
+    with h5py.File(path, "w", userblock_size=512) as file:
+        file["audio"], file["label"] = np.ones((3, 4000)), np.arange(3.0)[:, None]
+    path.write_bytes(b"MATLAB 7.3 MAT-file".ljust(512) + path.read_bytes()[512:])
+    assert "MATLAB file of version 7.3" in refusal(path)
+    assert len(dump(path, "--hdf5-group=/")) == 3
 
 
 def test_a_newer_format_is_named(tmp_path):

@@ -201,9 +201,24 @@ def assert_as_recorded(path, expected):
             assert crc32_f32(found[name] * (32768 if is_scaled else 1)) == value["crc32_f32"]
 
 
+@pytest.mark.parametrize("others", [{}, {"shuffle": True, "fletcher32": True}, {"scaleoffset": 0}])
+def test_lzf_gives_what_h5py_wrote(tmp_path, others):
+    clips = {
+        "noise": noise(5000, dtype="i2"),
+        "silence": np.zeros(9000, "i2"),
+        "repeats": np.tile(noise(3000, dtype="i2"), 7),
+        "steps": np.arange(8000, dtype="i2") // 3,
+    }
+    path = write(tmp_path, clips, compression="lzf", **others)
+    found = records(path, "--dtype=audio:int16")
+    assert len(found) == len(clips)
+    for record in found:
+        np.testing.assert_array_equal(record["audio"], clips[record["record_key"]])
+
+
 def test_recorded_files_give_their_values(fixtures):
     expected = json.loads((fixtures / "hdf5" / "expected.json").read_text())
-    readable = expected.keys() - {"lzf.h5", "libver_latest_hdf5_2.h5"}
+    readable = expected.keys() - {"libver_latest_hdf5_2.h5"}
     assert len(readable) >= 9
     for name in readable:
         assert_as_recorded(fixtures / "hdf5" / name, expected[name]["records"])
@@ -213,7 +228,6 @@ def test_recorded_files_give_their_values(fixtures):
 
 def test_recorded_files_that_hdf5_cannot_read_are_refused(fixtures, monkeypatch):
     monkeypatch.setenv("LSAN_OPTIONS", "detect_leaks=0")  # HDF5 leaks on a format that it lacks
-    assert 'filter "lzf" (number 32000)' in refusal(fixtures / "hdf5" / "lzf.h5")
     assert "newer format version" in refusal(fixtures / "hdf5" / "libver_latest_hdf5_2.h5")
 
 

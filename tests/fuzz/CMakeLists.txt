@@ -8,9 +8,12 @@ foreach(name ark pickle tar text)
   target_link_options(fuzz-${name} PRIVATE -fsanitize=fuzzer)
 endforeach()
 
-add_executable(fuzz-heap heap.c ${PROJECT_SOURCE_DIR}/lib/formats/hdf5/heap.c)
-target_link_libraries(fuzz-heap PRIVATE collate_convert)
-target_link_options(fuzz-heap PRIVATE -fsanitize=fuzzer)
+find_package(HDF5 REQUIRED COMPONENTS C)
+foreach(name heap lzf)
+  add_executable(fuzz-${name} ${name}.c ${PROJECT_SOURCE_DIR}/lib/formats/hdf5/${name}.c)
+  target_link_libraries(fuzz-${name} PRIVATE collate_convert HDF5::HDF5)
+  target_link_options(fuzz-${name} PRIVATE -fsanitize=fuzzer)
+endforeach()
 
 # No target reaches the feature code, which takes long to instrument.
 if(CMAKE_C_FLAGS MATCHES -fsanitize=fuzzer)

@@ -33,7 +33,7 @@ def heap_seeds():
     return [bytes([2, 2, 2, len(lengths)]) + references + collection]
 
 
-SEEDS = samples.SEEDS | {"heap": heap_seeds}
+SEEDS = samples.SEEDS | {"heap": heap_seeds, "lzf": lambda: [b"\x02abc\x20\x01\xe0\x09\x02"]}
 
 
 def build(folder, targets):

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "formats/hdf5/lzf.h"
 #include "formats/hdf5/virtual.h"
 
 #define UNREADABLE(error) FAIL_OBJECT(error, "HDF5 cannot read it")
@@ -144,6 +145,7 @@ static collate_status check_filters(hid_t creation, collate_error *error) {
             H5Pget_filter2(creation, (unsigned)i, NULL, NULL, NULL, sizeof name, name, NULL);
         if (filter < 0)
             return UNREADABLE(error);
+        lzf_offer_filter(filter);
         if (H5Zfilter_avail(filter) <= 0)
             return FAIL(error, COLLATE_ERROR_DATA,
                         "it needs the filter \"%s\" (number %d), which the installed HDF5 %s "

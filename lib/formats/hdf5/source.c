@@ -2,7 +2,9 @@
 
 #include <inttypes.h>
 #include <stdlib.h>
+#include <string.h>
 
+#include "base/file.h"
 #include "base/log.h"
 #include "dataset/selection.h"
 #include "dataset/verify.h"
@@ -107,11 +109,28 @@ static void finish_fields(source *head, const settings *settings) {
 
 /* ---- Opening ------------------------------------------------------------------------------ */
 
+#define MATLAB_SIGNATURE "MATLAB 7.3"
+
+/* MATLAB writes axes in reverse, text as numbers, and cells as references. */
+static collate_status check_not_matlab(const hdf5_file *h5, collate_error *error) {
+    char start[sizeof MATLAB_SIGNATURE] = "";
+    TRY(file_read_at(h5->fd, start, sizeof start - 1, 0, error));
+    if (strcmp(start, MATLAB_SIGNATURE) != 0)
+        return COLLATE_OK;
+    return FAIL(error, COLLATE_ERROR_DATA,
+                "it is a MATLAB file of version 7.3, whose cells, text and order of axes would be "
+                "misread. Load it in Python, and pass its records to libcollate.write. If it has "
+                "only matrices with a clip in each column, the option hdf5_group=/ reads it as "
+                "plain HDF5");
+}
+
 static collate_status read_file(source *head, const settings *settings, collate_error *error) {
     hdf5_source *own = hdf5_of(head);
     hdf5_file *h5 = &own->h5;
     node *top;
     TRY(hdf5_file_open(h5, head->path, error));
+    if (!settings->hdf5_group)
+        TRY(check_not_matlab(h5, error));
     TRY(hdf5_file_walk(h5, settings->hdf5_group, &top, error));
     TRY(layout_read(h5, top, &own->table, error));
     TRY(fields_settle(head, settings, error));

@@ -51,8 +51,8 @@ def _undecoded(features: Mapping[str, Any], prefix: str, table: Table) -> dict[s
         name = prefix + part
         if isinstance(feature, Mapping):
             result[part] = _undecoded(feature, name + ".", table)
-        elif _is_instance(feature, "datasets", "ClassLabel"):
-            table.classes[name] = feature.names
+        elif _is_instance(label := getattr(feature, "feature", feature), "datasets", "ClassLabel"):
+            table.classes[name] = label.names
         elif _is_instance(feature, "datasets", "Audio"):
             result[part] = type(feature)(decode=False)
             if feature.sampling_rate:

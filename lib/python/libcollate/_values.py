@@ -40,6 +40,8 @@ def _from_array_like(name: str, value: Any) -> object:
         raise ValueError(f'field "{name}" is not a rectangular array: {error}') from None
     if array.dtype.kind not in "biuf" and array.dtype.name != "bfloat16":
         held = f" of {array.dtype.name}" if array.ndim else ""
+        if array.ndim == 1 and array.dtype.kind == "U":
+            held += ". To write lists of class names, name the field in the option multi_label"
         raise TypeError(
             f'field "{name}": expected an array of real numbers, a number or a str, '
             f"not {type(value).__name__}{held}"
@@ -66,6 +68,20 @@ def to_native(name: str, value: Any) -> object:
     """Copies only what is strided, byte-swapped, on a GPU or not yet an array."""
     kind: type = type(value)
     return _converter(kind)(name, value)
+
+
+def label_list(name: str, labels: Any) -> str:
+    """Class names or ids as one text, in the form of lib/base/label_list.h."""
+    if isinstance(labels, str):
+        return labels
+    labels = labels.tolist() if hasattr(labels, "tolist") else labels
+    if isinstance(labels, set | frozenset):
+        labels = sorted(labels)
+    labels = labels if isinstance(labels, list | tuple) else [labels]
+    for each in labels:
+        if isinstance(each, bool) or not isinstance(each, str | int | np.integer):
+            raise TypeError(f'field "{name}": {each!r:.60} is not a class name or id')
+    return "".join(f"\x1f{each}" if isinstance(each, str) else f"\x1e{each}" for each in labels)
 
 
 def put(fields: dict[str, object], name: str, value: object) -> None:

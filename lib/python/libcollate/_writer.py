@@ -17,7 +17,7 @@ from ._messages import make_printable, printable
 from ._options import TABLE, Options, with_options
 from ._progress import Progress, Tally, reporting
 from ._sources import Table, as_table
-from ._values import as_mapping, put, to_native
+from ._values import as_mapping, label_list, put, to_native
 
 _SURE_KEY_FIELDS = ("record_key", "key", "id")  # the other names of keys may repeat
 _name_rules = functools.lru_cache(1024)(_native.name_rules)
@@ -72,6 +72,7 @@ class _Flattener:
     def __init__(self, options: Options, key: str | None, table: Table) -> None:
         self._audio_field = options.get("audio_field")
         self._audio_fields = _items(options, "audio_fields")
+        self._multi_label = _items(options, "multi_label")
         self._field_rates = _given_rates(options)
         self._rate = int(options.get("sample_rate") or 0)
         self._rates = table.sample_rates
@@ -113,6 +114,8 @@ class _Flattener:
                 put(fields, f"{prefix}{part}", value)
 
     def _convert(self, name: str, value: Any) -> object:
+        if name in self._multi_label:
+            return label_list(name, value)
         if isinstance(value, Mapping):
             self._files[name] = value["path"]
             if value["bytes"] is None and value["path"] is None:

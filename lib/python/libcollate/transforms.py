@@ -28,6 +28,7 @@ __all__ = [
     "Level",
     "Mask",
     "Mix",
+    "MultiHot",
     "Normalize",
     "OneOf",
     "Resample",
@@ -339,3 +340,16 @@ class OneOf(Transform):
     type: ClassVar[str] = "one_of"
     choices: Sequence[Transform | Mapping[str, Any] | Sequence[Transform | Mapping[str, Any]]]
     weights: Sequence[float] | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class MultiHot(Transform):
+    """Turns a class id, or a list of them, into a float32 for each class: 1 for the record's,
+    and 0 for the others. It needs the key field.
+
+    Args:
+        classes: How many classes there are. Default: as many as the field has names.
+    """
+
+    type: ClassVar[str] = "multi_hot"
+    classes: int | None = None
