@@ -7,8 +7,6 @@
 #include "base/size.h"
 #include "convert/segments.h"
 
-#define ALLOWED_OVERSHOOT 0.5 /* seconds that a segment may run past its file, as in Kaldi */
-
 enum { SAMPLES_ON_TRUST = 1 << 22, FRAMES_AT_FIRST = 1 << 16 };
 
 /* A lossy file has no depth of its own for a command to change. */
@@ -178,7 +176,7 @@ audio_origin *audio_origin_of(const job *work, const collate_value *value) {
     return origin;
 }
 
-collate_status audio_measure(conversion *run, const audio_source *source, int *rate,
+collate_status audio_measure(conversion *run, const audio_source *source, int *rate, int *channels,
                              int64_t *frames, collate_error *error) {
     const char *path = NULL;
     if (!source->bytes.data)
@@ -188,6 +186,7 @@ collate_status audio_measure(conversion *run, const audio_source *source, int *r
     if (status == COLLATE_OK)
         status = audio_stream_measure(&file, frames, error);
     *rate = file.info.rate;
+    *channels = file.info.channels;
     audio_stream_close(&file);
     return status;
 }

@@ -29,7 +29,7 @@ bool audio_has_signature(span bytes);
 collate_status audio_load(const void *source, job *job, collate_value *value, collate_error *error);
 /* NULL unless audio_load filled this very value. It lasts as long as the job. */
 audio_origin *audio_origin_of(const job *job, const collate_value *value);
-/* The rate and the length of the source's whole file, which only ffmpeg's formats are decoded for.
- * Only for the main thread. */
+/* The rate, channels and length of the source's whole file, which only ffmpeg's formats are decoded
+ * for. Only for the main thread. */
 collate_status audio_measure(conversion *conversion, const audio_source *source, int *rate,
-                             int64_t *frames, collate_error *error);
+                             int *channels, int64_t *frames, collate_error *error);

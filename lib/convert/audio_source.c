@@ -1,5 +1,6 @@
 #include "convert/audio_source.h"
 
+#include <stdio.h>
 #include <string.h>
 
 #include "convert/audio.h"
@@ -18,22 +19,39 @@ void item_add_audio(conversion *run, item *into, audio_source source) {
     item_add_field(run, into, name, field_of_audio(run, source));
 }
 
+audio_source *audio_source_of(const field *value) {
+    return value && value->load == audio_load ? (audio_source *)value->data : NULL;
+}
+
+void audio_source_take_channel(conversion *run, audio_source *source, int channel) {
+    source->channels = arena_copy(&run->arena, &channel, sizeof channel);
+    source->channel_count = 1;
+}
+
 void item_name_after_file(conversion *run, item *self, const char *relative,
                           const audio_source *source) {
     if (self->key)
         return;
-    const char *name = name_of_file(relative), *dot = strrchr(name, '.');
-    self->key =
-        arena_text(&run->arena, name, dot && dot > name ? (size_t)(dot - name) : strlen(name));
+    const char *name = name_of_file(relative);
+    self->key = arena_text(&run->arena, name, name_stem_length(name));
     self->longer_keys[0] = relative;
     self->longer_keys[1] = source->path.list && *relative != '/'
                                ? path_beside(&run->arena, source->path.list, relative)
                                : source->path.text;
-    if (source->start == 0 && source->extent == UNTIL_END)
+}
+
+void item_name_after_segment(conversion *run, item *self, const audio_source *source) {
+    bool is_cut = source->start != 0 || source->extent != UNTIL_END;
+    if (!self->longer_keys[1] || (!is_cut && !source->channels))
         return;
-    /* Segments of one file differ by their times, in milliseconds. */
-    double start = source->start * 1000, end = start + source->until * 1000;
-    for (int i = 0; i < 2; i++)
-        self->longer_keys[i] = arena_format(&run->arena, "%s-%07.0f-%07.0f",
-                                            i == 0 ? self->key : self->longer_keys[1], start, end);
+    double scale = source->in_samples ? 1 : 1000, start = source->start * scale;
+    double end = source->until * scale + (source->extent == UNTIL_TIME ? 0 : start);
+    char times[64] = "", channel[32] = "";
+    if (is_cut)
+        snprintf(times, sizeof times, "-%07.0f-%07.0f", start, end);
+    if (source->channels)
+        snprintf(channel, sizeof channel, "-ch%d", source->channels[0]);
+    self->longer_keys[0] = arena_format(&run->arena, "%s%s%s", self->key, times, channel);
+    self->longer_keys[1] =
+        arena_format(&run->arena, "%s%s%s", self->longer_keys[1], times, channel);
 }

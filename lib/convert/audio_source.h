@@ -4,6 +4,8 @@
 #include "convert/files.h"
 #include "convert/item.h"
 
+#define ALLOWED_OVERSHOOT 0.5 /* seconds that a segment may run past its file, as in Kaldi */
+
 typedef enum {
     UNTIL_END,
     UNTIL_TIME,
@@ -32,6 +34,11 @@ typedef struct {
 field field_of_audio(conversion *conversion, audio_source source);
 /* Under the name that audio_field gives, or as "audio". */
 void item_add_audio(conversion *conversion, item *item, audio_source source);
+/* The source of a field that field_of_audio made, which may still be changed; else NULL. */
+audio_source *audio_source_of(const field *field);
+void audio_source_take_channel(conversion *conversion, audio_source *source, int channel);
 /* Names the item after the audio file, unless it has a key. `relative` is its path in the input. */
 void item_name_after_file(conversion *conversion, item *item, const char *relative,
                           const audio_source *source);
+/* Then, so that the parts of one file differ: by times in milliseconds or samples, and channel. */
+void item_name_after_segment(conversion *conversion, item *item, const audio_source *source);

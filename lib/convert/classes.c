@@ -3,7 +3,6 @@
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 
 #include "convert/spelling.h"
 #include "convert/text_file.h"
@@ -89,6 +88,12 @@ static collate_status read_from_text(conversion *run, const char *path, class_li
     return COLLATE_OK;
 }
 
+collate_status classes_read_given(conversion *run, class_list *into, collate_error *error) {
+    const char *path = run->request.classes;
+    return path_is_folder(path) ? read_from_dataset(path, into, error)
+                                : read_from_text(run, path, into, error);
+}
+
 collate_status classes_read(conversion *run, collate_error *error) {
     const char *path = run->request.classes, *name = run->label_field;
     if (!name && run->request.multi_label.count > 0)
@@ -98,10 +103,7 @@ collate_status classes_read(conversion *run, collate_error *error) {
     class_list *list = conversion_add_classes(run, name);
     string_set own = list->names;
     list->names = (string_set){0};
-    struct stat about;
-    bool is_dataset = stat(path, &about) == 0 && S_ISDIR(about.st_mode);
-    collate_status status =
-        is_dataset ? read_from_dataset(path, list, error) : read_from_text(run, path, list, error);
+    collate_status status = classes_read_given(run, list, error);
     for (int64_t i = 0; status == COLLATE_OK && list->has_ids && i < own.count; i++)
         if (string_set_find(&list->names, string_set_at(&own, i)) != i)
             status = refuse_other_ids(name, error);

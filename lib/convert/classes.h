@@ -18,6 +18,8 @@ const char *classes_keep(conversion *conversion, buffer *list);
  * their ids, so that the names must keep their places. */
 collate_status classes_adopt(conversion *conversion, const collate_field *field, bool has_ids,
                              collate_error *error);
-/* Reads --classes, a dataset or a text file of names, for the label field. */
+/* Reads --classes, a dataset or a text file of names. */
+collate_status classes_read_given(conversion *conversion, class_list *into, collate_error *error);
+/* The same, for the label field. */
 collate_status classes_read(conversion *conversion, collate_error *error);
 collate_status classes_store(conversion *conversion, collate_writer *writer, collate_error *error);

@@ -33,6 +33,9 @@ typedef struct {
     const char *main_audio; /* NULL where the writer is left to find it by its name */
     struct role *roles;
     struct token_table *tokens;
+    struct container **containers; /* a hash table of those that are open */
+    struct search_root *search_roots;
+    struct lhotse_entry *recordings, *supervisions; /* that wait for each other */
     locale_t locale, callers_locale;
 
     collate_progress progress; /* of the stage that it is in */

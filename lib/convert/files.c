@@ -1,6 +1,7 @@
 #include "convert/files.h"
 
 #include <fcntl.h>
+#include <fts.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -11,7 +12,10 @@
 #include "base/file.h"
 #include "base/size.h"
 
+#define GZIP_SIGNATURE "\x1f\x8b"
+
 enum { UNPACK_BYTES = 1 << 20, MOST_MAPS = 30000 /* half of what Linux gives a process */ };
+enum { SMALLEST_MAP = 1 << 16 }; /* there may be millions of smaller files, so they are copied */
 
 bool span_has(span bytes, int64_t position, const char *expected, int64_t size) {
     return position <= bytes.size - size &&
@@ -97,10 +101,10 @@ collate_status files_map(conversion *run, const char *path, span *bytes, collate
     collate_status status = file_map_open(fd, &map, error);
     close(fd);
     TRY(status);
-    if (SPAN_STARTS_WITH(((span){map.data, map.bytes}), "\x1f\x8b"))
+    if (SPAN_STARTS_WITH(((span){map.data, map.bytes}), GZIP_SIGNATURE))
         TRY(unpack(run, path, &map, error));
     *bytes = (span){map.data ? map.data : "", map.bytes};
-    if (BUFFER_COUNT(run->maps, file_map) < MOST_MAPS) {
+    if (map.bytes >= SMALLEST_MAP && BUFFER_COUNT(run->maps, file_map) < MOST_MAPS) {
         BUFFER_PUSH(&run->maps, file_map, map);
         return COLLATE_OK;
     }
@@ -109,6 +113,70 @@ collate_status files_map(conversion *run, const char *path, span *bytes, collate
     if (status == COLLATE_OK)
         bytes->data = memcpy(copy, bytes->data, (size_t)bytes->size);
     file_map_close(&map);
+    return status;
+}
+
+int64_t files_peek(const char *path, char *into, int size) {
+    int fd;
+    if (files_open(path, &fd, NULL) != COLLATE_OK)
+        return 0;
+    gzFile file = gzdopen(fd, "rb"); /* which reads plain files too */
+    if (!file) {
+        close(fd);
+        return 0;
+    }
+    int got = gzread(file, into, (unsigned)size);
+    gzclose(file);
+    return size_max(got, 0);
+}
+
+bool files_is_packed(const char *path) {
+    char start[2] = "";
+    int fd;
+    if (files_open(path, &fd, NULL) != COLLATE_OK)
+        return false;
+    span head = {start, read(fd, start, sizeof start)};
+    close(fd);
+    return SPAN_STARTS_WITH(head, GZIP_SIGNATURE);
+}
+
+static int by_name(const FTSENT **a, const FTSENT **b) {
+    return strcmp((*a)->fts_name, (*b)->fts_name);
+}
+
+static collate_status list_entry(conversion *run, FTS *walk, FTSENT *entry,
+                                 bool (*wanted)(const char *path), buffer *files,
+                                 collate_error *error) {
+    int kind = entry->fts_info;
+    if (entry->fts_level > 0 &&
+        (entry->fts_name[0] == '.' || strcmp(entry->fts_name, "__MACOSX") == 0)) {
+        fts_set(walk, entry, FTS_SKIP);
+        return COLLATE_OK;
+    }
+    if (!wanted && (kind == FTS_DNR || kind == FTS_ERR)) {
+        errno = entry->fts_errno;
+        return FAIL_ERRNO(error, "%s: cannot read", entry->fts_path);
+    }
+    if (kind == FTS_D || kind == FTS_DP || kind == FTS_DC ||
+        (wanted && (kind != FTS_F || !wanted(entry->fts_path))))
+        return COLLATE_OK;
+    file_entry found = {.path = arena_text(&run->arena, entry->fts_path, entry->fts_pathlen)};
+    return buffer_append(files, &found, sizeof found, error);
+}
+
+collate_status files_list(conversion *run, const char *folder, bool (*wanted)(const char *path),
+                          buffer *files, collate_error *error) {
+    char *roots[] = {(char *)path_inside(&run->arena, folder, ""), NULL};
+    FTS *walk = fts_open(roots, FTS_LOGICAL | FTS_NOCHDIR, by_name);
+    if (!walk)
+        return FAIL_ERRNO(error, "cannot read");
+    collate_status status = COLLATE_OK;
+    for (FTSENT *entry; status == COLLATE_OK && (errno = 0, entry = fts_read(walk));)
+        if ((status = conversion_poll(run, error)) == COLLATE_OK)
+            status = list_entry(run, walk, entry, wanted, files, error);
+    if (status == COLLATE_OK && errno != 0)
+        status = FAIL_ERRNO(error, "cannot read");
+    fts_close(walk);
     return status;
 }
 
@@ -126,6 +194,17 @@ bool path_exists(const char *path) {
     return access(path, F_OK) == 0;
 }
 
+bool path_is_folder(const char *path) {
+    struct stat about;
+    return stat(path, &about) == 0 && S_ISDIR(about.st_mode);
+}
+
+bool paths_are_one_file(const char *one, const char *other) {
+    struct stat a, b;
+    return stat(one, &a) == 0 && stat(other, &b) == 0 && a.st_dev == b.st_dev &&
+           a.st_ino == b.st_ino;
+}
+
 const char *path_beside(arena *memory, const char *path, const char *name) {
     const char *slash = strrchr(path, '/');
     return arena_format(memory, "%.*s%s", slash ? (int)(slash + 1 - path) : 0, path, name);
@@ -137,7 +216,8 @@ const char *path_inside(arena *memory, const char *folder, const char *name) {
                         name);
 }
 
-static char *apply_rules(const request *asked, arena *memory, const char *text) {
+char *path_apply_rules(const conversion *run, arena *memory, const char *text) {
+    const request *asked = &run->request;
     const path_rule *rules = BUFFER_ITEMS(asked->path_rules, path_rule);
     for (int64_t i = 0; i < BUFFER_COUNT(asked->path_rules, path_rule); i++) {
         size_t length = strlen(rules[i].old);
@@ -147,15 +227,19 @@ static char *apply_rules(const request *asked, arena *memory, const char *text) 
     return arena_text(memory, text, strlen(text));
 }
 
-static const char *first_that_exists(arena *memory, listed_path listed, const char *text) {
+static const char *first_that_exists(const char *root, arena *memory, listed_path listed,
+                                     const char *text) {
     if (*text == '/')
         return path_exists(text) ? text : NULL;
+    const char *path = root ? path_inside(memory, root, text) : NULL;
+    if (path && path_exists(path))
+        return path;
     if (listed.current_goes_first && path_exists(text))
         return text;
-    const char *path = path_beside(memory, listed.list, text);
+    path = path_beside(memory, listed.list, text);
     if (path_exists(path))
         return path;
-    /* Common Voice names its clips without their folder. */
+    /* The usual place of bare names, which saves a search. */
     path = path_beside(memory, listed.list, path_inside(memory, "clips", text));
     return path_exists(path) ? path : path_exists(text) ? text : NULL;
 }
@@ -163,18 +247,22 @@ static const char *first_that_exists(arena *memory, listed_path listed, const ch
 collate_status path_find(const conversion *run, arena *memory, listed_path listed,
                          const char **path, collate_error *error) {
     *path = listed.text;
-    if (!listed.list)
+    if (!listed.list || listed.is_found)
         return COLLATE_OK;
-    char *text = apply_rules(&run->request, memory, listed.text);
-    *path = first_that_exists(memory, listed, text);
+    char *text = path_apply_rules(run, memory, listed.text);
+    *path = first_that_exists(run->request.root, memory, listed, text);
     if (!*path && strchr(text, '\\')) {
         for (char *slash = text; (slash = strchr(slash, '\\'));)
             *slash = '/';
-        *path = first_that_exists(memory, listed, text);
+        *path = first_that_exists(run->request.root, memory, listed, text);
     }
     if (*path)
         return COLLATE_OK;
+    if (*text == '/')
+        return FAIL(error, COLLATE_ERROR_NOT_FOUND,
+                    "%s: no such file. If it has moved, give --replace-path OLD=NEW", text);
     return FAIL(error, COLLATE_ERROR_NOT_FOUND,
-                "%s: no such file%s. If it has moved, give --replace-path OLD=NEW", text,
-                *text == '/' ? "" : " in the current folder or beside the list");
+                "%s: no such file in the current folder or beside the list. If it is elsewhere, "
+                "give --root FOLDER or --replace-path OLD=NEW",
+                text);
 }

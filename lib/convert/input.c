@@ -62,8 +62,9 @@ static collate_status read_text(conversion *run, const char *path, span bytes,
             return status;
     }
     return FAIL(error, COLLATE_ERROR_DATA,
-                "its format is not known. An input is " KNOWN_FORMATS ". A CSV or TSV file needs a "
-                "header, with a column of audio files such as \"path\"");
+                "its format is not known. An input is " KNOWN_FORMATS
+                ". A table needs a header with a "
+                "column such as \"path\", or names for its columns, as in --columns=key,text");
 }
 
 collate_status input_read_bytes(conversion *run, const char *path, span bytes,

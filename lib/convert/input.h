@@ -27,6 +27,9 @@ collate_status input_read(conversion *conversion, const char *path, collate_erro
 collate_status input_read_bytes(conversion *conversion, const char *path, span bytes,
                                 collate_error *error);
 
+/* After the last input: gives Lhotse's supervisions the audio of their recordings. */
+collate_status lhotse_join(conversion *conversion, collate_error *error);
+
 collate_status folder_read(conversion *conversion, const char *path, collate_error *error);
 /* COLLATE_END if the folder is not one of Kaldi's. */
 collate_status kaldi_folder_read(conversion *conversion, const char *folder, collate_error *error);

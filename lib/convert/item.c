@@ -15,6 +15,15 @@ item *item_add(conversion *run, const char *file, int64_t line) {
     return added;
 }
 
+int64_t items_count(const conversion *run) {
+    return BUFFER_COUNT(run->items, void *);
+}
+
+item_range items_from(const conversion *run, int64_t first) {
+    int64_t count = items_count(run) - first;
+    return (item_range){count > 0 ? BUFFER_ITEMS(run->items, item *) + first : NULL, count};
+}
+
 void item_reject(conversion *run, item *self, const char *format, ...) {
     if (self->problem)
         return;

@@ -90,6 +90,15 @@ void field_replace(field *field, struct field value);
 /* "PARENT.NAME", or NAME for a NULL parent, in a form that the writer takes. */
 const char *field_name(conversion *conversion, item *item, const char *parent, const char *name);
 
+/* Some of the conversion's items, until the next one is added. */
+typedef struct {
+    item **at;
+    int64_t count;
+} item_range;
+
+int64_t items_count(const conversion *conversion);
+item_range items_from(const conversion *conversion, int64_t first);
+
 #define FOR_EACH_ITEM(each, conversion)                                                            \
     for (item **each##_at = BUFFER_ITEMS((conversion)->items, item *), *each;                      \
          each##_at && (char *)each##_at < (conversion)->items.data + (conversion)->items.size &&   \

@@ -1,5 +1,7 @@
 #include "convert/names.h"
 
+#include <limits.h>
+#include <stdio.h>
 #include <string.h>
 
 const char *name_of_file(const char *path) {
@@ -16,4 +18,22 @@ const char *name_extension(const char *path) {
 
 bool name_is_audio_file(const char *path) {
     return name_is_in(name_extension(path), AUDIO_EXTENSIONS " " FOREIGN_AUDIO_EXTENSIONS);
+}
+
+size_t name_stem_length(const char *path) {
+    const char *name = name_of_file(path), *dot = strrchr(name, '.');
+    return dot && dot > name ? (size_t)(dot - path) : strlen(path);
+}
+
+bool name_has_extension(const char *path, const char *extensions) {
+    if (!name_is_in(name_extension(path), "gz"))
+        return name_is_in(name_extension(path), extensions);
+    char unpacked[NAME_MAX + 1];
+    const char *name = name_of_file(path);
+    snprintf(unpacked, sizeof unpacked, "%.*s", (int)name_stem_length(name), name);
+    return name_is_in(name_extension(unpacked), extensions);
+}
+
+bool name_is_tar_file(const char *path) {
+    return name_has_extension(path, "tar tgz");
 }

@@ -1,11 +1,16 @@
 /* What people call their files, and the fields that only the converter knows of. */
 #pragma once
 
+#include <stddef.h>
+
 #include "base/input_rules.h"
 
 #define PATH_NAMES                                                                                 \
     "audio_filepath audio_path audio_file wav_filename wav_path wav_file file_name filename "      \
     "file_path filepath path file audio wav"
+/* Columns that name a file without its folder and extension. */
+#define FILE_ID_NAMES "fname recording_id audio_id wav_id file_id clip_id"
+#define METADATA_NAMES "metadata.csv metadata.jsonl"
 #define LABEL_NAMES "label labels class category target"
 #define TRANSCRIPT_NAMES "text transcript transcription sentence txt"
 #define AUDIO_EXTENSIONS "wav wave flac mp3 ogg oga opus sph aif aiff aifc au snd caf w64 rf64"
@@ -19,3 +24,8 @@ const char *name_of_file(const char *path);
 /* The part of a file's name after its last dot, or "". */
 const char *name_extension(const char *path);
 bool name_is_audio_file(const char *path);
+/* The bytes of a path before the dot of its extension, or all of them. */
+size_t name_stem_length(const char *path);
+/* Whether one of the extensions ends the path, perhaps before ".gz". */
+bool name_has_extension(const char *path, const char *extensions);
+bool name_is_tar_file(const char *path);

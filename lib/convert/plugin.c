@@ -15,6 +15,7 @@ static collate_status run_stages(void *context, collate_error *error) {
     TRY(output_check(run, error));
     for (size_t i = 0; i < run->call->input_count; i++)
         TRY(input_read(run, run->call->inputs[i], error));
+    TRY(lhotse_join(run, error));
     TRY(survey_items(run, error));
     return output_write(run, error);
 }

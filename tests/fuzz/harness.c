@@ -49,7 +49,7 @@ void fuzz_reader(reader_fn read, const uint8_t *data, size_t size) {
     collate_error error;
     span bytes = {(const char *)data, (int64_t)size};
     if (read(&run, "/nonexistent/input", bytes, &error) == COLLATE_OK &&
-        survey_items(&run, &error) == COLLATE_OK)
+        lhotse_join(&run, &error) == COLLATE_OK && survey_items(&run, &error) == COLLATE_OK)
         load_items(&run);
     conversion_free(&run);
 }

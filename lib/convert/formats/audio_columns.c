@@ -1,17 +1,20 @@
-#include "convert/formats/audio_columns.h"
-
+/* Manifests with more than one column of audio files, such as noisy and clean. The reader has made
+ * one column the audio. If more hold audio files, each becomes audio under its own name. */
 #include <string.h>
-#include <sys/stat.h>
 
-#include "convert/audio.h"
+#include "convert/finder.h"
+#include "convert/formats/manifest.h"
 #include "convert/names.h"
 #include "convert/roles.h"
+
+enum { MOST_SEARCHES = 100 }; /* for the files of a column, which may not exist at all */
 
 /* A column that names audio files, or is said to. */
 typedef struct candidate {
     struct candidate *next;
     const char *name;
     bool is_audio;
+    int64_t searches;
     bool has_file; /* of which one at least exists */
 } candidate;
 
@@ -21,14 +24,6 @@ typedef struct {
     candidate *columns; /* in the order in which they were met */
     bool has_further;   /* a column is audio that the reader left as text */
 } manifest;
-
-/* The audio that the reader took from a column, or NULL. */
-static field *listed_audio(const item *row) {
-    field *first = row->fields;
-    if (row->problem || !first || first->load != audio_load)
-        return NULL;
-    return ((const audio_source *)first->data)->column ? first : NULL;
-}
 
 static candidate *find_column(const manifest *self, const char *name) {
     candidate *found = self->columns;
@@ -53,30 +48,23 @@ static candidate *add_column(manifest *self, const char *name) {
     return *link;
 }
 
-static bool find_file(const conversion *run, listed_path listed, struct stat *about) {
-    arena scratch = {0};
-    const char *path;
-    bool exists =
-        path_find(run, &scratch, listed, &path, NULL) == COLLATE_OK && stat(path, about) == 0;
-    arena_free(&scratch);
-    return exists;
-}
-
 /* Tables often give a file twice, or the name that it once had. Neither is a second recording. */
-static void look_for_file(const conversion *run, listed_path taken, const char *text,
-                          candidate *column) {
+static void look_for_file(conversion *run, listed_path taken, const char *text, candidate *column) {
     listed_path listed = taken;
     listed.text = text;
-    struct stat own, other;
-    if (!find_file(run, listed, &own))
-        return;
-    column->has_file = true;
-    column->is_audio =
-        !find_file(run, taken, &other) || own.st_dev != other.st_dev || own.st_ino != other.st_ino;
+    arena scratch = {0};
+    bool may_search = column->searches++ < MOST_SEARCHES;
+    const char *own = finder_locate(run, &scratch, listed, may_search);
+    if (own) {
+        const char *other = finder_locate(run, &scratch, taken, may_search);
+        column->has_file = true;
+        column->is_audio = !other || (strcmp(own, other) != 0 && !paths_are_one_file(own, other));
+    }
+    arena_free(&scratch);
 }
 
 static void examine_row(manifest *self, const field *audio) {
-    const conversion *run = self->conversion;
+    conversion *run = self->conversion;
     const audio_source *source = audio->data;
     const char *chosen = run->request.audio_field;
     add_column(self, source->column)->is_audio = true;
@@ -125,16 +113,6 @@ static collate_status take_columns(const manifest *self, collate_error *error) {
     return COLLATE_OK;
 }
 
-/* A segment is the same in every file, but for one that is said not to run along time. */
-static audio_source source_for(const conversion *run, const char *name, audio_source source) {
-    const role *own = roles_find(run, name);
-    if (own && own->has_rate && own->rate == 0) {
-        source.start = source.until = 0;
-        source.extent = UNTIL_END;
-    }
-    return source;
-}
-
 static void convert_row(const manifest *self, item *row, field *audio) {
     conversion *run = self->conversion;
     const audio_source taken = *(const audio_source *)audio->data;
@@ -142,7 +120,7 @@ static void convert_row(const manifest *self, item *row, field *audio) {
     for (field *each = audio; each; each = each->next) {
         if (!is_audio_column(self, each->name))
             continue;
-        audio_source source = source_for(run, each->name, taken);
+        audio_source source = taken;
         if (each != audio)
             source.path.text = each->dtype == COLLATE_TEXT ? each->data : "";
         if (!*source.path.text) {
@@ -157,16 +135,12 @@ static void convert_row(const manifest *self, item *row, field *audio) {
     }
 }
 
-collate_status audio_columns_settle(conversion *run, const char *path, int64_t first,
+collate_status audio_columns_settle(conversion *run, const char *path, item_range rows,
                                     collate_error *error) {
     manifest self = {.conversion = run, .path = path};
-    item **rows = BUFFER_ITEMS(run->items, item *);
-    int64_t end = BUFFER_COUNT(run->items, void *);
-    for (int64_t i = first; i < end; i++) {
-        const field *audio = listed_audio(rows[i]);
-        if (audio)
-            examine_row(&self, audio);
-    }
+    for (int64_t i = 0; i < rows.count; i++)
+        if (manifest_audio(rows.at[i]))
+            examine_row(&self, rows.at[i]->fields);
     for (const candidate *each = self.columns; each; each = each->next)
         if (!each->is_audio && !each->has_file)
             note(run,
@@ -176,10 +150,8 @@ collate_status audio_columns_settle(conversion *run, const char *path, int64_t f
     if (!self.has_further)
         return COLLATE_OK;
     TRY(take_columns(&self, error));
-    for (int64_t i = first; i < end; i++) {
-        field *audio = listed_audio(rows[i]);
-        if (audio)
-            convert_row(&self, rows[i], audio);
-    }
+    for (int64_t i = 0; i < rows.count; i++)
+        if (manifest_audio(rows.at[i]))
+            convert_row(&self, rows.at[i], rows.at[i]->fields);
     return COLLATE_OK;
 }

@@ -20,7 +20,8 @@ typedef struct {
 static void on_cell(void *data, size_t length, void *context) {
     splitter *self = context;
     char *cell = line_trim(arena_text(self->into->memory, data, length));
-    bool may_span_lines = self->quoting == QUOTES_STRICT && !strchr(cell, '\t');
+    bool may_span_lines = self->quoting == QUOTES_STRICT && !strchr(cell, '\t') &&
+                          !(self->delimiter == '|' && strchr(cell, '|'));
     if (strchr(cell, '\n') && !may_span_lines && !self->runaway_line)
         self->runaway_line = self->row.line;
     BUFFER_PUSH(&self->into->cells, char *, cell);
@@ -82,6 +83,18 @@ collate_status csv_rows_parse(csv_rows *rows, const char *text, size_t length, i
     return FAIL(error, COLLATE_ERROR_DATA,
                 "line %" PRId64 ": a quote is not closed. Within a quoted cell, write \"\" for \"",
                 bad_line);
+}
+
+void csv_rows_split_words(csv_rows *rows, char *text, int64_t most) {
+    line_reader lines = {.rest = text};
+    for (char *line; (line = lines_next(&lines));) {
+        csv_row row = {.line = lines.number, .first_cell = BUFFER_COUNT(rows->cells, char *)};
+        while (*line && ++row.cell_count < most)
+            BUFFER_PUSH(&rows->cells, char *, line_take_word(&line));
+        if (*line)
+            BUFFER_PUSH(&rows->cells, char *, line);
+        BUFFER_PUSH(&rows->rows, csv_row, row);
+    }
 }
 
 char **csv_rows_cells(const csv_rows *rows, const csv_row *row) {

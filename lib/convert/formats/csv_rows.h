@@ -18,5 +18,7 @@ typedef struct {
 /* Splits `length` bytes, whose first line has the number `line`. */
 collate_status csv_rows_parse(csv_rows *rows, const char *text, size_t length, int64_t line,
                               char delimiter, collate_error *error);
+/* Splits the text in place at blanks, into up to `most` cells. The last is the rest of its line. */
+void csv_rows_split_words(csv_rows *rows, char *text, int64_t most);
 char **csv_rows_cells(const csv_rows *rows, const csv_row *row);
 void csv_rows_free(csv_rows *rows);

@@ -1,22 +1,14 @@
-/* Folders: of audio files, of a folder per class, LibriSpeech's tree, or of other inputs. */
-#include <fts.h>
-#include <inttypes.h>
+/* Folders: of audio files, with a manifest, or of other inputs. */
 #include <string.h>
 #include <unistd.h>
 
 #include "base/size.h"
 #include "convert/audio.h"
+#include "convert/formats/clips.h"
 #include "convert/input.h"
-#include "convert/keyed_list.h"
 #include "convert/names.h"
 
 #define CONTAINER_EXTENSIONS "tar tgz pkl pickle pt pth h5 hdf5 ark"
-#define TRANSCRIPTS_SUFFIX ".trans.txt"
-
-typedef struct {
-    size_t prefix;                   /* the bytes of each path that name the folder itself */
-    buffer audio, transcripts, rest; /* const char *: paths, in sorted order */
-} listing;
 
 /* Reads a few bytes and maps nothing, since there may be millions. */
 static bool starts_like_audio(const char *path, bool *is_empty) {
@@ -59,143 +51,160 @@ static collate_status read_packed_audio(conversion *run, const char *path, span 
 
 const input_format packed_audio_format = {.read_bytes = read_packed_audio};
 
-static int by_name(const FTSENT **a, const FTSENT **b) {
-    return strcmp((*a)->fts_name, (*b)->fts_name);
-}
-
-static bool ends_with(const char *text, const char *suffix) {
-    return strlen(text) >= strlen(suffix) &&
-           strcmp(text + strlen(text) - strlen(suffix), suffix) == 0;
-}
-
-static collate_status list_entry(conversion *run, FTS *walk, FTSENT *entry, listing *files,
-                                 collate_error *error) {
-    int kind = entry->fts_info;
-    if (entry->fts_level > 0 &&
-        (entry->fts_name[0] == '.' || strcmp(entry->fts_name, "__MACOSX") == 0)) {
-        fts_set(walk, entry, FTS_SKIP);
-        return COLLATE_OK;
+static collate_status list_tree(conversion *run, const char *folder, clip_tree *tree,
+                                collate_error *error) {
+    tree->prefix = strlen(path_inside(&run->arena, folder, ""));
+    buffer all = {0};
+    collate_status status = files_list(run, folder, NULL, &all, error);
+    for (int64_t i = 0; status == COLLATE_OK && i < BUFFER_COUNT(all, file_entry); i++) {
+        const file_entry *file = &BUFFER_ITEMS(all, file_entry)[i];
+        bool is_audio = name_is_audio_file(file->path) || audio_file_recognise(file->path);
+        status = buffer_append(is_audio ? &tree->audio : &tree->rest, file, sizeof *file, error);
+        if (status == COLLATE_OK)
+            status = conversion_poll(run, error);
     }
-    if (kind == FTS_DNR || kind == FTS_ERR) {
-        errno = entry->fts_errno;
-        return FAIL_ERRNO(error, "%s: cannot read", entry->fts_path);
-    }
-    if (kind == FTS_D || kind == FTS_DP || kind == FTS_DC)
-        return COLLATE_OK;
-    const char *path = arena_format(&run->arena, "%s", entry->fts_path);
-    buffer *list = ends_with(path, TRANSCRIPTS_SUFFIX)                      ? &files->transcripts
-                   : name_is_audio_file(path) || audio_file_recognise(path) ? &files->audio
-                                                                            : &files->rest;
-    return buffer_append(list, &path, sizeof path, error);
-}
-
-static collate_status list_files(conversion *run, const char *folder, listing *files,
-                                 collate_error *error) {
-    char *roots[] = {(char *)path_inside(&run->arena, folder, ""), NULL};
-    files->prefix = strlen(roots[0]);
-    FTS *walk = fts_open(roots, FTS_LOGICAL | FTS_NOCHDIR, by_name);
-    if (!walk)
-        return FAIL_ERRNO(error, "cannot read");
-    collate_status status = COLLATE_OK;
-    for (FTSENT *entry; status == COLLATE_OK && (errno = 0, entry = fts_read(walk));)
-        if ((status = conversion_poll(run, error)) == COLLATE_OK)
-            status = list_entry(run, walk, entry, files, error);
-    if (status == COLLATE_OK && errno != 0)
-        status = FAIL_ERRNO(error, "cannot read");
-    fts_close(walk);
+    buffer_free(&all);
     return status;
 }
 
-/* A file's class is its folder at the first level where the files part. */
-static void label_by_folder(conversion *run, const listing *files, item **items, int64_t count) {
-    const char *first = items[0]->file;
-    size_t shared = (size_t)(strrchr(first, '/') + 1 - first);
-    for (int64_t i = 1; i < count; i++)
-        while (shared > files->prefix &&
-               (strncmp(first, items[i]->file, shared) != 0 || first[shared - 1] != '/'))
-            shared--;
-    int64_t loose = 0;
-    for (int64_t i = 0; i < count; i++)
-        loose += !strchr(items[i]->file + shared, '/');
-    if (loose == count && run->request.classes && shared > files->prefix) {
-        for (shared--; first[shared - 1] != '/';) /* a set that has only one of the classes */
-            shared--;
-        loose = 0;
+static collate_status read_audio(conversion *run, clip_tree *tree, collate_error *error) {
+    tree->first = items_count(run);
+    for (int64_t i = 0; i < BUFFER_COUNT(tree->audio, file_entry); i++) {
+        const char *path = BUFFER_ITEMS(tree->audio, file_entry)[i].path;
+        audio_file_read(run, path, path + tree->prefix);
     }
-    if (loose > 0 && loose < count)
-        note(run,
-             "%.*s has %" PRId64 " audio files beside its subfolders, so these are not taken "
-             "as classes, and the records have no label",
-             (int)shared, first, loose);
-    bool are_ids = true;
-    for (int64_t i = 0; i < count; i++)
-        are_ids &= items[i]->file[shared + strspn(items[i]->file + shared, "0123456789")] == '/';
-    for (int64_t i = 0; i < count && loose == 0; i++) {
-        const char *name = items[i]->file + shared;
-        name = arena_text(&run->arena, name, strcspn(name, "/"));
-        (are_ids ? item_add_cell : item_add_text)(run, items[i], "label", name);
+    return clips_describe(run, tree, error);
+}
+
+/* ---- Manifests in subfolders ---- */
+
+static bool is_inside(const char *path, const char *manifest) {
+    return strncmp(path, manifest, (size_t)(name_of_file(manifest) - manifest)) == 0;
+}
+
+/* The outermost ones, and one for each folder. */
+static void find_metadata(const clip_tree *tree, buffer *manifests) {
+    const file_entry *files = BUFFER_ITEMS(tree->rest, file_entry);
+    for (int64_t i = 0; i < BUFFER_COUNT(tree->rest, file_entry); i++) {
+        if (!name_is_in(name_of_file(files[i].path), METADATA_NAMES))
+            continue;
+        const file_entry *kept = BUFFER_ITEMS(*manifests, file_entry);
+        int64_t count = BUFFER_COUNT(*manifests, file_entry);
+        if (count > 0 && is_inside(files[i].path, kept[count - 1].path))
+            continue;
+        while (count > 0 && is_inside(kept[count - 1].path, files[i].path))
+            count--;
+        manifests->size = count * (int64_t)sizeof *kept;
+        BUFFER_PUSH(manifests, file_entry, files[i]);
     }
 }
 
-/* LibriSpeech keeps SPEAKER-CHAPTER.trans.txt beside SPEAKER-CHAPTER-NUMBER.flac. */
-static collate_status add_transcripts(conversion *run, const listing *files, item **items,
-                                      int64_t count, collate_error *error) {
-    keyed_list list = {.path = "*" TRANSCRIPTS_SUFFIX};
-    collate_status status = COLLATE_OK;
-    for (int64_t i = 0; i < BUFFER_COUNT(files->transcripts, char *) && status == COLLATE_OK; i++)
-        status = keyed_list_add(run, BUFFER_ITEMS(files->transcripts, char *)[i], &list, error);
-    for (int64_t i = 0; i < count && status == COLLATE_OK; i++) {
-        const char *key = items[i]->key;
-        const keyed_entry *entry = keyed_list_take(run, &list, key, items[i], "transcript");
-        if (entry)
-            item_add_text(run, items[i], "text", entry->value);
-        item_add_text(run, items[i], "speaker", arena_text(&run->arena, key, strcspn(key, "-")));
-    }
-    keyed_list_close(status == COLLATE_OK ? run : NULL, &list);
-    return status;
+/* Both lists are in the order of the walk. */
+static bool cover_all_audio(const buffer *manifests, const clip_tree *tree) {
+    int64_t at = 0, count = BUFFER_COUNT(*manifests, file_entry);
+    for (int64_t i = 0; i < BUFFER_COUNT(tree->audio, file_entry); i++)
+        while (at < count && !is_inside(BUFFER_ITEMS(tree->audio, file_entry)[i].path,
+                                        BUFFER_ITEMS(*manifests, file_entry)[at].path))
+            at++;
+    return at < count;
 }
 
-static void tell_of_other_files(conversion *run, int64_t count, const char *example) {
-    if (count > 0)
-        note(run, "passed over %" PRId64 " file%s of another kind, such as %s", count,
-             count == 1 ? "" : "s", example);
-}
-
-static collate_status read_audio(conversion *run, const listing *files, collate_error *error) {
-    int64_t first = BUFFER_COUNT(run->items, void *), count = BUFFER_COUNT(files->audio, char *);
+static collate_status read_manifests(conversion *run, const buffer *manifests,
+                                     collate_error *error) {
+    int64_t count = BUFFER_COUNT(*manifests, file_entry);
     for (int64_t i = 0; i < count; i++) {
-        const char *path = BUFFER_ITEMS(files->audio, char *)[i];
-        audio_file_read(run, path, path + files->prefix);
+        const char *path = BUFFER_ITEMS(*manifests, file_entry)[i].path;
+        const char *folder =
+            name_of_file(arena_text(&run->arena, path, (size_t)(name_of_file(path) - 1 - path)));
+        int64_t first = items_count(run);
+        TRY(input_read(run, path, error));
+        if (count == 1 || !name_is_split(folder, strlen(folder)) ||
+            !name_is_in(name_of_file(path), METADATA_NAMES))
+            continue;
+        note(run, "all splits go into this dataset, with their names in \"split\". For one alone, "
+                  "give its folder as the input");
+        item_range rows = items_from(run, first);
+        for (int64_t j = 0; j < rows.count; j++)
+            if (!item_find(rows.at[j], "split"))
+                item_add_text(run, rows.at[j], "split", folder);
     }
-    if (files->rest.size > 0)
-        tell_of_other_files(run, BUFFER_COUNT(files->rest, char *),
-                            *BUFFER_ITEMS(files->rest, char *));
-    item **items = BUFFER_ITEMS(run->items, item *) + first;
-    if (files->transcripts.size > 0)
-        return add_transcripts(run, files, items, count, error);
-    if (!run->request.labels)
-        label_by_folder(run, files, items, count);
     return COLLATE_OK;
 }
 
-static collate_status read_containers(conversion *run, const listing *files, collate_error *error) {
-    int64_t count = BUFFER_COUNT(files->rest, char *), others = 0;
-    const char *example = NULL;
+/* ---- Folders without audio files ---- */
+
+/* Lhotse's Shar says that its audio is in tar files. NeMo's manifests have bare names for it. */
+static bool lists_members(const char *path) {
+    char start[1 << 16];
+    if (!name_has_extension(path, "json jsonl"))
+        return false;
+    start[files_peek(path, start, sizeof start - 1)] = '\0';
+    start[strcspn(start, "\n")] = '\0';
+    const char *key = strstr(start, "\"audio_filepath\"");
+    if (!key)
+        return strncmp(name_of_file(path), "cuts.", 5) == 0 && strstr(start, "\"recording\"");
+    const char *value = strchr(key + strlen("\"audio_filepath\""), '"');
+    return value && value[1 + strcspn(value + 1, "\"/")] == '"';
+}
+
+static int64_t count_slashes(const char *path) {
+    int64_t count = 0;
+    for (; *path; path++)
+        count += *path == '/';
+    return count;
+}
+
+/* Only the outermost, since NeMo repeats its manifest in parts in a subfolder. */
+static void find_lists_of_members(const clip_tree *tree, buffer *manifests) {
+    const file_entry *files = BUFFER_ITEMS(tree->rest, file_entry);
+    int64_t count = BUFFER_COUNT(tree->rest, file_entry), outermost = INT64_MAX;
+    bool has_tar = false;
+    for (int64_t i = 0; i < count; i++)
+        has_tar |= name_is_tar_file(files[i].path);
+    for (int64_t i = 0; i < count && has_tar; i++) {
+        int64_t depth = count_slashes(files[i].path);
+        if (depth > outermost || !lists_members(files[i].path))
+            continue;
+        if (depth < outermost)
+            manifests->size = 0;
+        outermost = depth;
+        BUFFER_PUSH(manifests, file_entry, files[i]);
+    }
+}
+
+static collate_status read_containers(conversion *run, clip_tree *tree, collate_error *error) {
+    file_entry *files = BUFFER_ITEMS(tree->rest, file_entry);
+    int64_t count = BUFFER_COUNT(tree->rest, file_entry), others = 0;
     for (int64_t i = 0; i < count; i++) {
-        const char *path = BUFFER_ITEMS(files->rest, char *)[i];
-        const char *unpacked =
-            arena_text(&run->arena, path, strlen(path) - (ends_with(path, ".gz") ? 3 : 0));
-        if (name_is_in(name_extension(unpacked), CONTAINER_EXTENSIONS))
-            TRY(input_read(run, path, error));
-        else if (others++ == 0)
-            example = path;
+        if (name_has_extension(files[i].path, CONTAINER_EXTENSIONS))
+            TRY(input_read(run, files[i].path, error));
+        else
+            files[others++] = files[i];
     }
     if (others == count)
         return FAIL(error, COLLATE_ERROR_DATA,
                     "the folder holds no audio files, wav.scp, feats.scp or metadata.csv, and no "
                     "tar, pickle, ark or HDF5 files");
-    tell_of_other_files(run, others, example);
+    tree->rest.size = others * (int64_t)sizeof *files;
+    clips_tell_of_rest(run, &tree->rest);
     return COLLATE_OK;
+}
+
+static collate_status read_tree(conversion *run, clip_tree *tree, collate_error *error) {
+    buffer manifests = {0};
+    if (tree->audio.size == 0)
+        find_lists_of_members(tree, &manifests);
+    else
+        find_metadata(tree, &manifests);
+    collate_status status;
+    if (cover_all_audio(&manifests, tree))
+        status = read_manifests(run, &manifests, error);
+    else if (tree->audio.size > 0)
+        status = read_audio(run, tree, error);
+    else
+        status = read_containers(run, tree, error);
+    buffer_free(&manifests);
+    return status;
 }
 
 collate_status folder_read(conversion *run, const char *path, collate_error *error) {
@@ -210,13 +219,10 @@ collate_status folder_read(conversion *run, const char *path, collate_error *err
     collate_status status = kaldi_folder_read(run, path, error);
     if (status != COLLATE_END)
         return status;
-    listing files = {0};
-    status = list_files(run, path, &files, error);
+    clip_tree tree = {0};
+    status = list_tree(run, path, &tree, error);
     if (status == COLLATE_OK)
-        status = files.audio.size > 0 ? read_audio(run, &files, error)
-                                      : read_containers(run, &files, error);
-    buffer_free(&files.audio);
-    buffer_free(&files.transcripts);
-    buffer_free(&files.rest);
+        status = read_tree(run, &tree, error);
+    clip_tree_free(&tree);
     return status;
 }

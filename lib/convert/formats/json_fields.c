@@ -8,6 +8,15 @@
 #include "convert/names.h"
 #include "convert/text_file.h"
 
+/* jansson has no infinity, so the second largest double stands for it. NumPy writes the largest. */
+#define INFINITY_TEXT "1.7976931348623155e308"
+#define INFINITY_STAND_IN 1.7976931348623155e308
+
+static double real_of(json_t *number) {
+    double value = json_number_value(number);
+    return fabs(value) == INFINITY_STAND_IN ? copysign((double)INFINITY, value) : value;
+}
+
 /* Whether the nested arrays have this shape, with numbers at the bottom. */
 static bool is_block(json_t *value, const int64_t *shape, int ndim, bool *any_real) {
     *any_real |= json_is_real(value);
@@ -23,7 +32,7 @@ static bool is_block(json_t *value, const int64_t *shape, int ndim, bool *any_re
 
 static char *copy_block(json_t *value, bool as_real, char *into) {
     if (json_is_number(value) && as_real)
-        return mempcpy(into, &(double){json_number_value(value)}, sizeof(double));
+        return mempcpy(into, &(double){real_of(value)}, sizeof(double));
     if (json_is_number(value))
         return mempcpy(into, &(int64_t){json_integer_value(value)}, sizeof(int64_t));
     for (size_t i = 0; i < json_array_size(value); i++)
@@ -103,7 +112,7 @@ static void add_members(conversion *run, item *into, const char *parent, json_t 
         else if (json_is_integer(value))
             item_add_field(run, into, name, field_of_integer(run, json_integer_value(value)));
         else if (json_is_real(value))
-            add_real(run, into, name, json_real_value(value));
+            add_real(run, into, name, real_of(value));
         else if (json_is_boolean(value))
             item_add_field(run, into, name, field_of_bool(json_is_true(value)));
         else
@@ -111,24 +120,36 @@ static void add_members(conversion *run, item *into, const char *parent, json_t 
     }
 }
 
-json_t *json_parse(conversion *run, const char *text, json_error_t *failure) {
+/* The bytes of one of Python's words at `text`, which is appended as JSON; or 0. */
+static size_t mend_word(const char *text, buffer *into) {
+    static const char *const words[][2] = {{"NaN", "null"}, {"Infinity", INFINITY_TEXT}};
+    for (size_t i = 0; i < COUNT_OF(words); i++) {
+        if (strncmp(text, words[i][0], strlen(words[i][0])) == 0) {
+            must_have_memory(buffer_append(into, words[i][1], (int64_t)strlen(words[i][1]), NULL));
+            return strlen(words[i][0]);
+        }
+    }
+    return 0;
+}
+
+json_t *json_parse(const char *text, json_error_t *failure) {
     const size_t flags = JSON_REJECT_DUPLICATES | JSON_DECODE_ANY;
     json_t *parsed = json_loads(text, flags, failure);
-    if (parsed || !strstr(failure->text, "NaN"))
+    if (parsed || json_error_code(failure) != json_error_invalid_syntax)
         return parsed;
-    char *mended = arena_zeros(&run->arena, 2 * strlen(text) + 1), *into = mended;
+    buffer mended = {0};
     for (bool in_string = false; *text;) {
-        if (!in_string && strncmp(text, "NaN", 3) == 0) {
-            into = stpcpy(into, "null");
-            text += 3;
-            continue;
+        size_t size = in_string ? 0 : mend_word(text, &mended);
+        if (size == 0) {
+            in_string ^= *text == '"';
+            size = *text == '\\' && text[1] ? 2 : 1;
+            must_have_memory(buffer_append(&mended, text, (int64_t)size, NULL));
         }
-        in_string ^= *text == '"';
-        if (*text == '\\' && text[1])
-            *into++ = *text++;
-        *into++ = *text++;
+        text += size;
     }
-    return json_loads(mended, flags, failure);
+    parsed = json_loadb(mended.data, (size_t)mended.size, flags, failure);
+    buffer_free(&mended);
+    return parsed;
 }
 
 void item_add_json(conversion *run, item *into, const char *parent, json_t *object) {

@@ -5,8 +5,8 @@
 
 #include "convert/item.h"
 
-/* Takes NaN, which Python writes for a missing number, as null. */
-json_t *json_parse(conversion *conversion, const char *text, json_error_t *failure);
+/* Takes NaN, which Python writes for a missing number, as null. Takes its Infinity too. */
+json_t *json_parse(const char *text, json_error_t *failure);
 
 /* Adds each member, with nested names joined by dots. `parent` may be NULL. */
 void item_add_json(conversion *conversion, item *item, const char *parent, json_t *object);
@@ -25,5 +25,6 @@ const char *json_take_text(conversion *conversion, json_t *object, const char *n
 bool json_get_seconds(conversion *conversion, item *item, json_t *object, const char *name,
                       double *seconds);
 
-bool lhotse_recognise(json_t *object);
-void lhotse_read(conversion *conversion, item *item, json_t *cut);
+/* Whether the object is one of Lhotse's cuts, recordings or supervisions. */
+bool lhotse_recognise(const item *item, json_t *object);
+void lhotse_read(conversion *conversion, item *item, json_t *object);

@@ -2,9 +2,8 @@
  * one to a line, in an array, or in an object by their keys. */
 #include <string.h>
 
-#include "convert/audio.h"
-#include "convert/formats/audio_columns.h"
 #include "convert/formats/json_fields.h"
+#include "convert/formats/manifest.h"
 #include "convert/input.h"
 #include "convert/names.h"
 #include "convert/text_file.h"
@@ -20,32 +19,96 @@ static bool is_json(const char *path, const char *text) {
     return *text == '{';
 }
 
-/* The first member that names an audio file, if several do: they need no usual name. */
-static const char *first_of_several_files(json_t *object) {
-    const char *key, *first = NULL;
+static const char *first_audio_file(json_t *object) {
+    const char *key;
     json_t *value;
     json_object_foreach (object, key, value) {
-        if (!json_is_string(value) || !name_is_audio_file(json_string_value(value)))
-            continue;
-        if (first)
-            return first;
-        first = key;
+        if (json_is_string(value) && name_is_audio_file(json_string_value(value)))
+            return key;
     }
     return NULL;
 }
 
+/* As in {"audio": {"path": ...}}, or SpeechBrain's {"wav": {"file": ..., "start": ...}}. */
+static const char *take_nested_path(conversion *run, json_t *object) {
+    const char *key;
+    json_t *value;
+    json_object_foreach (object, key, value) {
+        if (json_is_object(value) && name_is_in(key, PATH_NAMES) &&
+            json_find_text(value, "path file"))
+            return json_take_text(run, value, "path file");
+    }
+    return NULL;
+}
+
+/* A member with a usual name, else one that names an audio file, else the id of a file. */
 static audio_source take_audio(conversion *run, item *added, json_t *object) {
     audio_source source = {.path = {.list = added->file}, .column = "audio"};
     const char *key = json_find_text(object, PATH_NAMES);
+    if (!key && (source.path.text = take_nested_path(run, object)))
+        return source;
     if (!key)
-        source.path.text = json_take_text(run, json_object_get(object, "audio"), "path");
-    if (!key && !source.path.text)
-        key = first_of_several_files(object);
+        key = first_audio_file(object);
+    if (!key)
+        key = json_find_text(object, FILE_ID_NAMES);
     if (key) {
         source.column = field_name(run, added, NULL, key);
         source.path.text = json_take_member(run, object, key);
+    } else if (added->key) {
+        source.path.text = added->key;
     }
     return source;
+}
+
+static void read_row(conversion *run, item *added, json_t *object) {
+    audio_source source = take_audio(run, added, object);
+    if (!source.path.text || !*source.path.text) {
+        item_reject(run, added, "it names no audio file in audio_filepath, file_name or path");
+        return;
+    }
+    if (json_object_get(object, "duration"))
+        source.extent = UNTIL_ROUGH_DURATION; /* whose length time_columns_settle fills in */
+    item_name_after_file(run, added, source.path.text, &source);
+    item_add_audio(run, added, source);
+    item_add_json(run, added, NULL, object);
+}
+
+/* A recording that has no text or label of its own, but a list of segments, stands for those. */
+static bool has_segments(json_t *object) {
+    const char *key;
+    json_t *value;
+    if (json_find_text(object, TRANSCRIPT_NAMES " " LABEL_NAMES))
+        return false;
+    json_object_foreach (json_array_get(json_object_get(object, "segments"), 0), key, value) {
+        if (time_column_is_start(key))
+            return true;
+    }
+    return false;
+}
+
+/* Each gets the recording's members, unless it has its own. */
+static void read_segments(conversion *run, item *first, json_t *recording) {
+    json_t *segments = json_incref(json_object_get(recording, "segments")), *each;
+    json_object_del(recording, "segments");
+    json_object_del(recording, "duration");
+    if (first->key && !json_object_get(recording, "recording_id"))
+        json_object_set_new(recording, "recording_id", json_string(first->key));
+    size_t position;
+    json_array_foreach (segments, position, each) {
+        item *added = position == 0 ? first : item_add(run, first->file, first->line);
+        added->number = first->number;
+        added->from_manifest = true;
+        added->key = json_take_text(run, each, KEY_NAMES " sid");
+        json_t *shared =
+            json_object_size(recording) <= MOST_FIELDS ? json_deep_copy(recording) : NULL;
+        if (json_object_update_missing(each, shared) == 0)
+            read_row(run, added, each);
+        else
+            item_reject(run, added, "a segment is not a JSON object, or has too many members");
+        json_object_clear(each);
+        json_decref(shared);
+    }
+    json_decref(segments);
 }
 
 static void read_object(conversion *run, item *added, json_t *object) {
@@ -56,22 +119,29 @@ static void read_object(conversion *run, item *added, json_t *object) {
     }
     if (!added->key)
         added->key = json_take_text(run, object, KEY_NAMES);
-    if (lhotse_recognise(object)) {
+    if (lhotse_recognise(added, object))
         lhotse_read(run, added, object);
-        return;
+    else if (has_segments(object))
+        read_segments(run, added, object);
+    else
+        read_row(run, added, object);
+}
+
+/* The one list of objects in a document that is itself no record, as in {"data": [...]}. */
+static json_t *wrapped_list(json_t *document) {
+    const char *key;
+    json_t *value, *list = NULL;
+    if (json_find_text(document, PATH_NAMES " " KEY_NAMES " " FILE_ID_NAMES) ||
+        first_audio_file(document))
+        return NULL;
+    json_object_foreach (document, key, value) {
+        if (!json_is_object(json_array_get(value, 0)))
+            continue;
+        if (list || name_is_in(key, "segments supervisions tracks sources"))
+            return NULL;
+        list = value;
     }
-    audio_source source = take_audio(run, added, object);
-    if (!source.path.text || !*source.path.text) {
-        item_reject(run, added, "it names no audio file in audio_filepath, file_name or path");
-        return;
-    }
-    bool has_offset = json_get_seconds(run, added, object, "offset", &source.start);
-    if (json_get_seconds(run, added, object, "duration", &source.until) && source.until != 0)
-        source.extent = has_offset ? UNTIL_DURATION : UNTIL_ROUGH_DURATION;
-    json_object_del(object, "offset");
-    item_name_after_file(run, added, source.path.text, &source);
-    item_add_audio(run, added, source);
-    item_add_json(run, added, NULL, object);
+    return list;
 }
 
 static bool holds_only_objects(json_t *object) {
@@ -88,8 +158,9 @@ static void read_document(conversion *run, const char *path, json_t *document) {
     const char *key;
     json_t *value;
     size_t position;
-    if (json_is_array(document)) {
-        json_array_foreach (document, position, value) {
+    json_t *list = json_is_array(document) ? document : wrapped_list(document);
+    if (list) {
+        json_array_foreach (list, position, value) {
             item *added = item_add(run, path, 0);
             added->number = (int64_t)position + 1;
             read_object(run, added, value);
@@ -108,7 +179,7 @@ static void read_document(conversion *run, const char *path, json_t *document) {
 static collate_status read_objects(conversion *run, const char *path, char *text,
                                    collate_error *error) {
     json_error_t failure;
-    json_t *document = json_parse(run, text, &failure);
+    json_t *document = json_parse(text, &failure);
     if (document) {
         read_document(run, path, document);
         json_decref(document);
@@ -121,7 +192,7 @@ static collate_status read_objects(conversion *run, const char *path, char *text
     line_reader lines = {.rest = text};
     for (const char *line; (line = lines_next(&lines));) {
         item *added = item_add(run, path, lines.number);
-        json_t *object = json_parse(run, line, &failure);
+        json_t *object = json_parse(line, &failure);
         if (object)
             read_object(run, added, object);
         else
@@ -135,9 +206,17 @@ static collate_status read_text(conversion *run, const char *path, char *text,
                                 collate_error *error) {
     if (!is_json(path, text))
         return COLLATE_END;
-    int64_t first = BUFFER_COUNT(run->items, void *);
+    int64_t first = items_count(run);
     TRY(read_objects(run, path, text, error));
-    return audio_columns_settle(run, path, first, error);
+    TRY(manifest_settle(run, path, first, error));
+    item_range rows = items_from(run, first);
+    for (int64_t i = 0; i < rows.count; i++) {
+        const field *offset = item_find(rows.at[i], "offset");
+        if (offset && manifest_audio(rows.at[i]) &&
+            manifest_audio(rows.at[i])->extent != UNTIL_TIME)
+            item_remove(rows.at[i], offset);
+    }
+    return COLLATE_OK;
 }
 
 const input_format json_format = {.read_text = read_text};

@@ -3,63 +3,15 @@
 #include <string.h>
 
 #include "base/text.h"
-#include "convert/audio.h"
+#include "convert/finder.h"
 #include "convert/formats/kaldi_matrix.h"
+#include "convert/formats/pipes.h"
 #include "convert/input.h"
 #include "convert/keyed_list.h"
 #include "convert/names.h"
 
 static bool is_command(const char *value) {
     return *value && value[strlen(value) - 1] == '|';
-}
-
-/* Cuts off a word, or what is between a pair of quotes. */
-static char *take_argument(char **line) {
-    char *word = *line, *end = *word == '"' || *word == '\'' ? strchr(word + 1, *word) : NULL;
-    if (!end)
-        return line_take_word(line);
-    *end = '\0';
-    *line = end + 1 + strspn(end + 1, BLANKS);
-    return word + 1;
-}
-
-/* Only options that leave the samples as they are. */
-static bool take_option(conversion *run, bool is_flac, const char *option, char **rest,
-                        audio_source *source) {
-    if (is_flac && option[1] == '-')
-        return name_is_in(option + 2, "decode stdout silent totally-silent force");
-    if (is_flac)
-        return option[1] && !option[1 + strspn(option + 1, "cdsf")];
-    if (strcmp(option, "-p") == 0)
-        return true;
-    if (option[1] != 'f' && option[1] != 'c')
-        return false;
-    const char *value = option[2] ? option + 2 : take_argument(rest);
-    if (option[1] == 'f')
-        return name_is_in(value, "wav rif");
-    source->channels = arena_copy(&run->arena, &(int){*value - '1'}, sizeof(int));
-    source->channel_count = 1;
-    return name_is_in(value, "1 2");
-}
-
-/* Finds the file that a plain call of sph2pipe or flac would decode. */
-static bool understand_command(conversion *run, const char *command, audio_source *source) {
-    char *rest = line_trim(arena_text(&run->arena, command, strlen(command) - 1));
-    if (strpbrk(rest, "|;&<>`$"))
-        return false;
-    const char *program = name_of_file(take_argument(&rest));
-    bool is_flac = strcmp(program, "flac") == 0;
-    if (!is_flac && strcmp(program, "sph2pipe") != 0)
-        return false;
-    int files = 0;
-    while (*rest) {
-        const char *word = take_argument(&rest);
-        if (*word == '-' && !take_option(run, is_flac, word, &rest, source))
-            return false;
-        if (*word != '-' && files++ == 0)
-            source->path.text = word;
-    }
-    return files == 1;
 }
 
 static const char *unquote(conversion *run, const char *value) {
@@ -72,20 +24,23 @@ static const char *unquote(conversion *run, const char *value) {
 static void add_recording(conversion *run, item *into, const char *list, int64_t line,
                           const char *value, audio_source source) {
     source.path = (listed_path){unquote(run, value), list, .current_goes_first = true};
-    if (is_command(value) && !understand_command(run, value, &source)) {
+    if (is_command(value)) {
         const char *place = into->file == list
                                 ? ""
                                 : arena_format(&run->arena, "%s: line %" PRId64 ": ", list, line);
-        item_reject(run, into,
-                    "%scommands are never run, and this is not a plain call of sph2pipe or flac: "
-                    "%.200s Write its audio to a file, and list that",
-                    place, value);
+        pipe_read(run, into, value, place, &source);
     }
     item_add_audio(run, into, source);
 }
 
 static bool names_audio(conversion *run, const char *value) {
     return is_command(value) || name_is_audio_file(unquote(run, value));
+}
+
+static bool holds_audio(conversion *run, const char *list, const char *value) {
+    return names_audio(run, value) ||
+           finder_points_at_audio(
+               run, (listed_path){unquote(run, value), list, .current_goes_first = true});
 }
 
 static bool is_scp(conversion *run, const char *path, const char *text) {
@@ -111,7 +66,7 @@ static void read_entries(conversion *run, const char *path, char *text) {
             continue;
         }
         if (kind == UNDECIDED)
-            kind = names_audio(run, value) ? AUDIO : MATRICES;
+            kind = holds_audio(run, path, value) ? AUDIO : MATRICES;
         if (kind == AUDIO || is_command(value))
             add_recording(run, added, path, lines.number, value, (audio_source){0});
         else
@@ -131,10 +86,8 @@ static void read_segment(conversion *run, keyed_list *recordings, item *added, c
         item_reject(run, added, "expected a key, a recording, and a start and an end in seconds");
         return;
     }
-    if (*line) {
-        source.channels = arena_copy(&run->arena, &(int){(int)channel}, sizeof(int));
-        source.channel_count = 1;
-    }
+    if (*line)
+        audio_source_take_channel(run, &source, (int)channel);
     if (source.until == -1) {
         source.extent = UNTIL_END;
         source.until = 0;
@@ -173,6 +126,7 @@ static collate_status read_with_neighbours(conversion *run, const char *scp, cha
         TRY(read_segments(run, scp, segments, error));
     else
         read_entries(run, scp, text);
+    TRY(finder_resolve(run, items_from(run, first), error));
     TRY(join_if_there(run, scp, first, "text", "text", error));
     return join_if_there(run, scp, first, "utt2spk", "speaker", error);
 }
@@ -184,8 +138,9 @@ static collate_status read_text(conversion *run, const char *path, char *text,
         return COLLATE_END;
     if (strcmp(name_of_file(path), "wav.scp") == 0)
         return read_with_neighbours(run, path, text, error);
+    int64_t first = items_count(run);
     read_entries(run, path, text);
-    return COLLATE_OK;
+    return finder_resolve(run, items_from(run, first), error);
 }
 
 const input_format scp_format = {.read_text = read_text};
