@@ -6,6 +6,8 @@
 #include "codec/files/file_type.h"
 #include "codec/files/mpeg_frames.h"
 
+enum { OVERLAPPING_FRAMES = 2 }; /* that sound into the next one */
+
 typedef struct {
     mpeg_index index;
     mpg123_handle *library;
@@ -41,7 +43,7 @@ static collate_status open_mpeg(void *state, file_view *view, audio_info *info,
 
 /* The frame from which decoding gives frame `number` the bits that it gives from the start. */
 static int64_t lead_in(const mpeg_index *index, int64_t number) {
-    enum { OVERLAPPING_FRAMES = 2, RESERVOIR_BYTES = 511, FILTER_PERIOD = 8 };
+    enum { RESERVOIR_BYTES = 511, FILTER_PERIOD = 8 };
     number = size_max(number - OVERLAPPING_FRAMES, index->base);
     int64_t earliest = size_max(number - RESERVOIR_BYTES, index->base);
     mpeg_frame frame;
@@ -59,12 +61,25 @@ static collate_status start_at(mpeg *self, int64_t number, collate_error *error)
     return mpg123_open_feed(self->library) == MPG123_OK ? COLLATE_OK : FAIL_MEMORY(error);
 }
 
-static collate_status decode_frame(mpeg *self, collate_error *error) {
+/* Keeps only the data that later frames refer to. Given a frame whose own earlier data is missing,
+ * mpg123 may stop halfway, which would leave the ring at another turn. */
+static const uint8_t *silenced(const mpeg_frame *frame, const uint8_t *bytes, uint8_t *copy) {
+    memcpy(copy, bytes, (size_t)frame->bytes);
+    uint8_t *side = copy + frame->side_offset;
+    side[1] &= frame->samples == 1152 ? 0x80 : 0; /* the first 9 or 8 bits say where data starts */
+    memset(side + 2, 0, (size_t)(frame->data_offset - frame->side_offset - 2));
+    return copy;
+}
+
+static collate_status decode_frame(mpeg *self, bool is_heard, collate_error *error) {
     const mpeg_index *index = &self->index;
     int64_t offset = mpeg_place_of(index, self->fed).offset;
     mpeg_frame frame;
     const uint8_t *bytes =
         mpeg_frame_at(index, offset, &frame) ? view_at(index->view, offset, frame.bytes) : NULL;
+    uint8_t copy[MPEG_LARGEST_FRAME];
+    if (bytes && !is_heard && frame.layer == 3 && frame.bytes <= MPEG_LARGEST_FRAME)
+        bytes = silenced(&frame, bytes, copy);
     int result = bytes ? mpg123_feed(self->library, bytes, (size_t)frame.bytes) : MPG123_ERR;
     size_t made = 0;
     if (result == MPG123_OK)
@@ -105,7 +120,7 @@ static collate_status read_mpeg(void *state, void *into, int64_t frames, int64_t
     if (number < self->fed - 1 || (number > self->fed && lead_in(&self->index, number) > self->fed))
         TRY(start_at(self, lead_in(&self->index, number), error));
     while (self->fed <= number)
-        TRY(decode_frame(self, error));
+        TRY(decode_frame(self, self->fed >= number - OVERLAPPING_FRAMES, error));
     int64_t frame_bytes = self->index.first.channels * (int64_t)sizeof(float);
     *got = size_min(frames, end - at);
     memcpy(into, self->block + at % samples * frame_bytes, (size_t)(*got * frame_bytes));

@@ -5,7 +5,7 @@
 #include "base/size.h"
 #include "codec/files/file_type.h"
 
-enum { HEADER_BYTES = 4, LARGEST_FRAME = 3456, MOST_LEADING_BYTES = 1 << 16 };
+enum { HEADER_BYTES = 4, MOST_LEADING_BYTES = 1 << 16 };
 enum { FRAMES_FOR_PROOF = 4, DECODER_DELAY = 529 };
 
 static int kilobits_of(bool is_mpeg1, int layer, int code) {
@@ -41,7 +41,8 @@ bool mpeg_frame_at(const mpeg_index *self, int64_t offset, mpeg_frame *frame) {
                           .layer = layer,
                           .samples = layer == 1 ? 384 : 1152,
                           .padding = (header[2] >> 1 & 1) * slot,
-                          .data_offset = HEADER_BYTES + 2 * has_checksum};
+                          .side_offset = HEADER_BYTES + 2 * has_checksum};
+    frame->data_offset = frame->side_offset;
     if (layer == 3) {
         frame->samples = is_mpeg1 ? 1152 : 576;
         int64_t side = view_number(self->view, offset + frame->data_offset, 2, true);
@@ -133,10 +134,10 @@ static void measure_free_frames(mpeg_index *self, int64_t offset) {
     enum { BIT_RATE = 0xf0, SAME_IN_ALL = 0xfffffc };
     int64_t header = view_number(self->view, offset, 3, true) & SAME_IN_ALL;
     mpeg_frame frame;
-    self->free_bytes = LARGEST_FRAME;
+    self->free_bytes = MPEG_LARGEST_FRAME;
     if (!(header & BIT_RATE) && mpeg_frame_at(self, offset, &frame)) {
         int padding = frame.padding;
-        for (int bytes = frame.data_offset + 1; bytes < LARGEST_FRAME; bytes++) {
+        for (int bytes = frame.data_offset + 1; bytes < MPEG_LARGEST_FRAME; bytes++) {
             self->free_bytes = bytes - padding;
             if ((view_number(self->view, offset + bytes, 3, true) & SAME_IN_ALL) == header &&
                 frames_start_at(self, offset, &frame))
@@ -158,7 +159,7 @@ collate_status mpeg_index_open(mpeg_index *self, file_view *view, collate_error 
         if (self->next < 0)
             return COLLATE_END;
         /* A recording of a broadcast starts within a frame. */
-        if (self->next - view->start > LARGEST_FRAME && self->first.needs_earlier)
+        if (self->next - view->start > MPEG_LARGEST_FRAME && self->first.needs_earlier)
             return FAIL_DAMAGED(error, "its first MPEG frames are missing");
         has_summary = read_summary(view, self->next, &self->first, &self->summary);
     }

@@ -5,11 +5,13 @@
 #include "base/buffer.h"
 #include "codec/files/view.h"
 
+enum { MPEG_LARGEST_FRAME = 3456 };
+
 typedef struct {
     int rate, channels, layer, samples;
     int bytes, padding;
-    int data_offset;    /* past the header and layer III's side information */
-    bool needs_earlier; /* some of its data lies in the frames before it */
+    int side_offset, data_offset; /* past the header; and past layer III's side information */
+    bool needs_earlier;           /* some of its data lies in the frames before it */
 } mpeg_frame;
 
 /* What the Xing, Info or VBRI frame at the start of a file says. */
