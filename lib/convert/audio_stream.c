@@ -59,15 +59,14 @@ static collate_status read_header(audio_stream *self, char *into, span *header,
     return read_input(self, ID3_HEADER + tag, header->size, into, error);
 }
 
-static collate_status open_program(audio_stream *self, const ffmpeg_format *format,
-                                   collate_error *error) {
+static collate_status open_program(audio_stream *self, span header, collate_error *error) {
     if (self->bytes) { /* a pipe would not do, since MP4 often has its index last */
         self->fd = memfd_create("audio", MFD_CLOEXEC);
         if (self->fd < 0)
             return FAIL_ERRNO(error, "cannot hand the audio to ffmpeg");
         TRY(file_write_at(self->fd, self->bytes, self->input.size, 0, error));
     }
-    return ffmpeg_open(&self->program, format, self->fd, &self->info, error);
+    return ffmpeg_open(&self->program, header, self->fd, &self->info, error);
 }
 
 collate_status audio_stream_open(audio_stream *self, const char *path, span bytes,
@@ -93,7 +92,7 @@ collate_status audio_stream_open(audio_stream *self, const char *path, span byte
             return status;
     }
     if (format)
-        return open_program(self, format, error);
+        return open_program(self, header, error);
     if (audio_has_signature(header))
         return FAIL(error, COLLATE_ERROR_DATA,
                     "cannot decode the audio: its header is damaged or its codec is unknown");

@@ -3,8 +3,10 @@
 #include "convert/ffmpeg.h"
 
 #include <fcntl.h>
+#include <inttypes.h>
 #include <signal.h>
 #include <spawn.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
@@ -123,7 +125,7 @@ static collate_status start(ffmpeg *self, int input, collate_error *error) {
     self->samples = ends[0];
     int code = spawn(self, input, ends[1]);
     close(ends[1]);
-    if (code == ENOENT)
+    if (code == ENOENT || code == ENOTDIR)
         return FAIL(
             error, COLLATE_ERROR_DATA,
             "it is %s%s, which only the ffmpeg program decodes. Install FFmpeg (`apt install "
@@ -196,14 +198,27 @@ static collate_status receive_header(ffmpeg *self, void *into, int64_t bytes,
     return got == bytes ? COLLATE_OK : fail_with_line(self, "it gave no audio", error);
 }
 
-collate_status ffmpeg_open(ffmpeg *self, const ffmpeg_format *format, int fd, audio_info *info,
+/* The program does not notice if shorten ends early. */
+static int64_t frames_stated(const ffmpeg_format *format, span header) {
+    static const char name[] = "\nsample_count -i ";
+    char text[FFMPEG_HEADER_BYTES + 1] = {0};
+    memcpy(text, header.data, (size_t)size_min(header.size, FFMPEG_HEADER_BYTES));
+    const char *line = format == &sphere ? strstr(text, name) : NULL;
+    return line ? size_max(strtoll(line + strlen(name), NULL, 10), -1) : -1;
+}
+
+collate_status ffmpeg_open(ffmpeg *self, span header, int fd, audio_info *info,
                            collate_error *error) {
-    *self = (ffmpeg){.format = format, .samples = -1, .messages = -1};
+    const ffmpeg_format *format = ffmpeg_format_of(header);
+    *self = (ffmpeg){.format = format,
+                     .samples = -1,
+                     .messages = -1,
+                     .stated_frames = frames_stated(format, header)};
     TRY(start(self, fd, error));
     bool is_int16 = format->kind == ONLY_INT16;
     *info = (audio_info){.dtype = is_int16 ? COLLATE_INT16 : COLLATE_FLOAT32,
                          .bits = is_int16 ? 16 : 0,
-                         .stated_frames = -1,
+                         .stated_frames = self->stated_frames,
                          .plain_offset = -1};
     struct {
         char name[4];
@@ -235,6 +250,11 @@ collate_status ffmpeg_read(ffmpeg *self, void *into, int64_t frames, int64_t *go
                            collate_error *error) {
     collate_status status = receive(self, into, frames * self->frame_bytes, got, error);
     *got /= self->frame_bytes;
+    self->frames += *got;
+    if (status == COLLATE_OK && *got < frames && self->frames < self->stated_frames)
+        return FAIL(error, COLLATE_ERROR_DATA,
+                    "the file is cut off: it holds %" PRId64 " of %" PRId64 " samples",
+                    self->frames, self->stated_frames);
     return status;
 }
 

@@ -19,11 +19,11 @@ typedef struct {
     const ffmpeg_format *format; /* NULL if there is nothing to close */
     pid_t process;               /* 0 once it has ended */
     int samples, messages;
-    int64_t frame_bytes;
+    int64_t frame_bytes, frames, stated_frames;
 } ffmpeg;
 
-/* `fd` is a file that can seek. Close it after a failure too. */
-collate_status ffmpeg_open(ffmpeg *ffmpeg, const ffmpeg_format *format, int fd, audio_info *info,
+/* `fd` is a file that can seek, and `header` has a format. Close it after a failure too. */
+collate_status ffmpeg_open(ffmpeg *ffmpeg, span header, int fd, audio_info *info,
                            collate_error *error);
 /* As decoder_read. */
 collate_status ffmpeg_read(ffmpeg *ffmpeg, void *into, int64_t frames, int64_t *got,

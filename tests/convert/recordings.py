@@ -57,7 +57,7 @@ def write_flac(path, samples, bits):
 
 
 def shorten_sphere(samples, rate=8000):
-    """One channel of int16, in whole blocks of 256, with no prediction."""
+    """One channel of int16, with no prediction."""
 
     def rice(value, bits):
         return "0" * (value >> bits) + "1" + format(value % (1 << bits) + (1 << bits), "b")[1:]
@@ -65,9 +65,12 @@ def shorten_sphere(samples, rate=8000):
     def number(value):
         return rice(value.bit_length(), 2) + rice(value, value.bit_length())
 
-    little_endian_int16, block, energy, no_prediction, end = 5, 256, 12, 0, 4
+    little_endian_int16, block, energy, no_prediction, end, new_block = 5, 256, 12, 0, 4, 5
     code = "".join(map(number, [little_endian_int16, 1, block, 0, 0, 0]))
-    for values in samples.reshape(-1, block).tolist():
+    for start in range(0, samples.size, block):
+        values = samples.ravel()[start : start + block].tolist()
+        if len(values) < block:
+            code += rice(new_block, 2) + number(len(values))
         code += rice(no_prediction, 2) + rice(energy, 3)
         code += "".join(rice(2 * v if v >= 0 else -2 * v - 1, energy + 1) for v in values)
     code += rice(end, 2)

@@ -165,7 +165,7 @@ def test_files_that_are_cut_off_are_bad(files, convert, write):
     names += " vorbis.ogg wide.opus flac.oga aac.m4a opus.webm tagged.aac"
     whole = {name: files[name].read_bytes() for name in names.split()}
     whole["plain.sph"] = audio_bytes(voice(1), "NIST")
-    whole["shorten.sph"] = shorten_sphere(voice(0.64))
+    whole["shorten.sph"] = shorten_sphere(voice(0.6))
     cut = {name: data[: len(data) * 2 // 3] for name, data in whole.items()}
     ogg = whole["vorbis.ogg"]
     cut["at_page.ogg"] = ogg[: ogg.rindex(b"OggS")]
@@ -198,8 +198,8 @@ def test_m4a_in_a_tar_file(files, wanted, convert, write):
 
 
 def test_sphere_with_shorten(convert, write):
-    [samples] = convert(write("a.wv1", shorten_sphere(voice(0.64)))).values("audio")
-    assert_array_equal(samples, scaled(voice(0.64)[:, 0]))
+    [samples] = convert(write("a.wv1", shorten_sphere(voice(0.6)))).values("audio")
+    assert_array_equal(samples, scaled(voice(0.6)[:, 0]))
 
 
 def test_a_video_needs_exactly_one_audio_track(convert, refuse, tmp_path):
