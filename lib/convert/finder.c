@@ -143,9 +143,9 @@ static collate_status follow_into_container(conversion *run, item *owner, audio_
                                             collate_error *error) {
     arena scratch = {0};
     collate_error why = {0};
-    collate_status status = follow_member(run, &scratch, owner, source, &why);
+    collate_status status = follow_offset(run, &scratch, source, &why);
     if (status == COLLATE_END)
-        status = follow_offset(run, &scratch, source, &why);
+        status = follow_member(run, &scratch, owner, source, &why);
     arena_free(&scratch);
     if (status == COLLATE_ERROR_STATE || status == COLLATE_ERROR_MEMORY) {
         *error = why;

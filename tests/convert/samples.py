@@ -160,7 +160,8 @@ def ark_seeds():
     objects |= {"f": kaldi_plain(matrix(0, 3)), "d": kaldi_plain(matrix(0, 2, dtype=np.float64))}
     objects |= {"t": kaldi_text(matrix(0, 2))}
     vectors = {"v": kaldi_plain(matrix(0, 1)[0]), "w": b"[ 1 2.5 ]\n"}
-    return [ark_bytes(each)[0] for each in (objects, vectors, {"i": kaldi_integers([1, 2])})]
+    audio = {"w": audio_bytes(clip(0, 4)), "f": b"AUDIO\1\4fLaC"}
+    return [ark_bytes(each)[0] for each in (objects, vectors, {"i": kaldi_integers([1, 2])}, audio)]
 
 
 def tar_seeds():
@@ -170,7 +171,14 @@ def tar_seeds():
         ("a.cls", b"3"),
         ("a.txt", b"one"),
     ]
-    return [tar_bytes(members[:count])[: 1024 * count + 512] for count in (1, 2, 4)]
+    wav = audio_bytes(clip(0, 4))
+    trees = [
+        [("train/x/a.wav", wav), ("test/_y/b_mic1.wav", wav), ("text", b"a one\nb|two\n")],
+        [("w/a.wav", wav), ("t/a.txt", b"0 4 one"), ("a-1.trans.txt", b"a two")],
+        [("t_0.5.wav", wav), ("t_0.5.txt", b"0 4 one"), ("__meta__/a", b"")],
+    ]
+    packed = [*(members[:count] for count in (1, 2, 4)), *trees]
+    return [tar_bytes(each)[: 1024 * len(each) + 512] for each in packed]
 
 
 def text_seeds():
@@ -182,6 +190,17 @@ def text_seeds():
         json.dumps([lhotse_cut("a", "a.wav", 0, 1, text="x", custom={"y": 1})]),
         "a feats.ark:2[0:1,1:2]\nb feats.ark:2[:,0:1]\n",
         "a sph2pipe -f wav -p -c 1 'a.sph' |\nb flac -cds b.flac |\nc c.wav\n",
+        "a sox -t flac a.flac -r 8k -t wav - remix 1 |\nb ffmpeg -i b.mp3 -ac 1 -f wav - |\n",
+        "id,wav,start_ms,end,channel,_skipme\na,s.tar/a.wav,0,0:01.5,A,\nb,s.tar:0:9,1,-1,1,no\n",
+        "a|one, two|3\nb|x|4\n",
+        "a.wav\nb/c.wav\n",
+        '{"data": [{"path": "a.wav", "segments": [{"begin": 0, "end": Infinity, "n": NaN}]}]}',
+        json_lines(
+            [
+                lhotse_cut("a", "cat a.wav", 0, 1)["recording"],
+                {"id": "s", "recording_id": "r", "start": 0, "duration": 1, "channel": [0]},
+            ]
+        ),
         "<unk> 0\n<space> 1\na 2\n",
         '{"a": 1, "|": 2}',
     ]

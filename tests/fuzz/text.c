@@ -9,6 +9,14 @@ static collate_status read_as_manifest(conversion *run, const char *path, span b
     return hdf5_recognise(bytes) ? COLLATE_END : input_read_bytes(run, path, bytes, error);
 }
 
+static collate_status read_with_columns(conversion *run, const char *path, span bytes,
+                                        collate_error *error) {
+    static setting_item names[] = {{.field = "path"}, {.field = "start"}, {.field = "end"}};
+    run->request.columns = (setting_list){names, 3, true};
+    run->request.time_unit = 1;
+    return read_as_manifest(run, path, bytes, error);
+}
+
 /* The table then encodes the text that it was made from. */
 static collate_status read_as_tokens(conversion *run, const char *path, span bytes,
                                      collate_error *error) {
@@ -26,6 +34,7 @@ static collate_status read_as_tokens(conversion *run, const char *path, span byt
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     fuzz_reader(read_as_manifest, data, size);
+    fuzz_reader(read_with_columns, data, size);
     fuzz_reader(read_as_tokens, data, size);
     return 0;
 }

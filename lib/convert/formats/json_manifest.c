@@ -10,6 +10,8 @@
 
 #define WHITE_SPACE BLANKS "\n"
 
+enum { MOST_SHARED_BYTES = 16384 };
+
 static bool is_json(const char *path, const char *text) {
     if (name_is_in(name_extension(path), "json jsonl") && strchr(text, '{'))
         return true;
@@ -94,17 +96,21 @@ static void read_segments(conversion *run, item *first, json_t *recording) {
     if (first->key && !json_object_get(recording, "recording_id"))
         json_object_set_new(recording, "recording_id", json_string(first->key));
     size_t position;
+    if (json_dumpb(recording, NULL, 0, JSON_COMPACT) > MOST_SHARED_BYTES) {
+        item_reject(run, first, "what its segments share is over %d bytes, which is the limit",
+                    MOST_SHARED_BYTES);
+        json_array_clear(segments);
+    }
     json_array_foreach (segments, position, each) {
         item *added = position == 0 ? first : item_add(run, first->file, first->line);
         added->number = first->number;
         added->from_manifest = true;
         added->key = json_take_text(run, each, KEY_NAMES " sid");
-        json_t *shared =
-            json_object_size(recording) <= MOST_FIELDS ? json_deep_copy(recording) : NULL;
+        json_t *shared = json_deep_copy(recording);
         if (json_object_update_missing(each, shared) == 0)
             read_row(run, added, each);
         else
-            item_reject(run, added, "a segment is not a JSON object, or has too many members");
+            item_reject(run, added, "a segment is not a JSON object");
         json_object_clear(each);
         json_decref(shared);
     }

@@ -244,6 +244,11 @@ static collate_status read_under_header(conversion *run, layout *table, const cs
 
 /* ---- Tables whose columns are named by --columns ---- */
 
+static bool ends_first_word(const char *text, char delimiter) {
+    text += strspn(text, BLANKS "\n");
+    return text[strcspn(text, DELIMITERS " \n")] == delimiter;
+}
+
 /* The one that gives most lines `count` cells, or 0 if none does. Commas come last, since text has
  * its own. */
 static char delimiter_for(conversion *run, const char *text, int64_t count) {
@@ -256,7 +261,7 @@ static char delimiter_for(conversion *run, const char *text, int64_t count) {
             lines += facts.filled > 0;
             fitting += facts.filled > 0 && facts.filled <= count && facts.cells >= count;
         }
-        if (fitting > most && 2 * fitting >= lines) {
+        if (fitting > most && 2 * fitting + ends_first_word(text, *delimiter) > lines) {
             best = *delimiter;
             most = fitting;
         }
@@ -303,9 +308,8 @@ static collate_status check_no_delimiter(conversion *run, const char *text, int6
                                          collate_error *error) {
     text += strspn(text, BLANKS "\n");
     for (const char *delimiter = DELIMITERS; *delimiter && count > 1; delimiter++) {
-        bool ends_first_word = text[strcspn(text, DELIMITERS " \n")] == *delimiter;
         int64_t cells = examine(run, text, *delimiter).cells;
-        if (ends_first_word && (*delimiter != '\t' || cells > count))
+        if (ends_first_word(text, *delimiter) && (*delimiter != '\t' || cells > count))
             return FAIL(error, COLLATE_ERROR_DATA,
                         "--columns has %" PRId64 " names, but the first row has %" PRId64 " cells",
                         count, cells);

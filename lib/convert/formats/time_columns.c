@@ -140,6 +140,9 @@ static time_columns find_columns(item_range rows) {
     /* Lists of sound events give the end as "offset". */
     if (found.start.name && found.start.rank == 0 && offset.name)
         found.end = offset;
+    /* Beside NeMo's pair, an end can only tell of some other recording. */
+    if (found.start.name && strcmp(found.start.name, "offset") == 0 && found.duration.name)
+        found.end = (time_column){0};
     return found;
 }
 

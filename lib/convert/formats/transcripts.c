@@ -264,7 +264,7 @@ static path_matches match(gathering *self, path_index *texts, const char *clip, 
     *is_shared = false;
     if (found.first)
         return found;
-    for (int i = 1; i < depth; i++) {
+    for (int i = 1; i < depth && i <= MOST_NESTING; i++) {
         span ending = path_ending(clip, i, WITHOUT_EXTENSION);
         path_matches closer = path_index_find(texts, ending, WITHOUT_EXTENSION);
         if (!closer.first)

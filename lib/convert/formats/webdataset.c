@@ -1,6 +1,7 @@
 /* Tar files. In WebDataset's, members whose names agree up to the first dot are one record. One in
  * which no audio file has such company is a packed folder. */
 #include <ctype.h>
+#include <limits.h>
 #include <string.h>
 
 #include "convert/audio.h"
@@ -96,7 +97,9 @@ static const char *name_in(const shard *self, const file_entry *member) {
 static char *key_of(const shard *self, arena *memory, const file_entry *member) {
     const char *name = name_in(self, member);
     char *key = arena_text(memory, name, strlen(name)), *first = strchr(name_of_file(key), '.');
-    for (char *dot = NULL; first && dot != first;) {
+    if (first && strlen(first) > NAME_MAX)
+        *first = '\0';
+    for (char *dot = NULL; first && *first && dot != first;) {
         *(dot = strrchr(key, '.')) = '\0';
         if (string_set_find(&self->stems, key) >= 0)
             break;
