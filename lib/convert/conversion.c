@@ -40,6 +40,7 @@ void conversion_free(conversion *self) {
     buffer_free(&self->maps);
     buffer_free(&self->datasets);
     string_set_free(&self->notes);
+    string_set_free(&self->lists_left_out);
     arena_free(&self->arena);
     pthread_mutex_destroy(&self->note_lock);
     uselocale(self->callers_locale);

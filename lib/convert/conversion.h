@@ -36,6 +36,7 @@ typedef struct {
     struct container **containers; /* a hash table of those that are open */
     struct search_root *search_roots;
     struct lhotse_entry *recordings, *supervisions; /* that wait for each other */
+    string_set lists_left_out; /* the names of JSON lists that no field can hold */
     locale_t locale, callers_locale;
 
     collate_progress progress; /* of the stage that it is in */

@@ -66,6 +66,7 @@ def test_transcripts_outside_the_folder_are_found_under_root(convert, tree):
     ("files", "cause"),
     [
         (clips("a.wav", "b.wav") | {"a.txt": "one"}, "transcript is missing"),
+        (clips("a_mic1.wav", "a_mic2.wav", "b_mic1.wav") | {"a.txt": "one"}, '"b_mic1": its tr'),
         (clips("w/1/a.wav", "w/2/a.wav") | {"t/1/a.txt": "one"}, "another clip of this name"),
         (clips("w/a.wav") | {"t/a.txt": "one", "u/a.txt": "two"}, "could be"),
         (clips("a.wav") | {"text": "a one\na two\n"}, "could be line 1"),

@@ -49,8 +49,8 @@ def table(header, *rows, path="long.wav"):
                         "path": "long.wav",
                         "duration": 2,
                         "segments": [
-                            {"sid": "a", "begin_time": 0, "end_time": 0.5},
-                            {"sid": "b", "begin_time": 0.75, "end_time": 1.75},
+                            {"sid": "a", "begin_time": 0, "end_time": 0.5, "sets": ["XL"]},
+                            {"sid": "b", "begin_time": 0.75, "end_time": 1.75, "sets": []},
                         ],
                     }
                 ],
@@ -75,6 +75,8 @@ def test_an_unclear_unit_is_refused_with_the_flags_that_settle_it(convert, refus
     ("text", "cause"),
     [
         (table("start,end", "30.5,31", "40,41.5"), "do not fit the files"),
+        (table("start,end", '0,"1,500"'), "decimals or thousands"),
+        (table("start,end", "0,0.5", ",1.5"), 'an end, but no "start"'),
         (table("start_time", "30"), "no end or duration"),
         (table("start_ms,end_sample", "0,500"), "different units"),
         (table("start,end", "0,0.5", "0.5,1", "1,9.5"), "line 4"),

@@ -47,9 +47,15 @@ static bool is_list_of_names(json_t *array) {
     return true;
 }
 
+static void leave_out_list(conversion *run, item *into, const char *name, const char *what) {
+    item_leave_out(run, into, name, what);
+    if (!into->problem)
+        must_have_memory(string_set_add(&run->lists_left_out, name, NULL, NULL));
+}
+
 static void add_names(conversion *run, item *into, const char *name, json_t *array) {
     if (!classes_are_several(run, name)) {
-        item_leave_out(
+        leave_out_list(
             run, into, name,
             arena_format(&run->arena, "a list of names, which needs --multi-label=%s", name));
         return;
@@ -76,7 +82,7 @@ static void add_array(conversion *run, item *into, const char *name, json_t *arr
     } else if (is_list_of_names(array)) {
         add_names(run, into, name, array);
     } else {
-        item_leave_out(run, into, name, "a list that is not a block of numbers");
+        leave_out_list(run, into, name, "a list that is not a block of numbers");
     }
 }
 

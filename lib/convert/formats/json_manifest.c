@@ -208,6 +208,15 @@ static collate_status read_objects(conversion *run, const char *path, char *text
     return COLLATE_OK;
 }
 
+/* Where lists of words or objects are left out, the empty ones among them must go too. */
+static void drop_empty_lists(conversion *run, item_range rows) {
+    for (int64_t i = 0; i < rows.count && run->lists_left_out.count > 0; i++)
+        for (field *each = rows.at[i]->fields; each; each = each->next)
+            if (each->ndim == 1 && each->shape && each->shape[0] == 0 &&
+                string_set_find(&run->lists_left_out, each->name) >= 0)
+                field_replace(each, (field){.form = FORM_ABSENT});
+}
+
 static collate_status read_text(conversion *run, const char *path, char *text,
                                 collate_error *error) {
     if (!is_json(path, text))
@@ -216,6 +225,7 @@ static collate_status read_text(conversion *run, const char *path, char *text,
     TRY(read_objects(run, path, text, error));
     TRY(manifest_settle(run, path, first, error));
     item_range rows = items_from(run, first);
+    drop_empty_lists(run, rows);
     for (int64_t i = 0; i < rows.count; i++) {
         const field *offset = item_find(rows.at[i], "offset");
         if (offset && manifest_audio(rows.at[i]) &&

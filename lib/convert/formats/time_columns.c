@@ -217,7 +217,20 @@ static bool is_nearly_all(int count, int all) {
 typedef struct {
     const item *latest; /* the row that ends last, which says most about the unit */
     bool has_fraction, has_late_start;
+    const char *grouped; /* such as 16,000 */
+    bool has_decimal_comma;
 } overview;
+
+static void look_at_comma(overview *all, const field *value) {
+    const char *text = value && value->form == FORM_CELL ? value->data : "";
+    size_t digits = strspn(text, "0123456789");
+    if (text[digits] != ',')
+        return;
+    if (digits <= 3 && *text != '0' && strlen(text) == digits + 4)
+        all->grouped = text;
+    else
+        all->has_decimal_comma = true;
+}
 
 static overview look_over(item_range rows, const time_columns *columns) {
     overview all = {0};
@@ -228,6 +241,8 @@ static overview look_over(item_range rows, const time_columns *columns) {
         stretch own = read_stretch(rows.at[i], columns);
         if (own.unreadable || own.extent == UNTIL_ROUGH_DURATION)
             continue;
+        look_at_comma(&all, field_of(rows.at[i], columns->start));
+        look_at_comma(&all, field_of(rows.at[i], columns->end));
         all.has_fraction |= !is_whole(own);
         all.has_late_start |= own.start != 0;
         if (own.extent != UNTIL_END && end_of(own) > latest) {
@@ -278,6 +293,11 @@ static collate_status infer_unit(conversion *run, const char *path, item_range r
                                  const time_columns *columns, time_unit *unit,
                                  collate_error *error) {
     overview all = look_over(rows, columns);
+    if (all.grouped && !all.has_decimal_comma)
+        return FAIL(error, COLLATE_ERROR_DATA,
+                    "the comma of the time %s may mark decimals or thousands. For decimals, give "
+                    "--time-unit=seconds. Write thousands without it",
+                    all.grouped);
     if (!all.latest && all.has_late_start)
         return FAIL(error, COLLATE_ERROR_DATA,
                     "\"%s\" has no end or duration to go with it. Give --time-unit=none to read "
@@ -348,7 +368,7 @@ static void cut_row(conversion *run, item *row, stretch own, time_unit unit) {
     if (own.unreadable) {
         bool is_text = own.unreadable->dtype == COLLATE_TEXT;
         item_reject(run, row, "its %s is \"%.80s\", and not a number of %s", own.unreadable->name,
-                    is_text ? (const char *)own.unreadable->data : "...", unit_names[unit]);
+                    is_text ? (const char *)own.unreadable->data : "?", unit_names[unit]);
     } else if (own.extent == UNTIL_TIME && own.until <= own.start) {
         item_reject(run, row, "the segment does not end after its start");
     } else if (unit == SAMPLES && !is_whole(own)) {
@@ -387,6 +407,8 @@ collate_status time_columns_settle(conversion *run, const char *path, item_range
             continue;
         /* A duration alone only describes the file, unless the reader says that it may cut. */
         bool may_cut = columns.start.name || source->extent == UNTIL_ROUGH_DURATION;
+        if (unit != NO_CUT && field_of(row, columns.end) && !field_of(row, columns.start))
+            item_reject(run, row, "it has an end, but no \"%s\"", columns.start.name);
         cut_row(run, row, may_cut && unit != NO_CUT ? read_stretch(row, &columns) : (stretch){0},
                 unit);
     }

@@ -322,13 +322,22 @@ static void give_transcript(gathering *self, path_index *texts, item *owner, con
     item_add_text(run, owner, "text", text);
 }
 
-static collate_status give_transcripts(gathering *self, collate_error *error) {
+/* A few text files with clips' names do not make all the other clips bad. */
+static bool cover_half(const gathering *self, path_index *texts) {
+    int64_t covered = 0;
+    for (int64_t i = 0; i < self->clips.count && texts->count > 0; i++) {
+        span stem = path_ending(self->clips.files[i].path, 1, WITHOUT_EXTENSION);
+        covered += path_index_find(texts, stem, WITHOUT_EXTENSION).first != NULL;
+    }
+    return 2 * covered >= self->clips.count;
+}
+
+static collate_status give_transcripts(gathering *self, path_index *texts, collate_error *error) {
     conversion *run = self->conversion;
-    path_index texts = path_index_of(&run->arena, &self->texts);
     item_range items = items_from(run, self->tree->first);
     for (int64_t i = 0; i < self->clips.count; i++) {
         const char *clip = self->clips.files[i].path, *name = name_of_file(clip);
-        give_transcript(self, &texts, items.at[i], clip);
+        give_transcript(self, texts, items.at[i], clip);
         if (self->has_speakers)
             item_add_text(run, items.at[i], "speaker",
                           arena_text(&run->arena, name, strcspn(name, "-.")));
@@ -392,10 +401,10 @@ collate_status transcripts_read(conversion *run, clip_tree *tree, bool *has_any,
         self.clips = index_clips(run, tree, true);
         status = gather(&self, BUFFER_ITEMS(files, file_entry), count, taken, error);
     }
-    /* A few text files with clips' names do not make all the other clips bad. */
-    *has_any = self.has_speakers || 2 * BUFFER_COUNT(self.texts, file_entry) >= self.clips.count;
+    path_index texts = path_index_of(&run->arena, &self.texts);
+    *has_any = self.has_speakers || cover_half(&self, &texts);
     if (status == COLLATE_OK && *has_any) {
-        status = give_transcripts(&self, error);
+        status = give_transcripts(&self, &texts, error);
         drop_taken(&tree->rest, taken);
     } else if (self.texts.size > 0) {
         note(run, "under half of the clips have a transcript, so none is read. For those that "
