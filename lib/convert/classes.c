@@ -4,6 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/convert.h"
+#include "base/size.h"
 #include "convert/spelling.h"
 #include "convert/text_file.h"
 
@@ -24,6 +26,32 @@ const char *classes_keep(conversion *run, buffer *list) {
     const char *text = list->size ? arena_text(&run->arena, list->data, (size_t)list->size) : "";
     buffer_free(list);
     return text;
+}
+
+const char *classes_name_ids(conversion *run, item *record, const collate_field *from,
+                             const collate_value *ids) {
+    buffer list = {0};
+    for (int64_t i = 0; i < size_product(ids->shape, ids->ndim); i++) {
+        int64_t id = element_as_integer(element_load(ids->data, ids->dtype, i), ids->dtype);
+        if (id < 0 || (size_t)id >= from->class_count)
+            item_reject(run, record, "field \"%s\": class %" PRId64 " has no name", from->name, id);
+        else if (!classes_are_several(run, from->name))
+            return from->classes[id];
+        else
+            classes_append(&list, LABEL_NAME_MARK, from->classes[id]);
+    }
+    return classes_keep(run, &list);
+}
+
+void classes_add_joined(conversion *run, item *into, const char *name, const char *text,
+                        bool has_several) {
+    item_add_field(run, into, name,
+                   (field){.dtype = COLLATE_TEXT, .data = text, .is_joined = has_several});
+    if (!classes_are_several(run, name))
+        note(run,
+             "\"%s\" is a list of strings, which are joined with spaces. If they are classes, "
+             "give --multi-label=%s",
+             name, name);
 }
 
 static collate_status refuse_other_ids(const char *name, collate_error *error) {
@@ -114,6 +142,12 @@ collate_status classes_read(conversion *run, collate_error *error) {
 }
 
 /* ---- To the writer ---- */
+
+void classes_drop(conversion *run, const char *name) {
+    class_list *list = conversion_find_classes(run, name);
+    if (list)
+        string_set_free(&list->names);
+}
 
 collate_status classes_store(conversion *run, collate_writer *writer, collate_error *error) {
     for (const class_list *list = run->classes; list; list = list->next) {

@@ -8,7 +8,8 @@
 #include "convert/text_file.h"
 
 #define KNOWN_FORMATS                                                                              \
-    "audio, a CSV, TSV or JSON manifest, a tar file, a Kaldi scp file or ark, a pickle or HDF5"
+    "audio, a CSV, TSV or JSON manifest, a tar file, a Kaldi scp file or ark, a pickle, HDF5, "    \
+    "Parquet, npy, npz or safetensors"
 
 static const input_format *const formats[] = {
 #define FORMAT(name) &name##_format,
@@ -21,11 +22,12 @@ static collate_status refuse_if_known(span bytes, collate_error *error) {
     static const struct {
         const char *signature, *advice;
     } known[] = {
-        {"PAR1",
-         "Parquet is not read. Load it in Python, and pass its records to libcollate.write"},
         {"ARROW1",
          "Arrow is not read. Load it in Python, and pass its records to libcollate.write"},
-        {"\x93NUMPY", "a .npy file is one array, and not a list of records. Use libcollate.write"},
+        {"\xff\xff\xff\xff", "Arrow, as from save_to_disk, is not read. Load it in Python, and "
+                             "pass its records to libcollate.write"},
+        {"MATLAB 5.0", "it is a MATLAB file, which is not read. Load it with scipy.io.loadmat, and "
+                       "pass its records to libcollate.write"},
         {"BZh9", "it is packed with bzip2. Unpack it first"},
         {"\3757zXZ", "it is packed with xz. Unpack it first"},
         {"\x28\xb5\x2f\xfd", "it is packed with zstd. Unpack it first"},
@@ -84,6 +86,10 @@ collate_status input_read_bytes(conversion *run, const char *path, span bytes,
     return COLLATE_OK;
 }
 
+bool input_is_alone(const conversion *run, const char *path) {
+    return !run->call || (run->call->input_count == 1 && strcmp(*run->call->inputs, path) == 0);
+}
+
 static collate_status read_any(conversion *run, const char *path, collate_error *error) {
     struct stat about;
     if (stat(path, &about) != 0)
@@ -92,6 +98,10 @@ static collate_status read_any(conversion *run, const char *path, collate_error 
         return folder_read(run, path, error);
     if (audio_file_recognise(path)) {
         audio_file_read(run, path, path);
+        return COLLATE_OK;
+    }
+    if (!input_is_alone(run, path) && name_is_in(name_extension(path), "npy")) {
+        npy_file_read(run, path, path);
         return COLLATE_OK;
     }
     span bytes;

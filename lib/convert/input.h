@@ -29,6 +29,8 @@ collate_status input_read_bytes(conversion *conversion, const char *path, span b
 
 /* After the last input: gives Lhotse's supervisions the audio of their recordings. */
 collate_status lhotse_join(conversion *conversion, collate_error *error);
+/* Whether the file is all that there is to convert. */
+bool input_is_alone(const conversion *conversion, const char *path);
 
 collate_status folder_read(conversion *conversion, const char *path, collate_error *error);
 /* COLLATE_END if the folder is not one of Kaldi's. */
@@ -40,6 +42,11 @@ void dataset_fetch_labels(conversion *conversion, item *item, field *field);
 bool audio_file_recognise(const char *path);
 /* `relative` is its path within the input. */
 item *audio_file_read(conversion *conversion, const char *path, const char *relative);
+/* Likewise, a .npy file that is one record. */
+void npy_file_read(conversion *conversion, const char *path, const char *relative);
+/* Adds the field "split", if the rows are from Parquet files whose paths name several. `prefix`
+ * counts the bytes of each path that name their folder. */
+void parquet_name_splits(conversion *conversion, item_range rows, size_t prefix);
 
 /* For the fuzz targets, which go past a format's signature or stay away from it. */
 bool hdf5_recognise(span bytes);

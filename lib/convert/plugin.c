@@ -65,4 +65,5 @@ static collate_status load_clip(const collate_value *given, int rate, clip_fn ta
     return status;
 }
 
-const converter_table collate_converter = {COLLATE_VERSION, sizeof(settings), convert, load_clip};
+const converter_table collate_converter = {COLLATE_VERSION, sizeof(settings), convert, load_clip,
+                                           parquet_lend_reader};

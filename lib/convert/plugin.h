@@ -5,6 +5,7 @@
 
 #include "base/plugin.h"
 #include "base/settings.h"
+#include "convert/row_reader.h"
 
 typedef struct {
     const char *const *inputs;
@@ -28,6 +29,7 @@ typedef struct {
      * uint8, or samples with their rate, which keep their channels. A `rate` of 0 keeps it. */
     collate_status (*load_clip)(const collate_value *given, int rate, clip_fn take, void *context,
                                 collate_error *error);
+    const row_reader *(*lend_parquet_reader)(const row_reader *reader);
 } converter_table;
 
 extern COLLATE_API const converter_table collate_converter;

@@ -24,6 +24,7 @@ typedef struct {
     int channel;                     /* from 0, or CHANNELS_* */
     int subsampling;
     bool skip_bad, ctc_filter;
+    bool rate_is_stated;                   /* by an input, and not by --sample-rate */
     bool has_one_audio_column;             /* audio_fields is given, and empty */
     bool computes_feats, computes_fft_mag; /* in place of the input's */
     buffer path_rules, axis_rules;

@@ -122,6 +122,7 @@ static collate_status settle_column(conversion *run, column values, int marks,
     drop_absent(&values);
     if (values.count == 0) {
         note(run, "\"%s\" has no value in any record, and is left out", values.name);
+        classes_drop(run, values.name);
         return COLLATE_OK;
     }
     /* A few words among ids are bad records, but the lists of one field may take any form. */

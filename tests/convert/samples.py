@@ -155,6 +155,18 @@ def pickle_seeds():
     return seeds
 
 
+def arrays_seeds():
+    import safetensors.numpy
+
+    columns = {"feats": matrix(0, 2, 3), "label": np.arange(2)}
+    ragged = np.array([clip(0, 3), clip(1, 4)], object)
+    seeds = [npy_bytes(ragged), safetensors.numpy.save(columns, {"sample_rate": "8000"})]
+    for arrays in columns, {"audio": ragged, "id": ["a", "b"]}, {"a": ragged[0], "b": ragged[1]}:
+        np.savez(stream := io.BytesIO(), **arrays)
+        seeds.append(stream.getvalue())
+    return seeds
+
+
 def ark_seeds():
     objects = {token: kaldi_compressed(token, 0, 3)[0] for token in ("CM", "CM2", "CM3")}
     objects |= {"f": kaldi_plain(matrix(0, 3)), "d": kaldi_plain(matrix(0, 2, dtype=np.float64))}
@@ -210,4 +222,10 @@ def text_seeds():
     ]
 
 
-SEEDS = {"ark": ark_seeds, "pickle": pickle_seeds, "tar": tar_seeds, "text": text_seeds}
+SEEDS = {
+    "ark": ark_seeds,
+    "arrays": arrays_seeds,
+    "pickle": pickle_seeds,
+    "tar": tar_seeds,
+    "text": text_seeds,
+}

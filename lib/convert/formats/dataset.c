@@ -2,7 +2,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "base/convert.h"
+#include "base/dtype.h"
 #include "base/size.h"
 #include "convert/classes.h"
 #include "convert/input.h"
@@ -57,21 +57,6 @@ static collate_status load(const void *data, job *work, collate_value *value,
     return FAIL(error, COLLATE_ERROR_DATA, "field \"%s\" is missing", from->name);
 }
 
-static const char *name_classes(conversion *run, item *record, const collate_field *from,
-                                const collate_value *ids) {
-    buffer list = {0};
-    for (int64_t i = 0; i < size_product(ids->shape, ids->ndim); i++) {
-        int64_t id = element_as_integer(element_load(ids->data, ids->dtype, i), ids->dtype);
-        if (id < 0 || (size_t)id >= from->class_count)
-            item_reject(run, record, "field \"%s\": class %" PRId64 " has no name", from->name, id);
-        else if (!classes_are_several(run, from->name))
-            return from->classes[id];
-        else
-            classes_append(&list, LABEL_NAME_MARK, from->classes[id]);
-    }
-    return classes_keep(run, &list);
-}
-
 void dataset_fetch_labels(conversion *run, item *record, field *labels) {
     if (labels->load != load)
         return;
@@ -97,7 +82,7 @@ void dataset_fetch_labels(conversion *run, item *record, field *labels) {
                                                                  (const char *)value.data)});
     else
         field_replace(labels, (field){.dtype = COLLATE_TEXT,
-                                      .data = name_classes(run, record, from, &value)});
+                                      .data = classes_name_ids(run, record, from, &value)});
     job_clear(&work);
 }
 

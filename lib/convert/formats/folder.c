@@ -8,8 +8,6 @@
 #include "convert/input.h"
 #include "convert/names.h"
 
-#define CONTAINER_EXTENSIONS "tar tgz pkl pickle pt pth h5 hdf5 ark"
-
 /* Reads a few bytes and maps nothing, since there may be millions. */
 static bool starts_like_audio(const char *path, bool *is_empty) {
     char start[16];
@@ -172,20 +170,43 @@ static void find_lists_of_members(const clip_tree *tree, buffer *manifests) {
     }
 }
 
+/* Only the first kind that the folder has is read, since arrays beside others are statistics. */
+static const char *find_extensions(const clip_tree *tree) {
+    static const char *const kinds[] = {"tar tgz pkl pickle pt pth h5 hdf5 ark", "parquet",
+                                        "npz safetensors", "npy", "mat arrow"};
+    for (size_t kind = 0; kind < COUNT_OF(kinds); kind++)
+        for (int64_t i = 0; i < BUFFER_COUNT(tree->rest, file_entry); i++)
+            if (name_has_extension(BUFFER_ITEMS(tree->rest, file_entry)[i].path, kinds[kind]))
+                return kinds[kind];
+    return NULL;
+}
+
+/* A .npy file stands for a clip, so it gets its transcript and its class as audio would. */
 static collate_status read_containers(conversion *run, clip_tree *tree, collate_error *error) {
-    file_entry *files = BUFFER_ITEMS(tree->rest, file_entry);
-    int64_t count = BUFFER_COUNT(tree->rest, file_entry), others = 0;
-    for (int64_t i = 0; i < count; i++) {
-        if (name_has_extension(files[i].path, CONTAINER_EXTENSIONS))
-            TRY(input_read(run, files[i].path, error));
-        else
-            files[others++] = files[i];
-    }
-    if (others == count)
+    const char *extensions = find_extensions(tree);
+    if (!extensions)
         return FAIL(error, COLLATE_ERROR_DATA,
                     "the folder holds no audio files, wav.scp, feats.scp or metadata.csv, and no "
-                    "tar, pickle, ark or HDF5 files");
+                    "tar, pickle, ark, HDF5, Parquet, npy, npz or safetensors files");
+    bool are_clips = strcmp(extensions, "npy") == 0;
+    file_entry *files = BUFFER_ITEMS(tree->rest, file_entry);
+    int64_t count = BUFFER_COUNT(tree->rest, file_entry), others = 0;
+    tree->first = items_count(run);
+    for (int64_t i = 0; i < count; i++) {
+        if (!name_has_extension(files[i].path, extensions)) {
+            files[others++] = files[i];
+        } else if (are_clips) {
+            npy_file_read(run, files[i].path, files[i].path + tree->prefix);
+            BUFFER_PUSH(&tree->audio, file_entry, files[i]);
+            TRY(conversion_poll(run, error));
+        } else {
+            TRY(input_read(run, files[i].path, error));
+        }
+    }
     tree->rest.size = others * (int64_t)sizeof *files;
+    if (are_clips)
+        return clips_describe(run, tree, error);
+    parquet_name_splits(run, items_from(run, tree->first), tree->prefix);
     clips_tell_of_rest(run, &tree->rest);
     return COLLATE_OK;
 }

@@ -231,15 +231,8 @@ static collate_status add_words(py_file *file, item *into, const char *name, py 
             classes_append(&joined, are_classes ? LABEL_NAME_MARK : space, word);
     }
     if (status == COLLATE_OK) {
-        item_add_field(file->conversion, into, name,
-                       (field){.dtype = COLLATE_TEXT,
-                               .data = classes_keep(file->conversion, &joined),
-                               .is_joined = count > 1});
-        if (!are_classes)
-            note(file->conversion,
-                 "\"%s\" is a list of strings, which are joined with spaces. If they are classes, "
-                 "give --multi-label=%s",
-                 name, name);
+        classes_add_joined(file->conversion, into, name, classes_keep(file->conversion, &joined),
+                           count > 1);
     } else if (status == COLLATE_END) {
         item_leave_out(file->conversion, into, name, "a list that is not a block of numbers");
     }

@@ -5,6 +5,7 @@
 #include "base/dtype.h"
 #include "base/size.h"
 #include "convert/archive.h"
+#include "convert/audio_source.h"
 #include "convert/input.h"
 #include "convert/names.h"
 #include "convert/pickle/fields.h"
@@ -209,7 +210,7 @@ static collate_status read_pair_of_columns(py_file *file, const py *top, collate
     return COLLATE_OK;
 }
 
-static collate_status read_top(py_file *file, py *top, bool is_alone, collate_error *error) {
+collate_status py_read_top(py_file *file, py *top, bool is_alone, collate_error *error) {
     if (is_alone && is_pair_of_columns(file, top))
         return read_pair_of_columns(file, top, error);
     if (top->kind == PY_DICT)
@@ -227,6 +228,59 @@ static collate_status read_top(py_file *file, py *top, bool is_alone, collate_er
     return COLLATE_OK;
 }
 
+/* ---- Files of named arrays ---- */
+
+static bool has_frames(const py *dict) {
+    for (int64_t i = 1; i < dict->count; i += 2) {
+        const py *value = dict->items[i];
+        if (value->kind == PY_ARRAY && value->array->ndim == 2 &&
+            value->array->shape[1] <= WIDEST_FRAME)
+            return true;
+    }
+    return false;
+}
+
+/* Among many files, a few arrays with names such as "mel" are fields, and not records by keys. */
+static bool names_fields(py_file *file, const py *dict) {
+    enum { MOST_ARRAYS = 16 };
+    int64_t numbered = 0, count = dict->count / 2;
+    for (int64_t i = 0; i < count && count <= MOST_ARRAYS; i++) {
+        const char *name = py_name(file, dict->items[2 * i]);
+        numbered += name && strpbrk(name, "0123456789") && strncmp(name, "arr_", 4) != 0;
+    }
+    return count <= MOST_ARRAYS && numbered < count;
+}
+
+/* One of many files is one record if its matrices may be frames, beside a label for each frame. */
+collate_status py_read_arrays(py_file *file, py *dict, const char *format, collate_error *error) {
+    conversion *run = file->conversion;
+    bool is_alone = input_is_alone(run, file->path);
+    bool may_be_columns =
+        is_alone || !has_frames(dict) || py_find_member(file, dict, CLIP_NAMES " " KEY_NAMES) >= 0;
+    column_facts facts = {0};
+    TRY(examine_columns(file, dict, 1, &facts, error));
+    int64_t first = items_count(run);
+    if (!is_alone && is_keyed(file, dict) && names_fields(file, dict))
+        TRY(py_read_record(file, NULL, dict, error));
+    else
+        TRY(read_top_dict(file, dict, may_be_columns, error));
+    item_range records = items_from(run, first);
+    bool was_columns = facts.count > 1 && facts.shortest == 1 && facts.longest == 1;
+    if (records.count != 1 || records.at[0]->key || was_columns)
+        return COLLATE_OK;
+    if (is_alone)
+        return FAIL(error, COLLATE_ERROR_DATA,
+                    "the arrays of this %s file are not a clip for each key, nor two or more "
+                    "columns with a row for each record. If the file is one record, give its "
+                    "folder. Otherwise pass its records to libcollate.write",
+                    format);
+    note(run, "each %s file is a record, and its arrays are the fields", format);
+    item_name_after_file(run, records.at[0], file->path, &(audio_source){.path = {file->path}});
+    return COLLATE_OK;
+}
+
+/* ---- Pickles ---- */
+
 static bool starts_pickle(span bytes) {
     return bytes.size > 1 && bytes.data[0] == '\x80' && bytes.data[1] >= 2 && bytes.data[1] < ' ';
 }
@@ -235,7 +289,7 @@ static collate_status read_all(py_file *file, span bytes, collate_error *error) 
     py *top;
     if (SPAN_STARTS_WITH(bytes, ZIP_SIGNATURE)) {
         TRY(torch_read_zip(file, bytes, &top, error));
-        return read_top(file, top, true, error);
+        return py_read_top(file, top, true, error);
     }
     const char *start = bytes.data;
     for (int64_t released_at = 0; bytes.size > 0;) {
@@ -245,7 +299,7 @@ static collate_status read_all(py_file *file, span bytes, collate_error *error) 
                         "byte %td: what follows the pickle is not another one", bytes.data - start);
         TRY(torch_is_legacy(bytes) ? torch_read_legacy(file, &bytes, &top, error)
                                    : py_unpickle(file, &bytes, &top, error));
-        TRY(read_top(file, top, is_first && bytes.size == 0, error));
+        TRY(py_read_top(file, top, is_first && bytes.size == 0, error));
         files_release_pages(file->conversion, bytes.data - start, &released_at);
     }
     return COLLATE_OK;

@@ -6,6 +6,8 @@ import sys
 from pathlib import Path
 from typing import NoReturn
 
+from . import _parquet_command
+
 
 def _become(name: str) -> NoReturn:
     # Python ignores these two, and a program inherits that.
@@ -16,6 +18,8 @@ def _become(name: str) -> NoReturn:
 
 
 def convert() -> NoReturn:
+    if _parquet_command.is_needed(sys.argv[1:]):
+        sys.exit(_parquet_command.run(sys.argv[1:]))
     _become("collate-convert")
 
 

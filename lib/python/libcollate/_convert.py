@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -16,6 +17,22 @@ from ._progress import Progress, reporting
 # In the order of collate_event.
 _EVENTS = ("reading", "hdf5", "writing", "note", "filtered", "skipped", "finishing", "done")
 _SEPARATORS = {"time_axis": ":", "replace_path": "="}
+
+
+def _parquet_reader() -> Callable[[bytes, int, str | None], object]:
+    """pyarrow is imported only once there is a Parquet file."""
+
+    @functools.cache
+    def reader() -> Any:
+        from ._parquet import Reader
+
+        return Reader()
+
+    def read(path: bytes, row: int, column: str | None) -> object:
+        values = reader().read(path, row, column)
+        return None if values is None else [(None, values)]
+
+    return read
 
 
 @with_options(_native.FOR_CONVERTER)
@@ -57,5 +74,6 @@ def convert(
             report(now)
 
     with reporting(progress) as report:
-        _native.convert(tuple(map(os.fsencode, paths)), os.fsencode(folder), native, on_event)
+        encoded = tuple(map(os.fsencode, paths))
+        _native.convert(encoded, os.fsencode(folder), native, on_event, _parquet_reader())
     return last[0]

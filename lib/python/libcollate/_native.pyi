@@ -84,7 +84,12 @@ def writer_add(writer: _Handle, records: _Records, /) -> None: ...
 def writer_set_classes(writer: _Handle, field: str, names: tuple[str, ...], /) -> None: ...
 def writer_finish(writer: _Handle, /) -> None: ...
 def convert(
-    inputs: tuple[bytes, ...], folder: bytes, options: _Handle, report: Callable[..., None], /
+    inputs: tuple[bytes, ...],
+    folder: bytes,
+    options: _Handle,
+    report: Callable[..., None],
+    read_parquet: Callable[[bytes, int, str | None], object],
+    /,
 ) -> None: ...
 
 # the samples as in dataset_read, their rate, and the channels that were averaged

@@ -36,7 +36,7 @@ class Progress:
 Report: TypeAlias = Callable[[Progress], object]
 
 
-def _duration(seconds: float) -> str:
+def duration(seconds: float) -> str:
     minutes, rest = divmod(round(seconds), 60)
     if minutes >= 60:
         return f"{minutes // 60} h {minutes % 60} min"
@@ -54,9 +54,9 @@ def _writing(done: int, total: int, seconds: float) -> str:
     has_rate = done > 0 and seconds > 0
     if total > done:
         text = f"Writing: {done * 100 // total}%, {done:,} of {_records(total)}"
-        return f"{text}, {_duration(seconds * (total - done) / done)} left" if has_rate else text
+        return f"{text}, {duration(seconds * (total - done) / done)} left" if has_rate else text
     text = f"Writing: {_records(done)}"
-    return f"{text} in {_duration(seconds)}" if has_rate else text
+    return f"{text} in {duration(seconds)}" if has_rate else text
 
 
 class _Line:
@@ -90,7 +90,7 @@ class _Line:
             return _writing(progress.written + left_out, progress.records, now - self._stage_began)
         if progress.event == "finishing":
             return f"Finishing: {_records(progress.written)}"
-        text = f"Wrote {_records(progress.written)} in {_duration(now - self._began)}"
+        text = f"Wrote {_records(progress.written)} in {duration(now - self._began)}"
         return f"{text}, and left out {left_out:,}" if left_out else text
 
     def _columns(self) -> int | None:

@@ -17,7 +17,7 @@ static collate_status on_event(void *context, const collate_progress *now,
     reporter *self = context;
     PyEval_RestoreThread(self->thread);
     PyObject *result = NULL;
-    if (succeeded(COLLATE_OK, NULL) && PyErr_CheckSignals() == 0)
+    if (!PyErr_Occurred() && succeeded(COLLATE_OK, NULL) && PyErr_CheckSignals() == 0)
         result = PyObject_CallFunction(self->report, "iyLLLLLd", (int)now->event, now->text,
                                        (long long)now->records, (long long)now->written,
                                        (long long)now->filtered, (long long)now->skipped,
@@ -28,22 +28,37 @@ static collate_status on_event(void *context, const collate_progress *now,
     return status;
 }
 
+/* NULL, with an exception, if it cannot be loaded. */
+static const converter_table *get_converter(void) {
+    static const converter_table *converter;
+    collate_error error;
+    if (!converter && converter_load(&converter, &error) != COLLATE_OK)
+        succeeded(error.status, &error);
+    return converter;
+}
+
 static PyObject *convert(PyObject *Py_UNUSED(module), PyObject *arguments) {
-    PyObject *paths;
+    PyObject *paths, *read_parquet;
     const char *folder;
     collate_options *options;
     reporter self;
-    if (!PyArg_ParseTuple(arguments, "O!yO&O", &PyTuple_Type, &paths, &folder, as_options, &options,
-                          &self.report))
+    if (!PyArg_ParseTuple(arguments, "O!yO&OO", &PyTuple_Type, &paths, &folder, as_options,
+                          &options, &self.report, &read_parquet))
+        return NULL;
+    const converter_table *converter = get_converter();
+    if (!converter)
         return NULL;
     size_t count;
     const char **inputs = texts_from_python(paths, "y", &count);
     if (!inputs)
         return NULL;
     collate_error error;
+    row_reader reader = row_reader_of(read_parquet);
+    const row_reader *before = converter->lend_parquet_reader(&reader);
     self.thread = PyEval_SaveThread();
     collate_status status =
         collate_convert(inputs, count, folder, options, on_event, &self, &error);
+    converter->lend_parquet_reader(before);
     PyEval_RestoreThread(self.thread);
     bool ok = !PyErr_Occurred() && succeeded(status, &error);
     PyMem_Free(inputs);
@@ -65,7 +80,6 @@ static collate_status take_clip(void *context, const collate_value *clip, int ch
 }
 
 static PyObject *load_clip(PyObject *Py_UNUSED(module), PyObject *arguments) {
-    static const converter_table *converter;
     PyObject *source;
     int rate;
     int64_t number;
@@ -74,10 +88,9 @@ static PyObject *load_clip(PyObject *Py_UNUSED(module), PyObject *arguments) {
     if (!PyArg_ParseTuple(arguments, "Oi", &source, &rate) ||
         !value_from_python(source, &given, &number))
         return NULL;
-    if (!converter && converter_load(&converter, &error) != COLLATE_OK) {
-        succeeded(error.status, &error);
+    const converter_table *converter = get_converter();
+    if (!converter)
         return NULL;
-    }
     clip_taker self = {NULL, PyEval_SaveThread()};
     collate_status status = converter->load_clip(&given, rate, take_clip, &self, &error);
     PyEval_RestoreThread(self.thread);

@@ -7,6 +7,7 @@
 #include <Python.h>
 
 #include "collate.h"
+#include "convert/row_reader.h"
 
 /* ---- errors.c */
 
@@ -106,6 +107,11 @@ void records_free(record_list *list);
 
 /* One such value, whose name is set. `number` is the storage for a Python number. */
 bool value_from_python(PyObject *source, collate_value *value, int64_t *number);
+
+/* ---- row_reader.c */
+
+/* Borrows the function. */
+row_reader row_reader_of(PyObject *function);
 
 /* ---- loader.c, dataset.c, convert.c, group.c */
 
