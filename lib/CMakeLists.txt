@@ -7,7 +7,7 @@ add_library(collate_support STATIC
   base/buffer.c base/cache_folder.c base/cgroup.c base/checksum.c base/convert.c base/dtype.c
   base/error.c base/file.c
   base/input_rules.c base/label_list.c
-  base/machine.c base/plugin.c base/string_set.c base/suggest.c base/text.c
+  base/machine.c base/plugin.c base/spool.c base/string_set.c base/suggest.c base/text.c
   base/thread.c)
 target_include_directories(collate_support PUBLIC . include)
 target_include_directories(collate_support SYSTEM PRIVATE ${XXHASH_INCLUDE_DIR})
@@ -18,12 +18,12 @@ add_library(collate_objects OBJECT
   backend/backend.c
   base/json_build.c base/json_file.c base/log.c base/memory.c base/names.c base/option_parse.c
   base/options.c
-  codec/raw.c
+  codec/raw.c codec/table.c
   convert/call.c
   cpu/cpu.c cpu/fft_plan.c cpu/instance.c cpu/kernels.c cpu/lanes/plain.c
   cpu/ops/convolve.c cpu/ops/features.c cpu/ops/frame_edits.c cpu/ops/gather.c cpu/ops/pad.c
   cpu/ops/resample.c cpu/ops/spectrum.c cpu/ops/sum.c
-  dataset/dataset.c dataset/lookup.c dataset/path_list.c dataset/reader.c dataset/record.c
+  dataset/dataset.c dataset/guard.c dataset/lookup.c dataset/path_list.c dataset/reader.c dataset/record.c
   dataset/schema.c dataset/selection.c dataset/source.c dataset/subset.c dataset/verify.c
   dataset/weights.c
   formats/hdf5_access.c formats/table.c
@@ -33,7 +33,8 @@ add_library(collate_objects OBJECT
   formats/hdf5/shape.c
   formats/hdf5/source.c formats/hdf5/table.c formats/hdf5/tree.c formats/hdf5/type.c
   formats/hdf5/virtual.c formats/hdf5/walk.c
-  formats/native/format.c formats/native/index.c formats/native/shards.c
+  formats/native/directory.c formats/native/format.c formats/native/index.c
+  formats/native/places.c formats/native/shards.c
   io/local.c
   loader/batch.c loader/bounds.c loader/collator.c loader/deal.c loader/describe.c loader/layout.c
   loader/loader.c loader/numbers.c loader/planning.c loader/pool.c loader/resident.c loader/ring.c
@@ -47,8 +48,9 @@ add_library(collate_objects OBJECT
   transforms/partner.c transforms/pipeline.c transforms/resample.c transforms/reverb.c
   transforms/speed.c transforms/stack.c transforms/substitute.c transforms/table.c
   transforms/walk.c transforms/warp.c
-  writer/classes.c writer/column.c writer/container.c writer/derive.c writer/index_builder.c
-  writer/index_file.c writer/staging.c writer/writer.c)
+  writer/audio_fields.c writer/classes.c writer/coding.c writer/column.c writer/container.c
+  writer/derive.c writer/growth.c writer/index_builder.c writer/index_file.c writer/merge.c
+  writer/merge_column.c writer/prepared.c writer/shard_file.c writer/staging.c writer/writer.c)
 target_include_directories(collate_objects SYSTEM PRIVATE ${XXHASH_INCLUDE_DIR})
 target_link_libraries(collate_objects PUBLIC collate_support HDF5::HDF5 PkgConfig::JANSSON)
 # With errno to set, a square root is not vectorised.

@@ -35,6 +35,10 @@ target_link_options(collate-tests PRIVATE LINKER:--wrap=H5Fopen,--wrap=H5Fcreate
 add_executable(print-shuffle plan/print_shuffle.c)
 target_link_libraries(print-shuffle PRIVATE collate_objects)
 if(TARGET collate_decoders)
+  # A program that has the library's objects in it looks for plug-ins beside itself.
+  file(CREATE_LINK ../lib/libcollate-codecs.so ${PROJECT_BINARY_DIR}/tests/libcollate-codecs.so
+       SYMBOLIC)
+  add_dependencies(collate-tests collate-codecs)
   add_executable(try-seeks codec/try_seeks.c)
   target_link_libraries(try-seeks PRIVATE collate_decoders)
 endif()

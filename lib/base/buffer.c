@@ -4,12 +4,32 @@
 #include <string.h>
 
 #include "base/size.h"
+#include "base/spool.h"
+
+static bool is_spooled(const buffer *self, int64_t capacity) {
+    return self->spool && capacity >= SPOOL_LEAST_BYTES;
+}
+
+static collate_status grow_in_spool(buffer *self, int64_t capacity, collate_error *error) {
+    bool is_there = is_spooled(self, self->capacity);
+    char *data = is_there ? self->data : NULL;
+    TRY(spool_resize(self->spool, &data, capacity, error));
+    if (!is_there && self->data) {
+        memcpy(data, self->data, (size_t)self->size);
+        free(self->data);
+    }
+    self->data = data;
+    self->capacity = capacity;
+    return COLLATE_OK;
+}
 
 collate_status buffer_reserve(buffer *buffer, int64_t more, collate_error *error) {
     int64_t needed = size_add(buffer->size, more);
     if (buffer->data && needed <= buffer->capacity)
         return COLLATE_OK;
     int64_t capacity = size_max(size_max(needed, 64), buffer->capacity + buffer->capacity / 2);
+    if (capacity < SIZE_HUGE && is_spooled(buffer, capacity))
+        return grow_in_spool(buffer, capacity, error);
     char *data = capacity == SIZE_HUGE ? NULL : realloc(buffer->data, (size_t)capacity);
     if (!data)
         return FAIL_MEMORY(error);
@@ -32,6 +52,9 @@ collate_status buffer_append_int64(buffer *buffer, int64_t value, collate_error 
 }
 
 void buffer_free(buffer *self) {
-    free(self->data);
-    *self = (buffer){0};
+    if (is_spooled(self, self->capacity))
+        spool_release(self->spool, self->data);
+    else
+        free(self->data);
+    *self = (buffer){.spool = self->spool};
 }

@@ -9,6 +9,11 @@
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static collate_log_fn sink;
 static void *sink_context;
+static _Thread_local bool is_muted;
+
+void log_mute(bool muted) {
+    is_muted = muted;
+}
 
 void collate_log_set(collate_log_fn log, void *context) {
     pthread_mutex_lock(&lock);
@@ -22,7 +27,7 @@ void log_verbatim(collate_log_level level, const char *message) {
     collate_log_fn log = sink;
     void *context = sink_context;
     pthread_mutex_unlock(&lock);
-    if (log)
+    if (log && !is_muted)
         log(context, level, message);
 }
 

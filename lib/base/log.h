@@ -7,3 +7,5 @@
 void log_message(collate_log_level level, const char *format, ...) PRINTF_LIKE(2, 3);
 /* For the program's own words. */
 void log_verbatim(collate_log_level level, const char *message);
+/* For this thread, while it repeats work whose messages the caller's thread gives. */
+void log_mute(bool muted);

@@ -12,9 +12,9 @@ OPTION(seed, "Order", INTEGER, RANGE(INT64_MIN, INT64_MAX), "0", LOADER | COLLAT
        "Seed of the shuffle and of every other draw. Give every rank the same one.")
 OPTION(epoch, "Order", INTEGER, RANGE(0, INT64_MAX / 2), "0", LOADER,
        "The epoch to start with.")
-OPTION(rank, "Order", INTEGER, RANGE(0, INT32_MAX), NULL, LOADER | COLLATOR | GROUP,
+OPTION(rank, "Order", INTEGER, RANGE(0, INT32_MAX), NULL, LOADER | COLLATOR | GROUP | CONVERTER,
        "This process's rank; needs world_size. Default: from the launcher.")
-OPTION(world_size, "Order", INTEGER, RANGE(1, INT32_MAX), NULL, LOADER | COLLATOR | GROUP,
+OPTION(world_size, "Order", INTEGER, RANGE(1, INT32_MAX), NULL, LOADER | COLLATOR | GROUP | CONVERTER,
        "The number of ranks; needs rank unless it is 1. Default: from the launcher.")
 OPTION(local_rank, "Order", INTEGER, RANGE(0, INT32_MAX), NULL, LOADER | COLLATOR | GROUP,
        "The rank within this machine, which picks the GPU. Default: from the launcher.")
@@ -195,7 +195,7 @@ OPTION(master_addr, "Group", TEXT, NONE, NULL, GROUP,
 OPTION(master_port, "Group", INTEGER, RANGE(1, 65535), NULL, GROUP,
        "The port that rank 0 listens on. Default: one from 20000 to 28999 that follows from the "
        "job's id, and is never torchrun's.")
-OPTION(timeout, "Group", NUMBER, RANGE(0, INT32_MAX), "600", GROUP,
+OPTION(timeout, "Group", NUMBER, RANGE(0, INT32_MAX), "600", GROUP | CONVERTER,
        "Seconds that start-up, a collective or shutdown may wait for the other ranks.")
 OPTION(engine, "Group", CHOICE, CHOICES("auto|nccl|mpi|none"), "auto", GROUP,
        "What runs the collectives. auto takes NCCL on a GPU, else MPI under an MPI launcher, else "
@@ -235,12 +235,13 @@ OPTION(remote_bytes, "Storage", BYTES, RANGE(1, INT64_MAX), "256M", LOADER,
 OPTION(retry_seconds, "Storage", NUMBER, RANGE(0, INT32_MAX), "300", LOADER | DATASET,
        "How long a remote read is tried again after a time-out, a reset, 429 or 5xx.")
 
-OPTION(codec, "Writing", CHOICE, CHOICES("raw|flac|keep|link"), "raw", WRITER,
+OPTION(codec, "Writing", CHOICE, CHOICES("raw|flac|keep|link"), NULL, WRITER,
        "How audio is stored: as samples; as FLAC; as the FLAC, MP3, Opus or Vorbis file that it "
-       "came in; or not at all, with an index that points to its files.")
+       "came in; or not at all, with an index that points to its files. Default: raw, or with "
+       "append the dataset's.")
 OPTION(append, "Writing", BOOL, NONE, "false", WRITER,
-       "Add the records to the dataset that is in the folder.")
-OPTION(multi_label, "Writing", LIST, NONE, NULL, WRITER,
+       "Add the records to the dataset in the folder, or start one if there is none.")
+OPTION(multi_label, "Writing", LIST, NONE, NULL, WRITER | LOADER | DATASET,
        "Fields that hold several class names or ids in each record, as a list or as text such as "
        "dog,cat. They are stored as a sequence of ids, with the names.")
 OPTION(overwrite, "Writing", BOOL, NONE, "false", WRITER,
@@ -256,21 +257,21 @@ OPTION(channel, "Converting", TEXT, NONE, NULL, CONVERTER,
 OPTION(time_axis, "Converting", TEXTS, NONE, NULL, CONVERTER,
        "N or FIELD:N, the axis of an array that is time, from 0; it is stored first. Default: the "
        "one that varies.")
-OPTION(replace_path, "Converting", TEXTS, NONE, NULL, CONVERTER,
+OPTION(replace_path, "Converting", TEXTS, NONE, NULL, CONVERTER | LOADER | DATASET,
        "OLD=NEW, to mend listed paths that start with OLD.")
-OPTION(root, "Converting", TEXT, NONE, NULL, CONVERTER,
+OPTION(root, "Converting", TEXT, NONE, NULL, CONVERTER | LOADER | DATASET,
        "The folder under which a list's bare file names and ids are looked for. Default: the "
        "list's folder and its parent. For a folder of clips, where else its transcripts are.")
-OPTION(columns, "Converting", LIST, NONE, NULL, CONVERTER,
+OPTION(columns, "Converting", LIST, NONE, NULL, CONVERTER | LOADER | DATASET,
        "Names for the columns of a table that has no header, or in place of its header.")
 OPTION(time_unit, "Converting", CHOICE, CHOICES("seconds|milliseconds|samples|none"), NULL,
-       CONVERTER,
+       CONVERTER | LOADER | DATASET,
        "What a list's start, end, stop, offset and duration count, where it does not show that. "
        "With none, they cut nothing.")
-OPTION(encoding, "Converting", TEXT, NONE, NULL, CONVERTER,
+OPTION(encoding, "Converting", TEXT, NONE, NULL, CONVERTER | LOADER | DATASET,
        "The encoding of text files that have no byte order mark, such as GBK or Windows-1252. "
        "Default: UTF-8.")
-OPTION(decimal_mark, "Converting", CHOICE, CHOICES("point|comma"), NULL, CONVERTER,
+OPTION(decimal_mark, "Converting", CHOICE, CHOICES("point|comma"), NULL, CONVERTER | LOADER | DATASET,
        "What marks decimals, in a column such as 1.200 or 1,200 that can be read both ways.")
 OPTION(labels, "Converting", TEXT, NONE, NULL, CONVERTER,
        "A file with lines of a key and its label: integers, a class name or a transcript.")

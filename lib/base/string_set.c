@@ -9,46 +9,61 @@ const char *string_set_at(const string_set *set, int64_t number) {
     return set->text.data + BUFFER_ITEMS(set->offsets, int64_t)[number];
 }
 
-/* A slot holds a string's number plus one, or 0 if it is free. */
-static uint32_t *slot_for(const string_set *set, const char *string) {
+/* The hash saves looking at other strings, which may be on the disk. */
+typedef struct string_slot {
+    uint32_t hash;
+    uint32_t number; /* plus one, or 0 if the slot is free */
+} string_slot;
+
+static uint32_t hash_of(const char *string) {
+    return (uint32_t)checksum(string, strlen(string));
+}
+
+/* With no string, the next free one. */
+static string_slot *slot_for(const string_set *set, const char *string, uint32_t hash) {
     uint64_t mask = (uint64_t)set->slot_count - 1;
-    uint64_t at = checksum(string, strlen(string)) & mask;
-    while (set->slots[at] && strcmp(string_set_at(set, set->slots[at] - 1), string) != 0)
-        at = (at + 1) & mask;
-    return &set->slots[at];
+    for (uint64_t at = hash & mask;; at = (at + 1) & mask) {
+        string_slot *slot = &set->slots[at];
+        if (!slot->number || (string && slot->hash == hash &&
+                              strcmp(string_set_at(set, slot->number - 1), string) == 0))
+            return slot;
+    }
 }
 
 int64_t string_set_find(const string_set *set, const char *string) {
-    return set->count ? (int64_t)*slot_for(set, string) - 1 : -1;
+    return set->count ? (int64_t)slot_for(set, string, hash_of(string))->number - 1 : -1;
 }
 
 static collate_status grow(string_set *set, collate_error *error) {
-    int64_t slot_count = set->slot_count ? 2 * set->slot_count : 16;
-    uint32_t *slots = set->count < INT32_MAX ? calloc((size_t)slot_count, sizeof *slots) : NULL;
+    string_slot *old = set->slots;
+    int64_t old_count = set->slot_count, slot_count = old_count ? 2 * old_count : 16;
+    string_slot *slots = set->count < INT32_MAX ? calloc((size_t)slot_count, sizeof *slots) : NULL;
     if (!slots)
         return FAIL_MEMORY(error);
-    free(set->slots);
     set->slots = slots;
     set->slot_count = slot_count;
-    for (int64_t i = 0; i < set->count; i++)
-        *slot_for(set, string_set_at(set, i)) = (uint32_t)i + 1;
+    for (int64_t i = 0; i < old_count; i++)
+        if (old[i].number)
+            *slot_for(set, NULL, old[i].hash) = old[i];
+    free(old);
     return COLLATE_OK;
 }
 
 collate_status string_set_add(string_set *set, const char *string, int64_t *number,
                               collate_error *error) {
-    if (2 * set->count >= set->slot_count)
+    if (4 * set->count >= 3 * set->slot_count)
         TRY(grow(set, error));
-    uint32_t *slot = slot_for(set, string);
-    if (!*slot) {
+    uint32_t hash = hash_of(string);
+    string_slot *slot = slot_for(set, string, hash);
+    if (!slot->number) {
         if (set->offsets.size == 0)
             TRY(buffer_append_int64(&set->offsets, 0, error));
         TRY(buffer_append(&set->text, string, (int64_t)strlen(string) + 1, error));
         TRY(buffer_append_int64(&set->offsets, set->text.size, error));
-        *slot = (uint32_t)++set->count;
+        *slot = (string_slot){hash, (uint32_t)++set->count};
     }
     if (number)
-        *number = (int64_t)*slot - 1;
+        *number = (int64_t)slot->number - 1;
     return COLLATE_OK;
 }
 

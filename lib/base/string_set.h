@@ -6,9 +6,14 @@
 typedef struct {
     buffer text;    /* the strings, each with its zero byte */
     buffer offsets; /* int64: where each starts, and where the last ends */
-    uint32_t *slots;
+    struct string_slot *slots;
     int64_t count, slot_count;
 } string_set;
+
+/* An empty set that keeps its strings in a spool, once they are many. */
+static inline string_set string_set_in(struct spool *spool) {
+    return (string_set){.text.spool = spool, .offsets.spool = spool};
+}
 
 /* The string's number, or -1. */
 int64_t string_set_find(const string_set *set, const char *string);

@@ -1,20 +1,11 @@
 /* Elements as they lie in memory. */
-#include <string.h>
-
+#include "base/dtype.h"
 #include "codec/codec.h"
 
-static byte_range find(byte_range decoded, int64_t stored_bytes) {
-    (void)stored_bytes;
-    return decoded;
+static byte_range find(const coded_rows *wanted) {
+    int64_t row_bytes = wanted->width * dtype_size(wanted->form->dtype);
+    int64_t low = wanted->start + wanted->first_row * row_bytes;
+    return (byte_range){low, low + wanted->rows * row_bytes};
 }
 
-static collate_status decode(const char *stored, byte_range decoded, char *into, const char **data,
-                             collate_error *error) {
-    (void)error;
-    *data = stored;
-    if (into && into != stored)
-        *data = memcpy(into, stored, (size_t)(decoded.high - decoded.low));
-    return COLLATE_OK;
-}
-
-const codec raw_codec = {.is_verbatim = true, .find = find, .decode = decode};
+const codec raw_codec = {.name = "raw", .find = find};

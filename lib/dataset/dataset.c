@@ -75,10 +75,22 @@ static location locate_in(const void *dataset, size_t field, int64_t record) {
 
 static int rate_in(const void *context, size_t field, int64_t position) {
     const collate_dataset *dataset = context;
-    if (position == dataset->source_count)
-        return -1;
-    size_t own = dataset->source_fields[(size_t)position * dataset->field_count + field];
-    return dataset->sources[position]->fields[own].sample_rate;
+    for (int64_t i = 0; i < dataset->source_count; i++) {
+        size_t own = dataset->source_fields[(size_t)i * dataset->field_count + field];
+        const field_index *index = &dataset->sources[i]->field_indexes[own];
+        int64_t count = index->rate_varies ? (int64_t)index->form_count : 1;
+        if (position < count)
+            return index->rate_varies ? index->forms[position].sample_rate
+                                      : dataset->sources[i]->fields[own].sample_rate;
+        position -= count;
+    }
+    return -1;
+}
+
+collate_status dataset_check(const collate_dataset *dataset, collate_error *error) {
+    for (int64_t i = 0; i < dataset->source_count; i++)
+        TRY(source_check(dataset->sources[i], error));
+    return COLLATE_OK;
 }
 
 record_set dataset_records(const collate_dataset *dataset) {
@@ -181,6 +193,8 @@ static void add_source(collate_dataset *dataset, int64_t position) {
     summary->uses_libhdf5 |= each->summary.uses_libhdf5;
     summary->bytes = size_add(summary->bytes, each->summary.bytes);
     summary->format_version = (int)size_max(summary->format_version, each->summary.format_version);
+    if (position == 0 || strcmp(summary->codec, "raw") == 0)
+        summary->codec = each->summary.codec;
     dataset->source_offsets[position + 1] = summary->records;
     dataset->key_field.shape[0] = size_max(dataset->key_field.shape[0], each->key_field.shape[0]);
     dataset->checksum = dataset->source_count == 1
@@ -286,7 +300,9 @@ static collate_status open_sources(collate_dataset *dataset, const source_type *
         TRY(source_open(types, paths[i], settings, &dataset->sources[i], error));
     while (++i < count);
     TRY(join_sources(dataset, settings, error));
-    return choose_fields(dataset, settings, error);
+    collate_status status = choose_fields(dataset, settings, error);
+    TRY(dataset_check(dataset, error));
+    return status;
 }
 
 collate_status dataset_open(const source_type *const *types, const char *list,

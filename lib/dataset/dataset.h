@@ -32,6 +32,9 @@ collate_status dataset_open(const source_type *const *types, const char *list,
                             const settings *settings, collate_dataset **dataset,
                             collate_error *error);
 
+/* As source_check. What the functions below give counts only once this has passed. */
+collate_status dataset_check(const collate_dataset *dataset, collate_error *error);
+
 location dataset_locate(const collate_dataset *dataset, size_t field, int64_t record);
 /* All of that value. */
 piece dataset_piece(const collate_dataset *dataset, size_t field, int64_t record);

@@ -10,8 +10,14 @@ static bool has_record(const collate_dataset *dataset, int64_t index) {
     return dataset && index >= 0 && index < dataset->summary.records;
 }
 
+static bool has_sound_index(const collate_dataset *dataset, int64_t index) {
+    int64_t at = run_of(dataset->source_offsets, dataset->source_count, index);
+    return source_check(dataset->sources[at], NULL) == COLLATE_OK;
+}
+
 const char *collate_dataset_key(const collate_dataset *dataset, int64_t index) {
-    return has_record(dataset, index) ? dataset_key(dataset, index) : NULL;
+    const char *key = has_record(dataset, index) ? dataset_key(dataset, index) : NULL;
+    return key && has_sound_index(dataset, index) ? key : NULL;
 }
 
 bool collate_dataset_peek(const collate_dataset *dataset, int64_t index, size_t field,
@@ -24,7 +30,7 @@ bool collate_dataset_peek(const collate_dataset *dataset, int64_t index, size_t 
                              .sample_rate = found.sample_rate};
     for (int i = 0; i < info->ndim; i++)
         value->shape[i] = i == 0 ? found.length : info->shape[i];
-    return true;
+    return guard_check(found.source->guard, NULL) == COLLATE_OK;
 }
 
 /* ---- From a key to its record ------------------------------------------------------------- */
@@ -75,6 +81,7 @@ collate_status collate_dataset_find(collate_dataset *dataset, const char *key, i
         return FAIL_MEMORY(error);
     uint32_t slot = table[find_slot(dataset, table, key)];
     *index = record_in(slot);
+    TRY(dataset_check(dataset, error));
     if (slot & REPEATED)
         return REFUSE(error,
                       "several records of %s have the key \"%s\", the first at %" PRId64

@@ -19,7 +19,10 @@ void reader_stop(reader *self) {
     drop_file(self);
     free(self->scratch);
     self->scratch = NULL;
-    self->fetched.source = NULL;
+    self->fetched.location.source = NULL;
+    if (self->codec.data)
+        self->codec.free(self->codec.data);
+    self->codec.data = NULL;
     buffer_free(&self->whole);
     buffer_free(&self->spare);
 }
@@ -55,15 +58,19 @@ static collate_status read_direct(reader *self, const location *value, byte_rang
                                       range.high - range.low, into, data, error);
 }
 
+static bool holds_value(const reader *self, const location *value) {
+    const location *held = &self->fetched.location;
+    return held->source == value->source && held->record == value->record &&
+           held->field == value->field;
+}
+
 /* Fetches the whole value for its first chunk, and serves the others from that. */
 static collate_status read_indirect(reader *self, const location *value, byte_range range,
                                     const char **data, collate_error *error) {
-    const location *fetched = &self->fetched;
-    if (fetched->source != value->source || fetched->record != value->record ||
-        fetched->field != value->field) {
-        self->fetched.source = NULL;
+    if (!holds_value(self, value)) {
+        self->fetched.location.source = NULL;
         TRY(value->source->type->read_indirect(value, &self->whole, &self->spare, error));
-        self->fetched = *value;
+        self->fetched.location = *value;
     }
     *data = self->whole.data + range.low;
     return COLLATE_OK;
@@ -101,37 +108,135 @@ static collate_status read_patiently(reader *self, const location *value, byte_r
     }
 }
 
-static collate_status verify_blocks(const uint64_t *checksums, const char *data, int64_t bytes,
-                                    collate_error *error) {
-    for (int64_t at = 0; at < bytes; at += CHECKSUM_BLOCK_BYTES)
-        if (checksum(data + at, (size_t)size_min(CHECKSUM_BLOCK_BYTES, bytes - at)) != *checksums++)
-            return FAIL(error, COLLATE_ERROR_DATA, "checksum mismatch");
-    return COLLATE_OK;
+static bool is_encoded(const location *value) {
+    return value->form && value->form->codec->decode;
+}
+
+/* A decoder makes wrong samples of damage that it cannot see, and other people's files change. */
+static bool is_verified(const location *value, bool verify) {
+    return value->checksums && (verify || value->is_linked || is_encoded(value));
 }
 
 /* A checksum needs all of its block, so a crop can take more than it keeps. */
-static byte_range widen(const reader *self, const location *value, byte_range stored) {
-    if (!self->verify || !value->checksums)
+static byte_range widen(const location *value, byte_range stored, bool verify) {
+    if (!is_verified(value, verify))
         return stored;
     return (byte_range){
         stored.low - stored.low % CHECKSUM_BLOCK_BYTES,
         size_min(size_round_up(stored.high, CHECKSUM_BLOCK_BYTES), value->stored_bytes)};
 }
 
-static collate_status fetch(reader *self, const location *value, byte_range wanted, char *into,
-                            const char **data, collate_error *error) {
-    byte_range stored = value->codec->find(wanted, value->stored_bytes);
-    byte_range read = widen(self, value, stored);
-    bool is_in_place =
-        value->codec->is_verbatim && read.low == stored.low && read.high == stored.high;
-    const char *bytes;
-    self->read_bytes += read.high - read.low;
-    TRY(read_patiently(self, value, read, is_in_place ? into : NULL, &bytes, error));
-    if (self->verify && value->checksums)
-        TRY(verify_blocks(value->checksums + read.low / CHECKSUM_BLOCK_BYTES, bytes,
-                          read.high - read.low, error));
-    return value->codec->decode(bytes + (stored.low - read.low), wanted, into, data, error);
+/* `range` has been widened. */
+static collate_status read_blocks(reader *self, const location *value, byte_range range, char *into,
+                                  const char **data, collate_error *error) {
+    self->read_bytes += range.high - range.low;
+    TRY(read_patiently(self, value, range, into, data, error));
+    if (!is_verified(value, self->verify))
+        return COLLATE_OK;
+    for (int64_t at = range.low; at < range.high; at += CHECKSUM_BLOCK_BYTES)
+        if (checksum(*data + (at - range.low),
+                     (size_t)size_min(CHECKSUM_BLOCK_BYTES, range.high - at)) !=
+            value->checksums[at / CHECKSUM_BLOCK_BYTES])
+            return FAIL(error, COLLATE_ERROR_DATA, "%s",
+                        value->is_linked ? "the file has changed since it was indexed"
+                                         : "checksum mismatch");
+    return COLLATE_OK;
 }
+
+static collate_status fetch_plain(reader *self, const location *value, byte_range stored,
+                                  char *into, const char **data, collate_error *error) {
+    byte_range read = widen(value, stored, self->verify);
+    bool is_in_place = read.low == stored.low && read.high == stored.high;
+    TRY(read_blocks(self, value, read, is_in_place ? into : NULL, data, error));
+    *data += stored.low - read.low;
+    if (into && into != *data)
+        *data = memcpy(into, *data, (size_t)(stored.high - stored.low));
+    return COLLATE_OK;
+}
+
+/* ---- Encoded values -------------------------------------------------------------------------- */
+
+static coded_rows rows_of(const piece *piece) {
+    const location *value = &piece->location;
+    int64_t width = field_width(&value->source->fields[value->field]);
+    int64_t row_bytes = width * dtype_size(value->dtype);
+    return (coded_rows){value->form, value->stored_bytes,
+                        value->start, value->seek_points,
+                        width,       piece->skipped_bytes / row_bytes,
+                        piece->bytes / row_bytes};
+}
+
+byte_range reader_range(const piece *piece, bool verify) {
+    const location *value = &piece->location;
+    if (piece->bytes == 0 || value->memory || value->is_indirect || value->is_lost ||
+        piece->is_blank)
+        return (byte_range){0, 0};
+    int64_t low = value->start + piece->skipped_bytes;
+    if (!is_encoded(value))
+        return widen(value, (byte_range){low, low + piece->bytes}, verify);
+    coded_rows rows = rows_of(piece);
+    return widen(value, value->form->codec->find(&rows), verify);
+}
+
+/* The verified bytes of a value that are at hand for its decoder. */
+typedef struct {
+    reader *reader;
+    const location *value;
+    byte_range range;
+    const char *data;
+} window;
+
+static collate_status move_window(window *self, byte_range range, collate_error *error) {
+    buffer *room = &self->reader->spare;
+    self->range.high = self->range.low;
+    room->size = 0;
+    TRY(buffer_reserve(room, range.high - range.low, error));
+    TRY(read_blocks(self->reader, self->value, range, room->data, &self->data, error));
+    self->range = range;
+    return COLLATE_OK;
+}
+
+static collate_status read_window(void *context, int64_t offset, int64_t bytes, char *into,
+                                  collate_error *error) {
+    window *self = context;
+    for (int64_t end = offset + bytes, count; offset < end; offset += count, into += count) {
+        if (offset < self->range.low || offset >= self->range.high)
+            TRY(move_window(self, widen(self->value, (byte_range){offset, offset + 1}, true), error));
+        count = size_min(end, self->range.high) - offset;
+        memcpy(into, self->data + (offset - self->range.low), (size_t)count);
+    }
+    return COLLATE_OK;
+}
+
+static collate_status decode(reader *self, const piece *piece, char *into, collate_error *error) {
+    const location *value = &piece->location;
+    window at_hand = {.reader = self, .value = value};
+    byte_range first = reader_range(piece, true);
+    if (first.high > first.low)
+        TRY(move_window(&at_hand, first, error));
+    coded_rows rows = rows_of(piece);
+    byte_source stored = {read_window, &at_hand, value->stored_bytes};
+    return value->form->codec->decode(&rows, &stored, into, &self->codec, error);
+}
+
+/* Decodes all of the piece for its first chunk, and serves the others from that. */
+static collate_status fetch_decoded(reader *self, const piece *piece, int64_t offset, int64_t bytes,
+                                    char *into, const char **data, collate_error *error) {
+    if (offset == 0 || !holds_value(self, &piece->location) ||
+        self->fetched.skipped_bytes != piece->skipped_bytes || self->fetched.bytes != piece->bytes) {
+        self->fetched.location.source = NULL;
+        self->whole.size = 0;
+        TRY(buffer_reserve(&self->whole, piece->bytes, error));
+        TRY(decode(self, piece, self->whole.data, error));
+        self->fetched = *piece;
+    }
+    *data = self->whole.data + offset;
+    if (into)
+        *data = memcpy(into, *data, (size_t)bytes);
+    return COLLATE_OK;
+}
+
+/* ---- Pieces ---------------------------------------------------------------------------------- */
 
 static void name_value(const location *value, collate_error *error) {
     const source *owner = value->source;
@@ -140,11 +245,19 @@ static void name_value(const location *value, collate_error *error) {
     owner->type->name_file(owner, value->file, error);
 }
 
+static collate_status end_fetch(reader *self, const location *value, collate_status status,
+                                collate_error *error) {
+    set_waiting(self, false);
+    if (status != COLLATE_OK)
+        name_value(value, error);
+    return status;
+}
+
 collate_status reader_fetch(reader *self, const piece *piece, int64_t offset, char *into,
                             const char **data, int64_t *bytes, collate_error *error) {
     static char zeros[READER_CHUNK_BYTES];
     const location *value = &piece->location;
-    int64_t start = piece->skipped_bytes + offset;
+    int64_t start = piece->skipped_bytes + offset + (is_encoded(value) ? 0 : value->start);
     *bytes = size_min(READER_CHUNK_BYTES - start % READER_CHUNK_BYTES, piece->bytes - offset);
     if (value->memory || piece->is_blank) {
         *data = value->memory ? value->memory + start : zeros;
@@ -152,21 +265,39 @@ collate_status reader_fetch(reader *self, const piece *piece, int64_t offset, ch
             *data = memcpy(into, *data, (size_t)*bytes);
         return COLLATE_OK;
     }
+    if (value->is_lost)
+        return source_check(value->source, error);
     set_waiting(self, true);
     collate_status status =
-        fetch(self, value, (byte_range){start, start + *bytes}, into, data, error);
-    set_waiting(self, false);
-    if (status != COLLATE_OK)
-        name_value(value, error);
-    return status;
+        is_encoded(value)
+            ? fetch_decoded(self, piece, offset, *bytes, into, data, error)
+            : fetch_plain(self, value, (byte_range){start, start + *bytes}, into, data, error);
+    return end_fetch(self, value, status, error);
 }
 
 collate_status reader_copy(reader *self, const piece *piece, char *into, collate_error *error) {
+    const location *value = &piece->location;
+    if (is_encoded(value) && piece->bytes > 0 && !piece->is_blank) {
+        set_waiting(self, true);
+        return end_fetch(self, value, decode(self, piece, into, error), error);
+    }
     for (int64_t at = 0, bytes; at < piece->bytes; at += bytes) {
         const char *data;
         TRY(reader_fetch(self, piece, at, into + at, &data, &bytes, error));
     }
     return COLLATE_OK;
+}
+
+collate_status reader_check(reader *self, const location *value, collate_error *error) {
+    if (value->is_lost)
+        return source_check(value->source, error);
+    collate_status status = COLLATE_OK;
+    for (int64_t at = 0; at < value->stored_bytes && status == COLLATE_OK; at += READER_CHUNK_BYTES) {
+        const char *data;
+        byte_range range = {at, size_min(at + READER_CHUNK_BYTES, value->stored_bytes)};
+        status = read_blocks(self, value, range, NULL, &data, error);
+    }
+    return end_fetch(self, value, status, error);
 }
 
 bool reader_went_to_disk(reader *self) {
@@ -180,11 +311,10 @@ bool reader_went_to_disk(reader *self) {
 /* Failures are left for the read itself to meet and report. */
 void reader_read_ahead(reader *self, const piece *piece) {
     const location *value = &piece->location;
-    if (piece->bytes == 0 || value->memory || value->is_indirect || piece->is_blank)
+        byte_range read = reader_range(piece, self->verify);
+    if (read.high == read.low)
         return;
-    byte_range wanted = {piece->skipped_bytes, piece->skipped_bytes + piece->bytes};
-    byte_range read = widen(self, value, value->codec->find(wanted, value->stored_bytes));
-    set_waiting(self, true);
+set_waiting(self, true);
     if (take_file(self, value, NULL) == COLLATE_OK)
         self->opened.type->hint(&self->opened, value->offset + read.low, read.high - read.low);
     set_waiting(self, false);

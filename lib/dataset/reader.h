@@ -22,8 +22,9 @@ typedef struct {
     io_file opened;
     bool is_shared;
 
-    location fetched; /* the indirect value that `whole` holds, if it has a source */
+    piece fetched; /* what `whole` holds, if it has a source */
     buffer whole, spare;
+    codec_state codec;
 } reader;
 
 /* With no dataset, it verifies whatever has checksums. */
@@ -35,6 +36,11 @@ void reader_stop(reader *reader);
 collate_status reader_fetch(reader *reader, const piece *piece, int64_t offset, char *into,
                             const char **data, int64_t *bytes, collate_error *error);
 collate_status reader_copy(reader *reader, const piece *piece, char *into, collate_error *error);
+/* The stored bytes that reading a piece begins with, from its location's offset on. They are all
+ * that it needs, except in a long audio file, where they are none. */
+byte_range reader_range(const piece *piece, bool verify);
+/* Checks a value's stored bytes against their checksums, without decoding them. */
+collate_status reader_check(reader *reader, const location *value, collate_error *error);
 /* Whether this thread has missed the page cache since the last call. */
 bool reader_went_to_disk(reader *reader);
 /* Starts to bring a piece into the page cache, without waiting for it. */

@@ -45,7 +45,7 @@ static collate_status build_value(const collate_dataset *dataset, reader *reader
     *value = (collate_value){.name = take_text(arena, info->name),
                              .dtype = dataset->choices[field].dtype,
                              .ndim = info->ndim,
-                             .sample_rate = info->sample_rate};
+                             .sample_rate = whole.location.sample_rate};
     if (info->dtype == COLLATE_TEXT) {
         value->data = take_text(arena, whole.location.memory);
         return COLLATE_OK;
@@ -88,6 +88,7 @@ collate_status collate_dataset_read(collate_dataset *dataset, int64_t index,
     reader_start(&reader, dataset, NULL);
     arena measured = {0};
     TRY(build(dataset, &reader, index, &measured, error));
+    TRY(dataset_check(dataset, error));
     arena filled = {.base = aligned_alloc(64, (size_t)measured.used)};
     if (!filled.base)
         return FAIL_MEMORY(error);

@@ -56,6 +56,11 @@ static collate_status apply_sample_rate(source *self, const settings *settings,
                                         collate_error *error) {
     if (self->audio < 0 || settings->sample_rate == UNSET)
         return COLLATE_OK;
+    if (self->field_indexes[self->audio].rate_varies)
+        return REFUSE(error,
+                      "option sample_rate: the records of %s have rates of their own, which "
+                      "differ. The transform resample brings them to one.",
+                      self->path);
     int *rate = &self->fields[self->audio].sample_rate;
     if (*rate && *rate != settings->sample_rate)
         return REFUSE(error,
@@ -72,7 +77,7 @@ static collate_status find_further_rates(source *self, const settings *settings,
                                          collate_error *error) {
     for (size_t i = 0; i < self->field_count; i++) {
         const collate_field *field = &self->fields[i];
-        if (field->sample_rate == 0 && setting_find(&settings->audio_fields, field->name))
+        if (field->sample_rate == 0 && !self->field_indexes[i].rate_varies && setting_find(&settings->audio_fields, field->name))
             TRY(source_find_rate(self, i, NULL, error));
     }
     return COLLATE_OK;
@@ -90,7 +95,17 @@ static collate_status choose_audio(source *self, const settings *settings, colla
     TRY(fields_put_on_clock(self->fields, self->field_count, settings, &self->audio, error));
     TRY(apply_sample_rate(self, settings, error));
     fields_share_rate(self->fields, self->field_count, self->audio);
-    return COLLATE_OK;
+    for (size_t i = 0; i < self->field_count; i++) {
+        if (!self->field_indexes[i].rate_varies)
+            continue;
+        if (self->fields[i].rate > 0)
+            return REFUSE(error,
+                          "option field_rate: the records of %s have rates of their own in field "
+                          "\"%s\", which differ",
+                          self->path, self->fields[i].name);
+        self->fields[i].sample_rate = 0;
+    }
+    return source_check(self, error);
 }
 
 collate_status source_open(const source_type *const *types, const char *path,
@@ -112,6 +127,7 @@ collate_status source_open(const source_type *const *types, const char *path,
     if (!self->path || !self->real_path)
         return FAIL_MEMORY(error);
     self->type = *types;
+    self->summary.codec = "raw";
     TRY(self->type->open(self, settings, error));
     return choose_audio(self, settings, error);
 }
@@ -130,6 +146,45 @@ void source_close(source *self) {
     free(self);
 }
 
+collate_status source_check(const source *self, collate_error *error) {
+    collate_status status = guard_check(self->guard, error);
+    if (status != COLLATE_OK)
+        error_prefix(error, "the index of %s", self->path);
+    return status;
+}
+
+static const char *text_at(const source *self, const collate_field *info, const field_index *index,
+                           int64_t record) {
+    if (!self->guard)
+        return index->values + index->offsets[record];
+    int64_t bytes = source_step(self, index->offsets, record, 1, info->shape[0] + 1);
+    if (bytes < 0)
+        return "";
+    const char *text = index->values + index->offsets[record];
+    if (guard_admits(self->guard, text, bytes) && text[bytes - 1] == '\0')
+        return text;
+    guard_reject(self->guard, "malformed index: text does not end");
+    return "";
+}
+
+const char *source_key(const source *self, int64_t record) {
+    return text_at(self, &self->key_field, &self->keys, record);
+}
+
+/* Damaged numbers are given all the same, so that the length is the one that was planned with. */
+static void locate_in_index(const source *self, const collate_field *info, const field_index *index,
+                            location *found) {
+    if (info->dtype == COLLATE_TEXT) {
+        found->memory = text_at(self, info, index, found->record);
+        found->length = *found->memory ? found->length : 0;
+        return;
+    }
+    int64_t first = !index->offsets ? found->record : found->length ? index->offsets[found->record] : 0;
+    int64_t row_bytes = field_width(info) * dtype_size(info->dtype);
+    found->memory = index->values + first * row_bytes;
+    guard_admits(self->guard, found->memory, found->length * row_bytes);
+}
+
 location source_locate(const source *self, size_t field, int64_t record) {
     const collate_field *info = &self->fields[field];
     const field_index *index = &self->field_indexes[field];
@@ -138,11 +193,9 @@ location source_locate(const source *self, size_t field, int64_t record) {
                       .sample_rate = info->sample_rate,
                       .source = self,
                       .record = record,
-                      .field = field,
-                      .codec = &raw_codec};
+                      .field = field};
     if (index->values) {
-        int64_t first = index->offsets ? index->offsets[record] : record;
-        found.memory = index->values + first * field_width(info) * dtype_size(info->dtype);
+        locate_in_index(self, info, index, &found);
         return found;
     }
     if (index->checksum_offsets)

@@ -7,6 +7,7 @@
 
 #include "base/settings.h"
 #include "codec/codec.h"
+#include "dataset/guard.h"
 #include "dataset/schema.h"
 #include "io/io.h"
 
@@ -23,8 +24,12 @@ typedef struct {
     size_t field;
     int64_t file, offset, stored_bytes;
     bool is_indirect; /* it is no run of bytes in the file, so its source fetches it whole */
-    const codec *codec;
+    bool is_linked;   /* its file is someone else's, and may have changed */
+    bool is_lost;     /* the index is damaged where it tells of it */
     const uint64_t *checksums; /* NULL if the source has none */
+    const value_form *form;    /* NULL for plain elements from the first stored byte on, or: */
+    int64_t start;             /* these two as in coded_rows */
+    const seek_point *seek_points;
 } location;
 
 /* A range of a value's rows, in decoded bytes. */
@@ -64,6 +69,10 @@ typedef struct {
     const char *values;     /* NULL for an array that has to be read */
     const uint64_t *checksums;
     const int64_t *checksum_offsets; /* [records + 1], or NULL */
+    const value_form *forms;         /* those that its values have, if the source lists them */
+    size_t form_count;
+    bool rate_varies;  /* between those */
+    int64_t revision;  /* how often its values have been replaced */
 } field_index;
 
 struct source {
@@ -71,7 +80,10 @@ struct source {
     char *path;      /* as it was given */
     char *real_path; /* absolute, for opening its files again */
     collate_summary summary;
-    uint64_t checksum; /* tells it from other sources, wherever it lies */
+    uint64_t checksum; /* tells it from other sources, wherever it lies, and stays as it grows */
+    const int64_t *earlier_records; /* how many it had before each time that it grew */
+    size_t growth_count;
+    index_guard *guard; /* of the field indexes and the keys; NULL if they were checked at open */
 
     size_t field_count;
     collate_field *fields; /* this, each one's `classes` and the next are freed at close */
@@ -96,17 +108,36 @@ typedef int (*source_rate_fn)(const source *source, size_t field, int64_t record
 collate_status source_find_rate(source *source, size_t field, source_rate_fn otherwise,
                                 collate_error *error);
 
+/* Fails once any use of the source has met damage in its index. */
+collate_status source_check(const source *source, collate_error *error);
+
+/* The step from a record's offset to the next, which is from `least` to `most`; or -1 if the
+ * index is damaged. */
+static inline int64_t source_step(const source *source, const int64_t *offsets, int64_t record,
+                                  int64_t least, int64_t most) {
+    const int64_t *at = offsets + record;
+    if (!source->guard)
+        return at[1] - at[0];
+    if (!guard_admits(source->guard, at, 2 * sizeof *at))
+        return -1;
+    if (at[0] >= 0 && at[1] >= at[0] && at[1] <= offsets[source->summary.records] &&
+        at[1] - at[0] >= least && at[1] - at[0] <= most)
+        return at[1] - at[0];
+    guard_reject(source->guard, "malformed index: offsets are out of order");
+    return -1;
+}
+
 /* The location's length alone, which is much less work. */
 static inline int64_t source_length(const source *source, size_t field, int64_t record) {
     const int64_t *offsets = source->field_indexes[field].offsets;
     if (!offsets)
         return 1;
-    return offsets[record + 1] - offsets[record] - (source->fields[field].dtype == COLLATE_TEXT);
+    const collate_field *info = &source->fields[field];
+    int64_t zero = info->dtype == COLLATE_TEXT;
+    return size_max(source_step(source, offsets, record, zero, info->shape[0] + zero) - zero, 0);
 }
 
-static inline const char *source_key(const source *source, int64_t record) {
-    return source->keys.values + source->keys.offsets[record];
-}
+const char *source_key(const source *source, int64_t record);
 
 /* Which of `count` runs of records, such as shards or sources, has the record. */
 static inline int64_t run_of(const int64_t *offsets, int64_t count, int64_t record) {

@@ -2,29 +2,37 @@
 
 #include "dataset/reader.h"
 
-static collate_status check_value(reader *reader, const source *source, size_t field,
-                                  int64_t record, collate_error *error) {
-    piece whole = {.location = source_locate(source, field, record)};
-    whole.bytes =
-        whole.location.memory ? 0 : location_bytes(&whole.location, &source->fields[field]);
-    for (int64_t at = 0, bytes; at < whole.bytes; at += bytes) {
-        const char *data;
-        TRY(reader_fetch(reader, &whole, at, NULL, &data, &bytes, error));
-    }
-    return COLLATE_OK;
+static collate_status check_value(reader *reader, const location *value, const bool *suspects,
+                                  collate_error *error) {
+    if (value->memory || value->stored_bytes == 0 ||
+        (suspects && !value->is_linked && !suspects[value->file]))
+        return COLLATE_OK;
+    return reader_check(reader, value, error);
 }
 
-int64_t verify_records(const source *source, int64_t first, int64_t end, collate_damage_fn report,
+/* The segments of one recording share its bytes, which need checking only once. */
+static bool has_same_bytes(const location *one, const location *other) {
+    return one->is_linked && one->file == other->file && one->offset == other->offset &&
+           one->stored_bytes == other->stored_bytes;
+}
+
+int64_t verify_records(const source *source, const bool *suspects, collate_damage_fn report,
                        void *context) {
     reader reader;
     reader_start(&reader, NULL, NULL);
     collate_error damage;
+    location sound = {0};
     int64_t damaged = 0;
-    for (int64_t i = first; i < end; i++) {
+    for (int64_t i = 0; i < source->summary.records; i++) {
         for (size_t field = 0; field < source->field_count; field++) {
-            if (check_value(&reader, source, field, i, &damage) == COLLATE_OK)
+            location value = source_locate(source, field, i);
+            if (has_same_bytes(&value, &sound))
                 continue;
-            damaged++;
+            if (check_value(&reader, &value, suspects, &damage) == COLLATE_OK) {
+                sound = value.is_linked ? value : sound;
+                continue;
+            }
+damaged++;
             if (report)
                 report(context, damage.message);
         }

@@ -3,7 +3,7 @@
 
 #include "dataset/source.h"
 
-/* Reads every value of those records, and tells `report` (or NULL) of each that fails. Gives their
- * number. */
-int64_t verify_records(const source *source, int64_t first, int64_t end, collate_damage_fn report,
+/* Reads the values that are linked or in a file that `suspects` marks, or all for NULL. Tells
+ * `report` (or NULL) of each that fails, and gives their number. */
+int64_t verify_records(const source *source, const bool *suspects, collate_damage_fn report,
                        void *context);

@@ -320,6 +320,7 @@ typedef struct collate_summary {
     int64_t skipped;         /* records that on_bad_record=skip left out at open */
     bool uses_libhdf5;       /* to read records, and not only at open */
     const char *audio_field; /* the name of the main audio field, or NULL */
+    const char *codec;       /* the option that it was written with */
 } collate_summary;
 
 /* Calls on a dataset may overlap, and it keeps working after fork. */
@@ -337,12 +338,13 @@ COLLATE_API const collate_field *collate_dataset_field(const collate_dataset *da
  * Their lengths are upper bounds. The loader owns them. */
 COLLATE_API const collate_field *collate_loader_field(const collate_loader *loader,
                                                       size_t position);
-/* NULL if there is no such record. The dataset owns it. */
+/* NULL if there is no such record, or the index has turned out to be damaged, which
+ * collate_dataset_read then reports. The dataset owns it. */
 COLLATE_API const char *collate_dataset_key(const collate_dataset *dataset, int64_t index);
 /* Gives -1 if no record has the key, and fails if several do. The first call goes through all. */
 COLLATE_CHECKED collate_status collate_dataset_find(collate_dataset *dataset, const char *key,
                                                     int64_t *index, collate_error *error);
-/* Describes a value as it is stored, with no read; false if there is no such record or field. Its
+/* Describes a value as it is stored, with no read; false if there is no such field, or no key. Its
  * `data` is the dataset's, at any alignment, or NULL for an array that is not in the index. */
 COLLATE_API bool collate_dataset_peek(const collate_dataset *dataset, int64_t index, size_t field,
                                       collate_value *value);

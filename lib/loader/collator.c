@@ -107,6 +107,10 @@ void collator_keep_rate(collate_collator *collator) {
         collator->settings.sample_rate = collator->rate;
 }
 
+int collator_rate(const collate_collator *collator) {
+    return collator->rate;
+}
+
 void collate_collator_close(collate_collator *collator) {
     if (!collator || (collator->pool && pool_check_process(collator->pool, NULL) != COLLATE_OK))
         return;

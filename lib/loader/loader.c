@@ -221,6 +221,9 @@ collate_status collate_loader_open(const char *path, const collate_options *opti
     if (!loader)
         return FAIL_MEMORY(error);
     collate_status status = open_loader(loader, path, options, error);
+    /* Damage in an index is the cause of whatever else went wrong. */
+    if (setup_check_indexes(&loader->setup, error) != COLLATE_OK)
+        status = COLLATE_ERROR_DATA;
     if (status == COLLATE_OK)
         *out = loader;
     else
@@ -277,6 +280,7 @@ static collate_status await_batch(collate_loader *loader, double seconds, collat
     collate_status status = ring_wait(loader->ring, seconds, error);
     backend_range_pop(pool_backend(loader->pool));
     loader->stats.wait_seconds += machine_seconds() - start;
+    TRY(setup_check_indexes(&loader->setup, error));
     return status;
 }
 

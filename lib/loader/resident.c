@@ -123,15 +123,16 @@ static collate_status publish(resident *self, int64_t record, collate_error *err
 static collate_status load_value(resident *self, int64_t record, const piece *value,
                                  collate_error *error) {
     for (int64_t at = 0, bytes; at < value->bytes && !self->stopping; at += bytes) {
-        if (self->filled - self->sent + READER_CHUNK_BYTES > UPLOAD_BYTES)
+        if (self->filled - self->sent + READER_CHUNK_BYTES + PAD_ROW_ALIGNMENT > UPLOAD_BYTES)
             TRY(publish(self, record, error));
         char *into =
             self->stage ? self->staged + (self->filled - self->sent) : self->memory + self->filled;
         const char *data;
         if (reader_fetch(&self->reader, value, at, into, &data, &bytes, NULL) != COLLATE_OK)
             self->places[record] = -1;
-        self->filled += size_round_up(bytes, PAD_ROW_ALIGNMENT);
+        self->filled += bytes;
     }
+    self->filled = size_round_up(self->filled, PAD_ROW_ALIGNMENT);
     return COLLATE_OK;
 }
 

@@ -252,6 +252,14 @@ collate_status setup_make(setup *self, const char *path, const collate_options *
     return find_bounds(self, settings, error);
 }
 
+collate_status setup_check_indexes(const setup *self, collate_error *error) {
+    if (self->dataset)
+        TRY(dataset_check(self->dataset, error));
+    for (int i = 1; i < self->pipeline.set_count; i++)
+        TRY(dataset_check(self->pipeline.sets[i].dataset, error));
+    return COLLATE_OK;
+}
+
 void setup_free(setup *self) {
     free(self->delivered);
     free(self->shapes);

@@ -34,6 +34,8 @@ typedef struct {
 /* Starts from all zeros. Call setup_free afterwards, even after a failure. */
 collate_status setup_make(setup *setup, const char *path, const collate_options *options,
                           int world_size, collate_error *error);
+/* Fails once damage has been met in the index of the dataset or of a side dataset. */
+collate_status setup_check_indexes(const setup *setup, collate_error *error);
 void setup_free(setup *setup);
 
 /* The part that turns the options into a plan, in planning.c. */

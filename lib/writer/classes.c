@@ -134,13 +134,14 @@ static void swap_in_ids(naming *self, collate_field *info, builder_field *field)
         info->ndim = 1;
         info->shape[0] = self->longest;
         info->total_length = BUFFER_COUNT(self->ids, int64_t);
+        field->is_unplaced = true;
         field->offsets = self->offsets;
         self->offsets = text_offsets;
     }
     self->ids = text;
 }
 
-static collate_status store_names(builder_field *field, const string_set *classes,
+collate_status builder_store_classes(builder_field *field, const string_set *classes,
                                   collate_error *error) {
     json_t *list = json_array();
     int failed = !list;
@@ -161,12 +162,12 @@ collate_status builder_set_classes(index_builder *builder, int position, const c
         return FAIL(error, COLLATE_ERROR_ARGUMENT, "field \"%s\" is not text, so it needs names",
                     info->name);
 
-    naming self = {builder, field, has_lists, .are_names_given = names != NULL};
+    naming self = {builder, field, has_lists, .are_names_given = names != NULL, .ids.spool = builder->spool, .offsets.spool = builder->spool};
     collate_status status = add_names(&self.classes, names, names ? count : 0, error);
     if (status == COLLATE_OK && is_text)
         status = make_ids(&self, error);
     if (status == COLLATE_OK && (self.classes.count > 0 || !has_lists))
-        status = store_names(field, &self.classes, error);
+        status = builder_store_classes(field, &self.classes, error);
     if (status == COLLATE_OK && is_text)
         swap_in_ids(&self, info, field);
     buffer_free(&self.ids);

@@ -20,7 +20,7 @@ static collate_status append_as(buffer *bytes, collate_dtype to, const void *val
 collate_status column_retype(column *column, collate_dtype dtype, bool audio,
                              collate_error *error) {
     if (dtype != column->dtype && column->bytes.size > 0) {
-        buffer converted = {0};
+        buffer converted = {.spool = column->bytes.spool};
         TRY(append_as(&converted, dtype, column->bytes.data, column->dtype, column_count(column),
                       audio, error));
         buffer_free(&column->bytes);

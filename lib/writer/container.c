@@ -3,12 +3,13 @@
 #include "writer/container.h"
 
 #include <fcntl.h>
-#include <stdio.h>
+#include <jansson.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "base/checksum.h"
 #include "base/dtype.h"
 #include "base/size.h"
 #include "formats/hdf5_access.h"
@@ -26,8 +27,8 @@ collate_status container_add(container *container, const char *group, const char
     array.shape[0] = rows;
     array.bytes = size_mul(size_product(array.shape, array.ndim), dtype_size(dtype));
     TRY(buffer_reserve(&container->arrays, sizeof array, error));
-    /* HDF5 reads a run of slashes as one. */
-    if (asprintf(&array.path, "/%s/%s/%s", group, field, name) < 0)
+    array.path = format_array_path(group, field, name);
+    if (!array.path)
         return FAIL_MEMORY(error);
     return buffer_append(&container->arrays, &array, sizeof array, error);
 }
@@ -49,8 +50,6 @@ void container_free(container *container) {
 static bool make_groups(hid_t file, char *path, hid_t creation) {
     bool made = creation >= 0 && H5Pset_obj_track_times(creation, false) >= 0;
     for (char *slash = path; made && (slash = strchr(slash + 1, '/'));) {
-        if (slash[-1] == '/')
-            continue;
         *slash = '\0';
         if (H5Lexists(file, path, H5P_DEFAULT) <= 0) {
             hid_t group = H5Gcreate2(file, path, H5P_DEFAULT, creation, H5P_DEFAULT);
@@ -163,17 +162,60 @@ static collate_status probe_space(int fd, const container_array *arrays, int64_t
     return COLLATE_OK;
 }
 
-static collate_status fill(int fd, const container_array *arrays, int64_t count,
-                           format_header *header, collate_error *error) {
+static collate_status list_arrays(const container_array *arrays, int64_t count, buffer *trailer,
+                                  collate_error *error) {
+    json_t *list = json_object();
+    int failed = 0;
     for (int64_t i = 0; i < count; i++)
-        TRY(file_write_at(fd, arrays[i].data, arrays[i].bytes, arrays[i].position, error));
-    sync_file_range(fd, 0, 0, SYNC_FILE_RANGE_WRITE); /* a hint; the later fsync reports errors */
+        failed |= json_object_set_new(
+            list, arrays[i].path,
+            json_pack("[II]", (json_int_t)arrays[i].position, (json_int_t)arrays[i].bytes));
+    char *text = failed ? NULL : json_dumps(list, JSON_COMPACT);
+    json_decref(list);
+    collate_status status =
+        text ? buffer_append(trailer, text, (int64_t)strlen(text), error) : FAIL_MEMORY(error);
+    free(text);
+    return status;
+}
 
+static collate_status add_trailer(int fd, const container_array *arrays, int64_t count,
+                                  buffer *trailer, format_header *header, collate_error *error) {
+    header->trailer = size_round_up(lseek(fd, 0, SEEK_END), ALIGNMENT);
+    if (ftruncate(fd, header->trailer) != 0)
+        return FAIL_ERRNO(error, "cannot write");
+    for (int64_t at = FORMAT_HEADER_BYTES, bytes; at < header->trailer; at += bytes) {
+        bytes = size_min(CHECKSUM_BLOCK_BYTES - at % CHECKSUM_BLOCK_BYTES, header->trailer - at);
+        TRY(buffer_reserve(trailer, bytes, error));
+        TRY(file_read_at(fd, trailer->data + trailer->size, bytes, at, error));
+        uint64_t sum = checksum(trailer->data + trailer->size, (size_t)bytes);
+        TRY(buffer_append(trailer, &sum, sizeof sum, error));
+    }
+    TRY(list_arrays(arrays, count, trailer, error));
+    header->bytes = header->trailer + trailer->size;
+    header->checksum = checksum(trailer->data, (size_t)trailer->size);
+    return file_write_at(fd, trailer->data, trailer->size, header->trailer, error);
+}
+
+static collate_status add_checksum(int fd, format_header *header, collate_error *error) {
     file_map map;
     TRY(file_map_open(fd, &map, error));
     header->bytes = map.bytes;
     header->checksum = format_checksum(&map);
     file_map_close(&map);
+    return COLLATE_OK;
+}
+
+static collate_status fill(int fd, const container_array *arrays, int64_t count,
+                           format_header *header, collate_error *error) {
+    for (int64_t i = 0; i < count; i++)
+        TRY(file_write_at(fd, arrays[i].data, arrays[i].bytes, arrays[i].position, error));
+    sync_file_range(fd, 0, 0, SYNC_FILE_RANGE_WRITE); /* a hint; the later fsync reports errors */
+    buffer trailer = {0};
+    collate_status status = header->version == FORMAT_FIRST_VERSION
+                                ? add_checksum(fd, header, error)
+                                : add_trailer(fd, arrays, count, &trailer, header, error);
+    buffer_free(&trailer);
+    TRY(status);
     return file_write_at(fd, header, sizeof *header, 0, error);
 }
 

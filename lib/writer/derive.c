@@ -76,6 +76,15 @@ collate_status deriver_run(deriver *self, const settings *settings, const collat
     return COLLATE_OK;
 }
 
+bool deriver_has_work(const settings *settings) {
+    struct settings own = settings_for(settings, COLLATE_FOR_WRITER);
+    return changes_records(&own);
+}
+
+int deriver_rate(const deriver *self) {
+    return self->batch ? collator_rate(self->collator) : -1;
+}
+
 void deriver_free(deriver *self) {
     collate_batch_release(self->batch);
     collate_collator_close(self->collator);

@@ -18,4 +18,8 @@ typedef struct {
 /* `stored` is valid while `given` is, until the next call. */
 collate_status deriver_run(deriver *deriver, const settings *settings, const collate_record *given,
                            collate_record *stored, collate_error *error);
+/* Whether it stores anything but what it is given. */
+bool deriver_has_work(const settings *settings);
+/* The rate of audio that it has settled on, or 0; -1 before its first record with work. */
+int deriver_rate(const deriver *deriver);
 void deriver_free(deriver *deriver);

@@ -1,152 +1,196 @@
 #include "writer/index_builder.h"
 
+#include <inttypes.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/checksum.h"
-#include "writer/container.h"
-
-static collate_status start(index_builder *builder, collate_error *error) {
+collate_status builder_start(index_builder *builder, collate_error *error) {
+    struct spool *spool = builder->spool;
     builder->fields = calloc(builder->schema.count + 1, sizeof *builder->fields);
     if (!builder->fields)
         return FAIL_MEMORY(error);
+    builder->keys = builder->links = string_set_in(spool);
+    builder->link_sizes.spool = spool;
     for (size_t i = 0; i < builder->schema.count; i++) {
-        TRY(buffer_append_int64(&builder->fields[i].offsets, 0, error));
-        TRY(buffer_append_int64(&builder->fields[i].checksum_offsets, 0, error));
+        builder_field *field = &builder->fields[i];
+        field->indexed.bytes.spool = field->offsets.spool = field->places.spool = spool;
+        field->form_numbers.spool = field->checksums.spool = field->seek_points.spool = spool;
+        field->shared_files = string_set_in(spool);
+        field->is_coded = builder->schema.fields[i].is_audio && builder->codec != CODEC_RAW;
+        field->is_large = builder->schema.fields[i].is_audio;
+        TRY(buffer_append_int64(&field->offsets, 0, error));
     }
     return buffer_append_int64(&builder->first_records, 0, error);
 }
 
-static collate_status add_value(index_builder *builder, collate_field *info, builder_field *field,
-                                const collate_value *value, collate_error *error) {
+void builder_make_large(builder_field *field) {
+    field->is_large = true;
+    buffer_free(&field->indexed.bytes);
+}
+
+collate_status builder_add_indexed(collate_field *info, builder_field *field,
+                                   const collate_value *value, collate_error *error) {
     schema_note(info, value);
     if (value->dtype == COLLATE_TEXT) {
         buffer *text = &field->indexed.bytes;
         TRY(buffer_append(text, value->data, (int64_t)strlen(value->data) + 1, error));
         return buffer_append_int64(&field->offsets, text->size, error);
     }
-    if (value->ndim == 0)
-        return column_append(&field->indexed, value->data, value->dtype, 1, false, error);
+    TRY(column_append(&field->indexed, value->data, value->dtype, value_elements(value), false,
+                      error));
+    return value->ndim ? buffer_append_int64(&field->offsets, info->total_length, error) : COLLATE_OK;
+}
 
-    int64_t before = field->shard.bytes.size;
-    TRY(column_append(&field->shard, value->data, value->dtype, value_elements(value),
-                      info->is_audio, error));
-    builder->shard_bytes += field->shard.bytes.size - before;
+static bool is_same_form(const value_form *one, const value_form *other) {
+    return one->codec == other->codec && one->dtype == other->dtype &&
+           one->sample_rate == other->sample_rate && one->channel == other->channel;
+}
+
+collate_status builder_add_place(builder_field *field, const format_place *place,
+                                 const value_form *form, collate_error *error) {
+    int64_t count = BUFFER_COUNT(field->forms, value_form), number = 0;
+    while (number < count && !is_same_form(&BUFFER_ITEMS(field->forms, value_form)[number], form))
+        number++;
+    if (number == FORMAT_MOST_FORMS)
+        return FAIL(error, COLLATE_ERROR_DATA,
+                    "a field can have audio of %d kinds and rates. Resample it to one rate",
+                    FORMAT_MOST_FORMS);
+    if (number == count)
+        TRY(buffer_append(&field->forms, form, sizeof *form, error));
+    TRY(buffer_append(&field->form_numbers, &(uint16_t){(uint16_t)number}, sizeof(uint16_t), error));
+    return buffer_append(&field->places, place, sizeof *place, error);
+}
+
+collate_status builder_add_link(index_builder *builder, const char *path, int64_t size,
+                                int64_t *file, collate_error *error) {
+    int64_t link;
+    TRY(string_set_add(&builder->links, path, &link, error));
+    *file = -1 - link;
+    if (link == BUFFER_COUNT(builder->link_sizes, int64_t))
+        return buffer_append_int64(&builder->link_sizes, size, error);
+    if (BUFFER_ITEMS(builder->link_sizes, int64_t)[link] == size)
+        return COLLATE_OK;
+    return FAIL(error, COLLATE_ERROR_DATA, "%s has changed since earlier records were linked to it",
+                path);
+}
+
+static collate_status append_zeros(buffer *to, int64_t bytes, collate_error *error) {
+    TRY(buffer_reserve(to, bytes, error));
+    memset(to->data + to->size, 0, (size_t)bytes);
+    to->size += bytes;
+    return COLLATE_OK;
+}
+
+collate_status builder_add_checksums(builder_field *field, const uint64_t *checksums,
+                                     const seek_point *seek_points, int64_t count,
+                                     collate_error *error) {
+    _Static_assert(sizeof *checksums == sizeof *seek_points, "so the sizes of the two compare");
+    int64_t bytes = count * (int64_t)sizeof *checksums;
+    if (seek_points) {
+        TRY(append_zeros(&field->seek_points, field->checksums.size - field->seek_points.size, error));
+        TRY(buffer_append(&field->seek_points, seek_points, bytes, error));
+    }
+    TRY(buffer_append(&field->checksums, checksums, bytes, error));
+    if (field->seek_points.size == 0)
+        return COLLATE_OK;
+    return append_zeros(&field->seek_points, field->checksums.size - field->seek_points.size, error);
+}
+
+/* The segments of a recording have the checksums that its first one brought. */
+static collate_status share_checksums(builder_field *field, const coded_value *coded,
+                                      format_place *place, collate_error *error) {
+    char name[64];
+    snprintf(name, sizeof name, "%" PRId64 " %" PRId64 " %" PRId64, place->file, place->offset,
+             place->bytes);
+    int64_t number;
+    TRY(string_set_add(&field->shared_files, name, &number, error));
+    if (number < BUFFER_COUNT(field->shared_checksums, int64_t)) {
+        place->first_checksum = BUFFER_ITEMS(field->shared_checksums, int64_t)[number];
+        return COLLATE_OK;
+    }
+    TRY(buffer_append_int64(&field->shared_checksums, place->first_checksum, error));
+    TRY(coding_hash_file(coded, &field->checksums, error));
+    return builder_add_checksums(field, NULL, NULL, 0, error);
+}
+
+/* A place in the filling shard counts from the field's bytes, until the shard is written. */
+static collate_status add_coded(index_builder *builder, builder_field *field,
+                                const coded_value *coded, collate_error *error) {
+    format_place place = {builder->shard_count, coded->offset, coded->size,
+                          BUFFER_COUNT(field->checksums, uint64_t), coded->start};
+    buffer *shard = &field->shard.bytes;
+    if (coded->path) {
+        TRY(builder_add_link(builder, coded->path, coded->file_size, &place.file, error));
+    } else {
+        if (!coded->form.codec->decode) /* samples are used where they are mapped */
+            TRY(append_zeros(shard, size_round_up(shard->size, 8) - shard->size, error));
+        place.offset = shard->size;
+        place.bytes = coded->bytes.size;
+        TRY(buffer_append(shard, coded->bytes.data, place.bytes, error));
+        builder->shard_bytes += place.bytes;
+    }
+    if (coded->path && coded->checksums.size == 0)
+        TRY(share_checksums(field, coded, &place, error));
+    else
+        TRY(builder_add_checksums(
+            field, BUFFER_ITEMS(coded->checksums, uint64_t),
+            coded->seek_points.size ? BUFFER_ITEMS(coded->seek_points, seek_point) : NULL,
+            BUFFER_COUNT(coded->checksums, uint64_t), error));
+    return builder_add_place(field, &place, &coded->form, error);
+}
+
+static collate_status add_value(index_builder *builder, size_t position, const collate_value *value,
+                                const coded_value *coded, collate_error *error) {
+    collate_field *info = &builder->schema.fields[position];
+    builder_field *field = &builder->fields[position];
+    if (value->ndim == 0)
+        return builder_add_indexed(info, field, value, error);
+    if (field->is_coded) {
+        collate_value decoded = *value;
+        decoded.dtype = coded->form.dtype;
+        schema_note(info, &decoded);
+        TRY(add_coded(builder, field, coded, error));
+    } else {
+        schema_note(info, value);
+        int64_t before = field->shard.bytes.size;
+        TRY(column_append(&field->shard, value->data, value->dtype, value_elements(value),
+                          info->is_audio, error));
+        builder->shard_bytes += field->shard.bytes.size - before;
+    }
     return buffer_append_int64(&field->offsets, info->total_length, error);
 }
 
 collate_status builder_add(index_builder *builder, const char *key,
-                           const collate_value *const *values, collate_error *error) {
+                           const collate_value *const *values, const coded_value *const *coded,
+                           collate_error *error) {
     if (!builder->fields)
-        TRY(start(builder, error));
+        TRY(builder_start(builder, error));
     TRY(string_set_add(&builder->keys, key, NULL, error));
     for (size_t i = 0; i < builder->schema.count; i++)
-        TRY(add_value(builder, &builder->schema.fields[i], &builder->fields[i], values[i], error));
+        TRY(add_value(builder, i, values[i], coded[i], error));
     builder->schema.records++;
     return COLLATE_OK;
-}
-
-static collate_status add_checksums(builder_field *field, const char *record, int64_t bytes,
-                                    collate_error *error) {
-    for (int64_t at = 0; at < bytes; at += CHECKSUM_BLOCK_BYTES) {
-        uint64_t sum = checksum(record + at, (size_t)size_min(CHECKSUM_BLOCK_BYTES, bytes - at));
-        TRY(buffer_append(&field->checksums, &sum, sizeof sum, error));
-    }
-    return buffer_append_int64(&field->checksum_offsets, BUFFER_COUNT(field->checksums, uint64_t),
-                               error);
-}
-
-static collate_status keep_if_short(const collate_field *info, builder_field *field,
-                                    int64_t records, collate_error *error) {
-    field->is_large |= info->is_audio || field->indexed.bytes.size + field->shard.bytes.size >
-                                             FORMAT_SHORT_BYTES * records;
-    if (field->is_large) {
-        buffer_free(&field->indexed.bytes);
-        return COLLATE_OK;
-    }
-    return column_append(&field->indexed, field->shard.bytes.data, field->shard.dtype,
-                         column_count(&field->shard), false, error);
-}
-
-/* `offsets` gets the shard's own, which count from its first record. */
-static collate_status prepare_field(index_builder *builder, size_t position, buffer *offsets,
-                                    container *file, collate_error *error) {
-    const collate_field *info = &builder->schema.fields[position];
-    builder_field *field = &builder->fields[position];
-    if (field->shard.bytes.size == 0)
-        field->shard.dtype = info->dtype;
-    TRY(buffer_reserve(&field->shard.bytes, 0, error));
-
-    int64_t first = BUFFER_ITEMS(builder->first_records, int64_t)[builder->shard_count];
-    int64_t count = builder->schema.records - first;
-    const int64_t *rows = BUFFER_ITEMS(field->offsets, int64_t) + first;
-    int64_t row_bytes = field_width(info) * dtype_size(field->shard.dtype);
-    TRY(buffer_append_int64(offsets, 0, error));
-    for (int64_t i = 0; i < count; i++) {
-        TRY(buffer_append_int64(offsets, rows[i + 1] - rows[0], error));
-        TRY(add_checksums(field, field->shard.bytes.data + (rows[i] - rows[0]) * row_bytes,
-                          (rows[i + 1] - rows[i]) * row_bytes, error));
-    }
-    TRY(keep_if_short(info, field, builder->schema.records, error));
-    TRY(container_add(file, "", info->name, "values", field->shard.dtype, field->shard.bytes.data,
-                      rows[count] - rows[0], info, error));
-    return container_add_buffer(file, "", info->name, "offsets", COLLATE_INT64, offsets, error);
-}
-
-static collate_status write_shard(index_builder *builder, const char *path, buffer *offsets,
-                                  container *file, collate_error *error) {
-    for (size_t i = 0; i < builder->schema.count; i++)
-        if (builder->schema.fields[i].ndim > 0)
-            TRY(prepare_field(builder, i, &offsets[i], file, error));
-    format_header header;
-    TRY(container_write(file, path, FORMAT_SHARD_MAGIC, FORMAT_FIRST_VERSION, &header, error));
-
-    for (size_t i = 0, array = 0; i < builder->schema.count; i++) {
-        builder_field *field = &builder->fields[i];
-        if (builder->schema.fields[i].ndim == 0)
-            continue;
-        const container_array *values = &BUFFER_ITEMS(file->arrays, container_array)[2 * array++];
-        uint8_t dtype = (uint8_t)values->dtype;
-        TRY(buffer_append_int64(&field->shard_positions, values->position, error));
-        TRY(buffer_append(&field->shard_dtypes, &dtype, 1, error));
-        field->shard.bytes.size = 0;
-    }
-    builder->shard_count++;
-    builder->shard_bytes = 0;
-    builder->bytes += header.bytes;
-    TRY(buffer_append(&builder->shard_checksums, &header.checksum, sizeof header.checksum, error));
-    return buffer_append_int64(&builder->first_records, builder->schema.records, error);
-}
-
-collate_status builder_write_shard(index_builder *builder, const char *path, collate_error *error) {
-    size_t count = builder->schema.count;
-    buffer *offsets = calloc(count + 1, sizeof *offsets);
-    if (!offsets)
-        return FAIL_MEMORY(error);
-    container file = {0};
-    collate_status status = write_shard(builder, path, offsets, &file, error);
-    container_free(&file);
-    for (size_t i = 0; i < count; i++)
-        buffer_free(&offsets[i]);
-    free(offsets);
-    return status;
 }
 
 void builder_free(index_builder *builder) {
     for (size_t i = 0; builder->fields && i < builder->schema.count; i++) {
         builder_field *field = &builder->fields[i];
-        buffer_free(&field->indexed.bytes);
-        buffer_free(&field->offsets);
-        buffer_free(&field->shard.bytes);
-        buffer_free(&field->checksums);
-        buffer_free(&field->checksum_offsets);
-        buffer_free(&field->shard_positions);
-        buffer_free(&field->shard_dtypes);
+        buffer *all[] = {&field->indexed.bytes, &field->offsets,      &field->shard.bytes,
+                         &field->places,        &field->form_numbers, &field->forms,
+                         &field->checksums,     &field->seek_points,  &field->shared_checksums};
+        for (size_t j = 0; j < COUNT_OF(all); j++)
+            buffer_free(all[j]);
+        string_set_free(&field->shared_files);
         free(field->classes);
     }
     free(builder->fields);
     schema_free(&builder->schema);
     string_set_free(&builder->keys);
+    string_set_free(&builder->links);
+    buffer_free(&builder->link_sizes);
     buffer_free(&builder->first_records);
     buffer_free(&builder->shard_checksums);
+    buffer_free(&builder->earlier_records);
+    *builder = (index_builder){.spool = builder->spool};
 }

@@ -12,7 +12,6 @@
 #include "base/size.h"
 #include "formats/native/format.h"
 
-#define STAGING_NAME ".collate-partial"
 #define LOCK_NAME "lock"
 /* The dataset that is replaced waits in one of these. The name tells whose the shards in the
  * destination are: still its own, or already the new one's. */
@@ -64,7 +63,7 @@ static collate_status check_empty(const char *folder, collate_error *error) {
     if (others || (shards && !interrupted))
         return FAIL(error, COLLATE_ERROR_EXISTS,
                     "%s is not empty. Choose another folder, or set overwrite (--overwrite) to "
-                    "replace its dataset.",
+                    "replace its dataset, or append (--append) to add to it.",
                     folder);
     return COLLATE_OK;
 }
@@ -174,25 +173,55 @@ static collate_status drop_replaced(const staging *staging, collate_error *error
     return rmdir(old.text) == 0 ? COLLATE_OK : FAIL_ERRNO(error, "cannot remove %s", old.text);
 }
 
-collate_status staging_open(staging *staging, const char *folder, bool overwrite,
+/* To start afresh where a kill has left the dataset aside would lose its records in silence. */
+static collate_status find_dataset(staging *staging, collate_error *error) {
+    TRY(find(join(staging->folder, "", FORMAT_INDEX_NAME).text, &staging->has_dataset, error));
+    static const char *const names[] = {OLD_NAME, LEAVING_NAME};
+    for (size_t i = 0; i < COUNT_OF(names) && !staging->has_dataset; i++) {
+        staged_path place = staging_path(staging, names[i]);
+        if (access(join(place.text, "", FORMAT_INDEX_NAME).text, F_OK) == 0)
+            return FAIL(error, COLLATE_ERROR_EXISTS,
+                        "the dataset in %s was being replaced, and its old files are in %s. Write "
+                        "it again before adding to it",
+                        staging->folder, place.text);
+    }
+    return COLLATE_OK;
+}
+
+collate_status staging_open(staging *staging, const char *folder, staging_mode mode,
                             collate_error *error) {
     staging->lock_fd = -1;
-    staging->made_folder = false;
+    staging->made_folder = staging->has_dataset = false;
     TRY(make_folders(folder, &staging->made_folder, error));
     if (!realpath(folder, staging->folder))
         return FAIL_ERRNO(error, "%s", folder);
-    if (!overwrite)
+    if (mode == STAGING_EXTENDS)
+        TRY(find_dataset(staging, error));
+    if (mode != STAGING_REPLACES && !staging->has_dataset)
         TRY(check_empty(folder, error));
     TRY(take_lock(staging, error));
     TRY(drop_replaced(staging, error));
-    if (!overwrite) {
+    if (mode == STAGING_EXTENDS)
+        TRY(find_dataset(staging, error));
+    if (mode != STAGING_REPLACES && !staging->has_dataset) {
         TRY(check_empty(folder, error)); /* another writer may have finished meanwhile */
-        /* What a kill left goes now: closing removes the folder that shows it to be left over. */
+/* What a kill left goes now: closing removes the folder that shows it to be left over. */
         bool was_leaving;
         TRY(find(staging_path(staging, LEAVING_NAME).text, &was_leaving, error));
         TRY(was_leaving ? set_old_aside(staging, error) : remove_dataset(folder, error));
     }
     return remove_dataset(staging_path(staging, "").text, error);
+}
+
+collate_status staging_take_shards(const staging *staging, const char *folder, int64_t first,
+                                   int64_t count, collate_error *error) {
+    for (int64_t i = 0; i < count; i++) {
+        staged_path from = join(folder, "", format_shard_name(i).text),
+                    to = staging_path(staging, format_shard_name(first + i).text);
+        if (link(from.text, to.text) != 0 && rename(from.text, to.text) != 0)
+            return FAIL_ERRNO(error, "cannot move %s", from.text);
+    }
+    return COLLATE_OK;
 }
 
 static collate_status sync_path(const char *path, collate_error *error) {
@@ -207,20 +236,51 @@ static collate_status sync_path(const char *path, collate_error *error) {
     return status;
 }
 
-static collate_status move_in(const staging *staging, const char *name, collate_error *error) {
-    staged_path destination = join(staging->folder, "", name);
+static collate_status move_in(const staging *staging, const char *name, const char *new_name,
+                              collate_error *error) {
+    staged_path destination = join(staging->folder, "", new_name);
     if (rename(staging_path(staging, name).text, destination.text) != 0)
         return FAIL_ERRNO(error, "cannot put %s in place", destination.text);
     return COLLATE_OK;
 }
 
+static collate_status move_all_in(const staging *staging, int64_t first, int64_t shard_count,
+                                  collate_error *error) {
+    for (int64_t i = 0; i < shard_count; i++)
+        TRY(move_in(staging, format_shard_name(i).text, format_shard_name(first + i).text, error));
+    TRY(sync_path(staging->folder, error));
+    return move_in(staging, FORMAT_INDEX_NAME, FORMAT_INDEX_NAME, error);
+}
+
 static collate_status replace(const staging *staging, int64_t shard_count, collate_error *error) {
     TRY(set_old_aside(staging, error));
-    for (int64_t i = 0; i < shard_count; i++)
-        TRY(move_in(staging, format_shard_name(i).text, error));
-    TRY(sync_path(staging->folder, error));
-    TRY(move_in(staging, FORMAT_INDEX_NAME, error));
+    TRY(move_all_in(staging, 0, shard_count, error));
     return sync_path(staging->folder, error);
+}
+
+static collate_status sync_staged(const staging *staging, int64_t shard_count,
+                                  collate_error *error) {
+    for (int64_t i = 0; i < shard_count; i++)
+        TRY(sync_path(staging_path(staging, format_shard_name(i).text).text, error));
+    return sync_path(staging_path(staging, FORMAT_INDEX_NAME).text, error);
+}
+
+/* No index names these. They are what a kill or a failure during an addition has left. */
+static void remove_shards_from(const staging *staging, int64_t first) {
+    while (unlink(join(staging->folder, "", format_shard_name(first).text).text) == 0)
+        first++;
+}
+
+collate_status staging_commit_more(staging *staging, int64_t first, int64_t shard_count,
+                                   collate_error *error) {
+    TRY(sync_staged(staging, shard_count, error));
+    collate_status status = move_all_in(staging, first, shard_count, error);
+    remove_shards_from(staging, status == COLLATE_OK ? first + shard_count : first);
+    TRY(status);
+    status = sync_path(staging->folder, error);
+    if (status != COLLATE_OK)
+        error_append(error, ". The dataset has grown, but that may not outlast a power cut");
+    return status;
 }
 
 static void say_where_old_is(const staging *staging, collate_error *error) {
@@ -234,9 +294,7 @@ static void say_where_old_is(const staging *staging, collate_error *error) {
 }
 
 collate_status staging_commit(staging *staging, int64_t shard_count, collate_error *error) {
-    for (int64_t i = 0; i < shard_count; i++)
-        TRY(sync_path(staging_path(staging, format_shard_name(i).text).text, error));
-    TRY(sync_path(staging_path(staging, FORMAT_INDEX_NAME).text, error));
+    TRY(sync_staged(staging, shard_count, error));
     TRY(drop_replaced(staging, error));
 
     collate_status status = replace(staging, shard_count, error);

@@ -2,46 +2,64 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 
-#include "base/convert.h"
-#include "base/log.h"
-#include "base/settings.h"
+#include "base/spool.h"
 #include "dataset/selection.h"
-#include "formats/native/format.h"
-#include "writer/derive.h"
-#include "writer/index_builder.h"
-#include "writer/staging.h"
+#include "writer/audio_fields.h"
+#include "writer/growth.h"
+#include "writer/private.h"
 
-/* What the writer keeps for each field, and uses for those of audio. */
-typedef struct {
-    collate_value value; /* the current record's, as it is stored */
-    buffer narrowed;     /* its samples as int16 */
-    int rate;            /* the current record's, or 0 */
-    int64_t rate_record; /* the first record that had a sample rate */
-} audio_state;
+typedef enum { WRITES_DATASET, WRITES_PART, WRITES_FIELDS } writer_kind;
 
 struct collate_writer {
     collate_options *options;
     const settings *settings;
+    writer_kind kind;
     staging staging;
+    spool *spool;
+    growth growth;
     deriver deriver;
+    preparer preparer;
+    audio_fields audio;
     index_builder builder;
     buffer values; /* the current record's, in the order of the fields */
-    buffer audio;  /* audio_state, by the field's position */
     enum { ADDING, NAMING, ENDED } stage;
 };
 
-collate_status collate_writer_open(const char *folder, const collate_options *options,
-                                   collate_writer **out, collate_error *error) {
-    REQUIRE(error, out);
-    *out = NULL;
-    REQUIRE(error, folder);
+static collate_status start(collate_writer *writer, const char *folder, const settings *settings,
+                            collate_error *error) {
+    bool appends = settings->append && writer->kind == WRITES_DATASET;
+    if (appends && settings->overwrite)
+        return REFUSE(error, "the options append and overwrite exclude each other");
+    growth_kind growth = writer->kind == WRITES_FIELDS ? GROWTH_FIELDS
+                         : appends                     ? GROWTH_RECORDS
+                                                       : GROWTH_NONE;
+    TRY(staging_open(&writer->staging, folder,
+                     growth != GROWTH_NONE                                ? STAGING_EXTENDS
+                     : settings->overwrite || writer->kind == WRITES_PART ? STAGING_REPLACES
+                                                                          : STAGING_REFUSES,
+                     error));
+    TRY(spool_create(staging_path(&writer->staging, "").text, &writer->spool, error));
+    TRY(growth_open(&writer->growth, growth, &writer->staging, writer->spool, error));
+    growth = writer->growth.kind;
+    int64_t inherited = growth == GROWTH_RECORDS
+                            ? format_codec_number(writer->growth.old->summary.codec)
+                            : CODEC_RAW;
+    writer->builder =
+        (index_builder){writer->spool, settings->codec == UNSET ? inherited : settings->codec,
+                        .is_part = writer->kind == WRITES_PART || growth == GROWTH_RECORDS};
+    return COLLATE_OK;
+}
+
+static collate_status open_writer(writer_kind kind, const char *folder,
+                                  const collate_options *options, collate_writer **out,
+                                  collate_error *error) {
     collate_writer *writer = calloc(1, sizeof *writer);
     if (!writer)
         return FAIL_MEMORY(error);
-    collate_status status =
-        staging_open(&writer->staging, folder, settings_of(options)->overwrite, error);
+    writer->kind = kind;
+    writer->staging.lock_fd = -1;
+    collate_status status = start(writer, folder, settings_of(options), error);
     if (status == COLLATE_OK)
         status = options_copy(options, &writer->options, error);
     if (status != COLLATE_OK) {
@@ -49,147 +67,38 @@ collate_status collate_writer_open(const char *folder, const collate_options *op
         return status;
     }
     writer->settings = settings_of(writer->options);
+    preparer_start(&writer->preparer, writer->settings, writer->builder.codec);
     *out = writer;
     return COLLATE_OK;
+}
+
+collate_status collate_writer_open(const char *folder, const collate_options *options,
+                                   collate_writer **out, collate_error *error) {
+    REQUIRE(error, out);
+    *out = NULL;
+    REQUIRE(error, folder);
+    return open_writer(WRITES_DATASET, folder, options, out, error);
+}
+
+/* On NFS a file that is open keeps its folder, so the spool goes before the staging folder. */
+static void let_go(collate_writer *writer) {
+    growth_close(&writer->growth);
+    builder_free(&writer->builder);
+    spool_destroy(writer->spool);
+    writer->spool = NULL;
+    staging_close(&writer->staging);
 }
 
 void collate_writer_close(collate_writer *writer) {
     if (!writer)
         return;
-    staging_close(&writer->staging);
+    let_go(writer);
     deriver_free(&writer->deriver);
-    builder_free(&writer->builder);
+    preparer_free(&writer->preparer);
+    audio_fields_free(&writer->audio);
     buffer_free(&writer->values);
-    for (int64_t i = 0; i < BUFFER_COUNT(writer->audio, audio_state); i++)
-        buffer_free(&BUFFER_ITEMS(writer->audio, audio_state)[i].narrowed);
-    buffer_free(&writer->audio);
     collate_options_destroy(writer->options);
     free(writer);
-}
-
-/* The items of a per-field option that name stored fields. They borrow their names. */
-static collate_status list_stored(const settings *settings, setting_list *list, buffer *items,
-                                  collate_error *error) {
-    for (size_t i = 0; i < list->count; i++)
-        if (selection_wants(settings, list->items[i].field))
-            TRY(buffer_append(items, &list->items[i], sizeof *list->items, error));
-    list->items = BUFFER_ITEMS(*items, setting_item);
-    list->count = (size_t)BUFFER_COUNT(*items, setting_item);
-    return COLLATE_OK;
-}
-
-/* For the first record, which settles the fields. */
-static collate_status put_on_clock(collate_writer *writer, collate_error *error) {
-    schema *schema = &writer->builder.schema;
-    while (BUFFER_COUNT(writer->audio, audio_state) < (int64_t)schema->count)
-        TRY(buffer_append(&writer->audio, &(audio_state){0}, sizeof(audio_state), error));
-    settings stored = *writer->settings;
-    buffer audio_fields = {0}, rates = {0};
-    collate_status status = list_stored(&stored, &stored.audio_fields, &audio_fields, error);
-    if (status == COLLATE_OK)
-        status = list_stored(&stored, &stored.field_rate, &rates, error);
-    if (status == COLLATE_OK)
-        status = fields_put_on_clock(schema->fields, schema->count, &stored, &schema->audio, error);
-    buffer_free(&audio_fields);
-    buffer_free(&rates);
-    return status;
-}
-
-static audio_state *audio_at(const collate_writer *writer, size_t field) {
-    return &BUFFER_ITEMS(writer->audio, audio_state)[field];
-}
-
-/* `*rate` is what the record has so far, or 0, and `stated` is what an option says, or 0. */
-static collate_status apply_stated_rate(const char *option, int stated, int *rate,
-                                        collate_error *error) {
-    if (stated && *rate && *rate != stated)
-        return FAIL(error, COLLATE_ERROR_RECORD, "its audio is at %d Hz, but the option %s is %d",
-                    *rate, option, stated);
-    if (stated)
-        *rate = stated;
-    return COLLATE_OK;
-}
-
-/* Finds the current record's rate in one audio field. The main field's comes first. */
-static collate_status find_rate(collate_writer *writer, size_t position,
-                                const collate_value *const *values, collate_error *error) {
-    const schema *schema = &writer->builder.schema;
-    const collate_field *field = &schema->fields[position];
-    audio_state *state = audio_at(writer, position);
-    bool is_main = (int)position == schema->audio;
-    state->rate =
-        is_main ? schema_rate_of(schema, values) : schema_further_rate_of(schema, position, values);
-    TRY(apply_stated_rate("field_rate", (int)field->rate, &state->rate, error));
-    if (is_main && writer->settings->sample_rate != UNSET)
-        TRY(apply_stated_rate("sample_rate", (int)writer->settings->sample_rate, &state->rate,
-                              error));
-    if (state->rate == 0)
-        state->rate = is_main ? field->sample_rate : audio_at(writer, (size_t)schema->audio)->rate;
-    if (field->sample_rate && state->rate && state->rate != field->sample_rate)
-        return FAIL(error, COLLATE_ERROR_RECORD,
-                    "its audio is at %d Hz, but that of record \"%s\" is at %d Hz. Resample to one "
-                    "rate (--sample-rate)",
-                    state->rate, string_set_at(&writer->builder.keys, state->rate_record),
-                    field->sample_rate);
-    return COLLATE_OK;
-}
-
-static collate_status narrow_audio(audio_state *state, collate_error *error) {
-    collate_value *audio = &state->value;
-    int64_t count = value_elements(audio);
-    if (audio->dtype == COLLATE_INT16)
-        return COLLATE_OK;
-    TRY(buffer_reserve(&state->narrowed, 2 * count, error));
-    int16_t *samples = BUFFER_ITEMS(state->narrowed, int16_t);
-    if (count == 0 || convert_losslessly_to_int16(samples, audio->data, audio->dtype, count)) {
-        audio->dtype = COLLATE_INT16;
-        audio->data = samples;
-    }
-    return COLLATE_OK;
-}
-
-/* Every rate is checked before any is kept, since a refused record must leave no trace. */
-static collate_status take_audio(collate_writer *writer, const collate_value **values,
-                                 collate_error *error) {
-    schema *schema = &writer->builder.schema;
-    TRY(find_rate(writer, (size_t)schema->audio, values, error));
-    for (size_t i = 0; i < schema->count; i++) {
-        if (!schema->fields[i].is_audio || (int)i == schema->audio)
-            continue;
-        collate_status status = find_rate(writer, i, values, error);
-        if (status != COLLATE_OK)
-            error_prefix(error, "field \"%s\"", schema->fields[i].name);
-        TRY(status);
-    }
-    for (size_t i = 0; i < schema->count; i++) {
-        if (!schema->fields[i].is_audio)
-            continue;
-        audio_state *state = audio_at(writer, i);
-        if (schema->fields[i].sample_rate == 0) {
-            schema->fields[i].sample_rate = state->rate;
-            state->rate_record = schema->records;
-        }
-        state->value = *values[i];
-        TRY(narrow_audio(state, error));
-        values[i] = &state->value;
-    }
-    return COLLATE_OK;
-}
-
-/* One such sample spreads to all of its frames, to every statistic and to the loss. */
-static void warn_of_nan(const collate_writer *writer, const collate_record *given,
-                        const char *key) {
-    const collate_value *main_audio = record_find_audio(given, writer->settings->audio_field);
-    for (size_t i = 0; i < given->value_count; i++) {
-        const collate_value *audio = &given->values[i];
-        if (audio != main_audio && !setting_find(&writer->settings->audio_fields, audio->name))
-            continue;
-        int64_t at = find_non_finite(audio->data, audio->dtype, value_elements(audio));
-        if (at >= 0)
-            log_message(COLLATE_LOG_WARNING,
-                        "record \"%s\", field \"%s\": sample %" PRId64 " is NaN or infinite", key,
-                        audio->name, at / size_product(audio->shape + 1, audio->ndim - 1));
-    }
 }
 
 static collate_status write_shard(collate_writer *writer, collate_error *error) {
@@ -205,25 +114,34 @@ static const char *stored_audio_field(const settings *settings) {
 }
 
 static collate_status add(collate_writer *writer, const collate_record *given, const char *key,
-                          collate_error *error) {
+                          incoming_record *incoming, collate_error *error) {
     index_builder *builder = &writer->builder;
-    if (builder->schema.records == INT32_MAX)
+    const settings *settings = writer->settings;
+    bool is_first = builder->schema.records == 0;
+    if (builder->schema.records + growth_first_position(&writer->growth) == INT32_MAX)
         return FAIL(error, COLLATE_ERROR_STATE, "a dataset holds at most %d records", INT32_MAX);
     if (string_set_find(&builder->keys, key) >= 0)
         return FAIL(error, COLLATE_ERROR_RECORD, "an earlier record has the same key");
-    collate_record record;
-    TRY(deriver_run(&writer->deriver, writer->settings, given, &record, error));
-    TRY(schema_check(&builder->schema, &record, stored_audio_field(writer->settings),
-                     &writer->values, error));
-    if (builder->schema.records == 0)
-        TRY(put_on_clock(writer, error));
-    const collate_value **values = BUFFER_ITEMS(writer->values, const collate_value *);
-    if (builder->schema.audio >= 0)
-        TRY(take_audio(writer, values, error));
-    warn_of_nan(writer, given, key);
-    if (builder->shard_bytes >= writer->settings->shard_bytes)
+    TRY(growth_check_key(&writer->growth, builder->codec, key, error));
+    /* The writer's own deriver checks the options, gives the messages and settles the rate. */
+    if (is_first ||
+        (incoming->prepared && incoming->prepared->derived_rate != deriver_rate(&writer->deriver)))
+        incoming->prepared = NULL;
+    collate_record record = incoming->prepared ? incoming->prepared->stored : *given;
+    if (!incoming->prepared)
+        TRY(deriver_run(&writer->deriver, settings, given, &record, error));
+    TRY(schema_check(&builder->schema, &record, stored_audio_field(settings), &writer->values, error));
+    if (is_first)
+        TRY(audio_fields_settle(&writer->audio, &builder->schema, settings, error));
+    incoming->values = BUFFER_ITEMS(writer->values, const collate_value *);
+    TRY(audio_fields_take(&writer->audio, builder, settings, incoming, error));
+    audio_fields_warn_of_nan(settings, given, key);
+    if (builder->shard_bytes >= settings->shard_bytes)
         TRY(write_shard(writer, error));
-    return builder_add(builder, key, values, error);
+    TRY(builder_add(builder, key, incoming->values,
+                    BUFFER_ITEMS(writer->audio.coded, const coded_value *), error));
+    return is_first ? growth_check_fields(&writer->growth, &builder->schema, settings, error)
+                    : COLLATE_OK;
 }
 
 static collate_status check_usable(const collate_writer *writer, collate_error *error) {
@@ -232,22 +150,34 @@ static collate_status check_usable(const collate_writer *writer, collate_error *
     return COLLATE_OK;
 }
 
+static collate_status add_prepared(collate_writer *writer, const collate_record *record,
+                                   origin_list origins, const prepared_record *prepared,
+                                   collate_error *error) {
+    TRY(check_usable(writer, error));
+    if (writer->stage == NAMING)
+        return FAIL(error, COLLATE_ERROR_STATE, "records must come before the classes");
+    int64_t records = writer->builder.schema.records;
+    char position[24];
+    snprintf(position, sizeof position, "%s%" PRId64,
+             writer->kind == WRITES_PART ? POSITION_KEY_MARK : "",
+             growth_first_position(&writer->growth) + records);
+    const char *key;
+    TRY(growth_key_at(&writer->growth, records, &key, error));
+    key = key ? key : record->key ? record->key : position;
+    incoming_record incoming = {.origins = origins, .prepared = prepared};
+    collate_status status = add(writer, record, key, &incoming, error);
+    if (status != COLLATE_OK && status != COLLATE_ERROR_RECORD)
+        writer->stage = ENDED;
+    else if (status != COLLATE_OK && (key != position || writer->kind != WRITES_PART))
+        error_prefix(error, "record \"%s\"", key);
+    return status;
+}
+
 collate_status collate_writer_add(collate_writer *writer, const collate_record *record,
                                   collate_error *error) {
     REQUIRE(error, writer);
     REQUIRE(error, record);
-    TRY(check_usable(writer, error));
-    if (writer->stage == NAMING)
-        return FAIL(error, COLLATE_ERROR_STATE, "records must come before the classes");
-    char position[24];
-    snprintf(position, sizeof position, "%" PRId64, writer->builder.schema.records);
-    const char *key = record->key ? record->key : position;
-    collate_status status = add(writer, record, key, error);
-    if (status == COLLATE_ERROR_RECORD)
-        error_prefix(error, "record \"%s\"", key);
-    else if (status != COLLATE_OK)
-        writer->stage = ENDED;
-    return status;
+    return add_prepared(writer, record, (origin_list){0}, NULL, error);
 }
 
 static collate_status check_records(const collate_writer *writer, collate_error *error) {
@@ -292,14 +222,65 @@ static collate_status split_label_lists(collate_writer *writer, collate_error *e
 collate_status collate_writer_finish(collate_writer *writer, collate_error *error) {
     REQUIRE(error, writer);
     TRY(check_records(writer, error));
-    TRY(split_label_lists(writer, error));
+    if (writer->kind != WRITES_PART)
+        TRY(split_label_lists(writer, error));
     bool has_last_shard = writer->stage == NAMING;
     writer->stage = ENDED;
     if (!has_last_shard)
         TRY(write_shard(writer, error));
-    TRY(builder_write_index(&writer->builder,
-                            staging_path(&writer->staging, FORMAT_INDEX_NAME).text, error));
-    TRY(staging_commit(&writer->staging, writer->builder.shard_count, error));
-    staging_close(&writer->staging);
+    index_builder *builder = &writer->builder;
+    int64_t shards = builder->shard_count, codec = builder->codec;
+    TRY(builder_write_index(builder, staging_path(&writer->staging, FORMAT_INDEX_NAME).text, error));
+    builder_free(builder);
+    TRY(writer->growth.kind == GROWTH_NONE ? staging_commit(&writer->staging, shards, error)
+                                           : growth_commit(&writer->growth, &writer->staging, error));
+    let_go(writer);
+    if (writer->kind != WRITES_PART)
+        coding_tally_log(&writer->audio.tally, codec);
     return COLLATE_OK;
 }
+
+/* ---- For the converter and the Python package ------------------------------------------------ */
+
+static collate_status open_part(const char *folder, const collate_options *options,
+                                collate_writer **writer, collate_error *error) {
+    return open_writer(WRITES_PART, folder, options, writer, error);
+}
+
+static collate_status open_fields(const char *folder, const collate_options *options,
+                                  collate_writer **writer, collate_error *error) {
+    return open_writer(WRITES_FIELDS, folder, options, writer, error);
+}
+
+static int64_t codec_of(const collate_writer *writer) {
+    return writer->preparer.codec;
+}
+
+static coding_tally *tally_of(collate_writer *writer) {
+    return &writer->audio.tally;
+}
+
+static prepared_record *prepare(collate_writer *writer, const collate_record *record,
+                                origin_list origins) {
+    return preparer_run(&writer->preparer, record, origins);
+}
+
+static collate_status add_part(collate_writer *writer, const char *folder, collate_error *error) {
+    TRY(check_usable(writer, error));
+    writer->stage = ENDED;
+    int64_t first = writer->builder.shard_count;
+    source *part = NULL;
+    collate_status status = merge_open(folder, &part, error);
+    if (status == COLLATE_OK)
+        status = merge_records(&writer->builder, part, true, growth_first_position(&writer->growth),
+                               error);
+    source_close(part);
+    TRY(status);
+    TRY(staging_take_shards(&writer->staging, folder, first, writer->builder.shard_count - first,
+                            error));
+    writer->stage = NAMING; /* there is no shard left to write */
+    return COLLATE_OK;
+}
+
+const private_writer collate_private_writer = {open_part, open_fields,  codec_of,      tally_of,
+                                               prepare,   add_prepared, prepared_free, add_part};

@@ -33,7 +33,7 @@ def headers() -> str:
 def symbols() -> Iterator[str]:
     for line in output("nm", "-D", "--defined-only", LIBRARY).splitlines():
         _, kind, name = line.split()
-        if kind != "A":
+        if kind != "A" and not name.startswith("collate_private_"):
             yield f"symbol {name.partition('@')[0]}"
 
 

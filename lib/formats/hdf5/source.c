@@ -215,7 +215,7 @@ static collate_status verify(const source *head, collate_damage_fn report, void 
                 "%s has none of libcollate's checksums, so this only shows whether every value "
                 "can be read",
                 head->path);
-    int64_t damaged = verify_records(head, 0, head->summary.records, report, context);
+    int64_t damaged = verify_records(head, NULL, report, context);
     if (damaged)
         return FAIL(error, COLLATE_ERROR_DATA,
                     "%s: %" PRId64 " of its values cannot be read. Restore the file from a copy.",

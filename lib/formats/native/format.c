@@ -6,6 +6,20 @@
 #include <sys/stat.h>
 
 #include "base/checksum.h"
+#include "base/settings.h"
+
+static const char *const codec_names[] = {"raw", "flac", "keep", "link"};
+
+const char *format_codec_name(int64_t codec) {
+    return codec_names[codec];
+}
+
+int64_t format_codec_number(const char *name) {
+    int64_t codec = CODEC_LINK;
+    while (codec >= 0 && strcmp(codec_names[codec], name) != 0)
+        codec--;
+    return codec;
+}
 
 shard_name format_shard_name(int64_t shard) {
     shard_name name;
@@ -18,6 +32,12 @@ bool format_is_shard_name(const char *name) {
         return false;
     size_t digits = strspn(name + 6, "0123456789");
     return digits >= 5 && strcmp(name + 6 + digits, ".h5") == 0;
+}
+
+char *format_array_path(const char *group, const char *field, const char *name) {
+    char *path;
+    int length = asprintf(&path, "%s%s%s%s/%s", *group ? "/" : "", group, *field ? "/" : "", field, name);
+    return length < 0 ? NULL : path;
 }
 
 collate_status format_read_header(int fd, const char *magic, format_header *header,
@@ -35,7 +55,10 @@ collate_status format_read_header(int fd, const char *magic, format_header *head
                     "it has format version %" PRIu64 ", and libcollate " COLLATE_VERSION
                     " reads up to %d. Upgrade libcollate",
                     header->version, FORMAT_VERSION);
+    bool has_trailer = header->trailer > FORMAT_HEADER_BYTES && header->trailer < header->bytes &&
+                       header->trailer % 8 == 0;
     if (header->version == 0 || header->bytes <= FORMAT_HEADER_BYTES ||
+        (header->version == FORMAT_FIRST_VERSION ? header->trailer != 0 : !has_trailer) ||
         memcmp(header->zeros, blank.zeros, sizeof blank.zeros) != 0)
         return FAIL(error, COLLATE_ERROR_DATA, "its header is damaged");
     if (header->bytes != file.st_size)

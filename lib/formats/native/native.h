@@ -4,27 +4,51 @@
 #include "dataset/source.h"
 #include "formats/native/format.h"
 
-/* For each shard: where an array's values begin, and their type. */
+/* Where the values of an array that is not in the index are. */
 typedef struct {
+    /* Version 1, for each shard: where they begin, and their type. */
     const int64_t *positions;
     const uint8_t *dtypes;
+    /* Version 2, for each record, and under the guard: */
+    const format_place *places;
+    const uint16_t *form_numbers;
+    const seek_point *seek_points; /* one for each checksum, or NULL */
+    int64_t checksum_count;
+    value_form *forms;
 } shard_field;
 
-/* The arrays point into the index, and were all checked at open. */
+/* Other people's files. The arrays are under the guard. */
+typedef struct {
+    int64_t count;
+    const int64_t *offsets; /* [count + 1], in `paths` */
+    const char *paths;
+    const int64_t *sizes;
+} link_table;
+
+/* The arrays point into the index. */
 typedef struct {
     source head;
     int folder_fd;
     bool use_mmap;
     file_map index;
+    index_guard guard;
     struct json_t *description;   /* owns the names of fields and classes */
-    const int64_t *shard_offsets; /* [shards + 1], in records */
+    const int64_t *shard_offsets; /* [shards + 1], in records; only version 1 has them */
     const uint64_t *shard_checksums;
     shard_field *shard_fields;
+    link_table links;
+    buffer earlier_records;
     struct shard_file *shard_files;
 } native_source;
 
 extern const source_type native_source_type;
 
-/* Maps and checks the index, and fills in all that comes from it. */
+/* Maps the index that is open as `fd`, and fills in all that comes from it. Version 1 is checked
+ * whole, and version 2 as it is used. `path` is a name of the same file. */
+collate_status index_read_file(native_source *source, int fd, const char *path,
+                               collate_error *error);
+/* The same for the index in the source's folder. */
 collate_status index_read(native_source *source, collate_error *error);
+/* Checks what has not been used yet. */
+collate_status index_verify(const native_source *source, collate_error *error);
 void index_close(native_source *source);

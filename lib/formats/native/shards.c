@@ -15,7 +15,7 @@
 #include <xxhash.h>
 
 #include "dataset/verify.h"
-#include "formats/native/native.h"
+#include "formats/native/places.h"
 
 enum { MOST_MAPS = 16384 };          /* a quarter of Linux's default limit */
 enum { VERIFIED_BYTES = 128 << 10 }; /* at a time */
@@ -45,7 +45,7 @@ static collate_status open_source(source *head, const settings *settings, collat
     if (self->folder_fd < 0)
         return FAIL_ERRNO(error, "cannot open the dataset %s", head->path);
     TRY(index_read(self, error));
-    self->shard_files = calloc((size_t)head->summary.shards, sizeof *self->shard_files);
+    self->shard_files = calloc((size_t)head->summary.shards + 1, sizeof *self->shard_files);
     return self->shard_files ? COLLATE_OK : FAIL_MEMORY(error);
 }
 
@@ -67,19 +67,6 @@ static void close_source(source *head) {
         close(self->folder_fd);
 }
 
-static void locate(location *value) {
-    const native_source *self = native_of(value->source);
-    const int64_t *offsets = self->head.field_indexes[value->field].offsets;
-    const shard_field *shards = &self->shard_fields[value->field];
-    int64_t shard = run_of(self->shard_offsets, self->head.summary.shards, value->record);
-    value->file = shard;
-    value->dtype = shards->dtypes[shard];
-    int64_t row_bytes = field_width(&self->head.fields[value->field]) * dtype_size(value->dtype);
-    int64_t rows_before = offsets[value->record] - offsets[self->shard_offsets[shard]];
-    value->offset = shards->positions[shard] + rows_before * row_bytes;
-    value->stored_bytes = value->length * row_bytes;
-}
-
 /* The folder's own handle can go stale too. O_NONBLOCK, or a pipe would hang the open. */
 static int open_in_folder(const native_source *self, const char *name) {
     int flags = O_RDONLY | O_CLOEXEC | O_NONBLOCK, fd = openat(self->folder_fd, name, flags);
@@ -90,16 +77,40 @@ static int open_in_folder(const native_source *self, const char *name) {
     return open(path, flags);
 }
 
+static collate_status refuse_open(collate_error *error) {
+    if (errno == EMFILE || errno == ENFILE) /* no fault of a record, to be skipped */
+        return FAIL(error, COLLATE_ERROR_MEMORY,
+                    "cannot open: too many files are open (ulimit -n)");
+    return FAIL_ERRNO(error, "cannot open");
+}
+
+/* There can be one for each record, so none is kept. */
+static collate_status open_link(const native_source *self, int64_t file, io_file *opened,
+                                collate_error *error) {
+    int64_t size;
+    const char *path = places_link_path(self, file, &size);
+    TRY(guard_check(self->head.guard, error));
+    int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    if (fd < 0)
+        return refuse_open(error);
+    int64_t found = lseek(fd, 0, SEEK_END);
+    if (found == size) {
+        *opened = io_local_file(fd);
+        return COLLATE_OK;
+    }
+    close(fd);
+    return FAIL(error, COLLATE_ERROR_DATA,
+                "the file has changed since it was indexed: it has %" PRId64 " bytes, not %" PRId64,
+                found, size);
+}
+
 /* Opens a shard for the caller alone, once its header shows that it is the index's. */
 static collate_status open_shard(const native_source *self, int64_t shard, int *fd,
                                  collate_error *error) {
     *fd = open_in_folder(self, format_shard_name(shard).text);
-    if (*fd < 0 && (errno == EMFILE || errno == ENFILE)) /* no fault of a record, to be skipped */
-        return FAIL(error, COLLATE_ERROR_MEMORY,
-                    "cannot open: too many files are open (ulimit -n)");
-    if (*fd < 0)
-        return FAIL_ERRNO(error, "cannot open");
-    format_header header;
+        if (*fd < 0)
+        return refuse_open(error);
+format_header header;
     collate_status status = format_read_header(*fd, FORMAT_SHARD_MAGIC, &header, error);
     if (status == COLLATE_OK && header.checksum != self->shard_checksums[shard])
         status = FAIL(error, COLLATE_ERROR_DATA,
@@ -139,6 +150,9 @@ static bool try_to_keep(const native_source *self, io_file *file) {
 
 static collate_status open_file(const source *head, int64_t shard, io_file *opened, bool *is_shared,
                                 collate_error *error) {
+    *is_shared = false;
+    if (shard < 0)
+        return open_link(native_of(head), shard, opened, error);
     struct shard_file *kept = &native_of(head)->shard_files[shard];
     *is_shared = atomic_load_explicit(&kept->state, memory_order_acquire) == KEPT;
     if (*is_shared) {
@@ -157,6 +171,8 @@ static collate_status open_file(const source *head, int64_t shard, io_file *open
 }
 
 static collate_status reopen_file(const source *head, int64_t shard, collate_error *error) {
+    if (shard < 0)
+        return COLLATE_OK;
     const struct shard_file *kept = &native_of(head)->shard_files[shard];
     if (atomic_load_explicit(&kept->state, memory_order_acquire) != KEPT || kept->file.type->lends)
         return COLLATE_OK;
@@ -168,7 +184,11 @@ static collate_status reopen_file(const source *head, int64_t shard, collate_err
 }
 
 static void name_file(const source *head, int64_t shard, collate_error *error) {
-    error_prefix(error, "%s/%s", head->path, format_shard_name(shard).text);
+    int64_t size;
+    if (shard < 0)
+        error_prefix(error, "%s", places_link_path(native_of(head), shard, &size));
+    else
+        error_prefix(error, "%s/%s", head->path, format_shard_name(shard).text);
 }
 
 /* By reads rather than a map: a failing disk must give a message, not SIGBUS. */
@@ -187,39 +207,48 @@ static collate_status check_file(int fd, char *room, collate_error *error) {
     return COLLATE_OK;
 }
 
+/* Whether it opens, but its bytes are wrong, is in `*has_bad_records`. */
 static bool shard_is_whole(const native_source *self, int64_t shard, char *room,
-                           collate_damage_fn report, void *context) {
+                           bool *has_bad_records, collate_damage_fn report, void *context) {
     collate_error damage;
     int fd;
     bool opened = open_shard(self, shard, &fd, &damage) == COLLATE_OK;
     bool whole = opened && check_file(fd, room, &damage) == COLLATE_OK;
     if (opened)
         close(fd);
+    *has_bad_records = opened && !whole;
     if (!whole && report) {
         name_file(&self->head, shard, &damage);
         report(context, damage.message);
-        if (opened)
-            verify_records(&self->head, self->shard_offsets[shard], self->shard_offsets[shard + 1],
-                           report, context);
     }
     return whole;
 }
 
-/* The index was checked at open. */
 static collate_status verify(const source *head, collate_damage_fn report, void *context,
                              collate_error *error) {
-    char *room = malloc(VERIFIED_BYTES);
+    const native_source *self = native_of(head);
+    TRY(index_verify(self, error));
+    char *room = malloc(VERIFIED_BYTES + (size_t)head->summary.shards);
     if (!room)
         return FAIL_MEMORY(error);
-    int64_t damaged = 0;
+    bool *suspects = (bool *)room + VERIFIED_BYTES;
+    int64_t shards = 0, linked = 0;
     for (int64_t shard = 0; shard < head->summary.shards; shard++)
-        damaged += !shard_is_whole(native_of(head), shard, room, report, context);
+        shards += !shard_is_whole(self, shard, room, &suspects[shard], report, context);
+    if (self->links.count > 0 || (shards && report))
+        linked = verify_records(head, suspects, report, context);
     free(room);
-    if (damaged)
+    TRY(source_check(head, error));
+    if (shards)
         return FAIL(error, COLLATE_ERROR_DATA,
                     "%s: %" PRId64 " of %" PRId64 " shards are damaged or missing. Restore them "
                     "from a copy, or convert the data again.",
-                    head->path, damaged, head->summary.shards);
+                    head->path, shards, head->summary.shards);
+    if (linked)
+        return FAIL(error, COLLATE_ERROR_DATA,
+                    "%s: the audio files of %" PRId64 " values have changed or are missing. "
+                    "Restore them, or make the index again.",
+                    head->path, linked);
     return COLLATE_OK;
 }
 
@@ -227,7 +256,7 @@ const source_type native_source_type = {.size = sizeof(native_source),
                                         .recognises = recognises,
                                         .open = open_source,
                                         .close = close_source,
-                                        .locate = locate,
+                                        .locate = places_locate,
                                         .open_file = open_file,
                                         .reopen_file = reopen_file,
                                         .name_file = name_file,

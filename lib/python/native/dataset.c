@@ -91,6 +91,19 @@ static PyObject *dataset_find(PyObject *Py_UNUSED(module), PyObject *arguments) 
     return succeeded(status, &error) ? PyLong_FromLongLong(index) : NULL;
 }
 
+/* Gives `result` back, unless the walk that made it stopped early, at damage in the index. */
+static PyObject *if_whole(collate_dataset *dataset, int64_t reached, PyObject *result) {
+    if (!result || reached == collate_dataset_summary(dataset)->records)
+        return result;
+    Py_DECREF(result);
+    collate_record *record;
+    collate_error error;
+    if (succeeded(collate_dataset_read(dataset, reached, &record, &error), &error))
+        PyErr_SetString(PyExc_IndexError, "there is no such field");
+    collate_record_free(record);
+    return NULL;
+}
+
 /* A field of text or, for -1, the keys. */
 static PyObject *dataset_texts(PyObject *Py_UNUSED(module), PyObject *arguments) {
     collate_dataset *dataset;
@@ -98,12 +111,14 @@ static PyObject *dataset_texts(PyObject *Py_UNUSED(module), PyObject *arguments)
     if (!PyArg_ParseTuple(arguments, "O&n", as_dataset, &dataset, &field))
         return NULL;
     PyObject *list = PyList_New(0);
-    for (int64_t i = 0; list && i < collate_dataset_summary(dataset)->records; i++) {
-        collate_value value = {.data = collate_dataset_key(dataset, i)};
-        collate_dataset_peek(dataset, i, (size_t)field, &value);
+        int64_t i = 0;
+    for (collate_value value; list; i++) {
+        if (field < 0 ? !(value.data = collate_dataset_key(dataset, i))
+                      : !collate_dataset_peek(dataset, i, (size_t)field, &value))
+            break;
         list_append(&list, text_to_python(value.data));
     }
-    return list;
+    return if_whole(dataset, i, list);
 }
 
 /* The length of each of an array's values, as int64. */
@@ -115,10 +130,11 @@ static PyObject *dataset_lengths(PyObject *Py_UNUSED(module), PyObject *argument
     int64_t count = collate_dataset_summary(dataset)->records;
     PyObject *lengths = PyByteArray_FromStringAndSize(NULL, count * (Py_ssize_t)sizeof(int64_t));
     collate_value value;
-    for (int64_t i = 0; lengths && collate_dataset_peek(dataset, i, (size_t)field, &value); i++)
+    int64_t i = 0;
+    for (; lengths && collate_dataset_peek(dataset, i, (size_t)field, &value); i++)
         memcpy(PyByteArray_AsString(lengths) + (size_t)i * sizeof(int64_t), value.shape,
                sizeof(int64_t));
-    return lengths;
+    return if_whole(dataset, i, lengths);
 }
 
 /* All of a field's elements in its type, with float32 for bfloat16. None if some need a read. */
@@ -137,13 +153,14 @@ static PyObject *dataset_numbers(PyObject *Py_UNUSED(module), PyObject *argument
     Py_ssize_t size = (Py_ssize_t)collate_dtype_size(dtype);
     PyObject *numbers = PyByteArray_FromStringAndSize(NULL, count * size);
     char *next = numbers ? PyByteArray_AsString(numbers) : NULL;
-    for (int64_t i = 0; next && collate_dataset_peek(dataset, i, (size_t)field, &value); i++) {
+    int64_t i = 0;
+    for (; next && collate_dataset_peek(dataset, i, (size_t)field, &value); i++) {
         int64_t elements = shape_elements(value.shape, value.ndim);
         if (elements > 0)
             convert_elements(next, dtype, value.data, value.dtype, elements, false);
         next += elements * size;
     }
-    return numbers;
+    return if_whole(dataset, i, numbers);
 }
 
 static PyObject *writer_add(PyObject *Py_UNUSED(module), PyObject *arguments) {
