@@ -394,7 +394,8 @@ const char *finder_locate(conversion *run, arena *scratch, listed_path name, boo
     if (ending && choose_place(&self, &(place){0}, &index, &ignored) != COLLATE_OK)
         index = NULL;
     arena_free(&self.scratch);
-    return index ? look_up(index, scratch, ending).first->path : NULL;
+    const file_entry *found = index ? look_up(index, scratch, ending).first : NULL;
+    return found ? found->path : NULL;
 }
 
 static bool is_open(const item *owner, const audio_source *source) {

@@ -30,7 +30,7 @@ static int number_of(const field *value) {
 static int channel_of(const field *value, int first) {
     if (number_of(value) != NO_CHANNEL)
         return number_of(value) - first;
-    if (value->dtype != COLLATE_TEXT)
+    if (!value || value->dtype != COLLATE_TEXT)
         return NO_CHANNEL;
     int rank = name_rank(value->data, "a b l r left right");
     return rank < 0 ? NO_CHANNEL : rank % 2;
@@ -91,7 +91,8 @@ void channel_column_settle(conversion *run, const char *path, item_range rows) {
     for (int i = 0; i < count; i++) {
         const field *value = item_find(measured[i].row, column);
         int channel = channel_of(value, first);
-        fitting += is_list(value) || means_all(value) || (channel >= 0 && channel < most);
+        fitting +=
+            value && (is_list(value) || means_all(value) || (channel >= 0 && channel < most));
     }
     bool is_selector = name_rank(column, CHANNEL_NAMES) == 0;
     bool applies = run->request.channel == CHANNELS_AVERAGE &&
@@ -106,7 +107,7 @@ void channel_column_settle(conversion *run, const char *path, item_range rows) {
     for (int64_t i = 0; i < rows.count; i++) {
         item *row = rows.at[i];
         const field *value = manifest_audio(row) ? item_find(row, column) : NULL;
-        if (applies && !field_is_blank(value) && !means_all(value))
+        if (applies && value && !field_is_blank(value) && !means_all(value))
             take_channels(run, row, value, first);
         if (value && (is_selector || (applies && is_list(value)))) /* of no one type */
             item_remove(row, value);

@@ -52,7 +52,7 @@ static time_column read_name(const char *name, const char *names) {
     char word[32];
     if (strlen(name) >= sizeof word)
         return (time_column){0};
-    char *own = word, *dot = strchr(strcpy(word, name), '.');
+    char *own = word, *dot = strchr(memcpy(word, name, strlen(name) + 1), '.');
     if (dot) {
         *dot = '\0';
         own = name_is_in(word, PATH_NAMES) ? dot + 1 : dot;
