@@ -84,6 +84,7 @@ def inputs(tmp_path_factory):
         (folder / name).write_text(
             "path,label\n" + "".join(f"{r['audio']},{r['word']}\n" for r in rows)
         )
+    (folder / "tags.csv").write_text(f'path,labels\n{rows[0]["audio"]},"dog,cat"\n')
     lines = [json.dumps({"audio_filepath": str(r["audio"]), "text": r["word"]}) for r in rows]
     (folder / "train.jsonl").write_text("\n".join(lines))
     (folder / "tokens.txt").write_text("\n".join("_abcdefghijklmnopqrstuvwxyz"))
