@@ -14,7 +14,8 @@ collate_status codec_plugin_load(const codec_plugin **plugin, collate_error *err
                             "COLLATE_TOOLS");
         return error ? error->status = COLLATE_ERROR_STATE : COLLATE_ERROR_STATE;
     }
-    *plugin = loaded = found;
+    loaded = found;
+    *plugin = found;
     return COLLATE_OK;
 }
 
