@@ -2,7 +2,7 @@
 add_library(fuzz_harness OBJECT harness.c)
 target_link_libraries(fuzz_harness PUBLIC collate_convert)
 
-foreach(name ark arrays pickle tar text)
+foreach(name ark audio arrays pickle tar text)
   add_executable(fuzz-${name} ${name}.c)
   target_link_libraries(fuzz-${name} PRIVATE fuzz_harness)
   target_link_options(fuzz-${name} PRIVATE -fsanitize=fuzzer)

@@ -25,7 +25,7 @@ static void touch(const collate_record *record) {
 static void load_items(conversion *run) {
     FOR_EACH_ITEM (each, run) {
         for (const field *value = each->fields; value; value = value->next)
-            if (value->is_audio && !value->shape) /* libsndfile has fuzzers of its own */
+            if (value->is_audio && !value->shape) /* audio.c is for those */
                 item_remove(each, value);
         job work;
         job_run(&work, run, each);

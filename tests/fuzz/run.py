@@ -16,7 +16,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[2]
 sys.path.insert(0, str(ROOT / "tests"))
 
-from convert import samples  # noqa: E402
+from convert import recordings, samples  # noqa: E402
 
 FLAGS = "-O1 -g -fsanitize=fuzzer-no-link -DFUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION"
 SEEDED_RUNS = 10000
@@ -33,7 +33,25 @@ def heap_seeds():
     return [bytes([2, 2, 2, len(lengths)]) + references + collection]
 
 
-SEEDS = samples.SEEDS | {"heap": heap_seeds, "lzf": lambda: [b"\x02abc\x20\x01\xe0\x09\x02"]}
+def audio_seeds():
+    """Short, but for those that must be long enough to have marks."""
+    recipes = dict.fromkeys(["a.wav", "a.w64", "a.aiff", "a.au", "a.caf", "a.mp2"], "-t 0.05")
+    recipes |= {f"{codec}.wav": f"-t 0.1 -c:a {codec}" for codec in ("gsm_ms", "adpcm_ms", "mp3")}
+    recipes |= {
+        "rf64.wav": "-t 0.05 -rf64 always",
+        "a.flac": "-t 0.2 -frame_size 256 -metadata_header_padding 0",
+        "a.mp3": "-b:a 8k",
+        "a.ogg": "-t 1.2 -q:a 0 -page_duration 200000",
+        "a.opus": "-b:a 6k -page_duration 300000",
+    }
+    recipes["a.mp2"] += " -ar 16000"
+    with tempfile.TemporaryDirectory() as folder:
+        files = recordings.encode(Path(folder), recordings.voice(3, 8000), 8000, recipes)
+        seeds = [path.read_bytes() for path in files.values()]
+    return [*seeds, seeds[-1] * 2, samples.audio_bytes(samples.clip(0), "NIST")]
+
+
+SEEDS = samples.SEEDS | {"audio": audio_seeds, "heap": heap_seeds, "lzf": lambda: [b"\x02abc\x20\x01\xe0\x09\x02"]}
 
 
 def build(folder, targets):
