@@ -105,6 +105,12 @@ collate_status audio_stream_read(audio_stream *self, void *into, int64_t frames,
     collate_status status = self->decoder ? decoder_read(self->decoder, into, frames, got, error)
                                           : ffmpeg_read(&self->program, into, frames, got, error);
     self->position += *got;
+    /* Silence and Opus expand far more than gzip does, so this is ten times its limit. */
+    self->decoded_bytes += *got * audio_frame_bytes(&self->info);
+    if (status == COLLATE_OK &&
+        self->decoded_bytes > files_expansion_limit(size_mul(self->input.size, 10)))
+        return FAIL(error, COLLATE_ERROR_DATA,
+                    "it decodes to more than 1,000 times its size plus 1 GiB, which is the limit");
     return status;
 }
 

@@ -11,7 +11,7 @@ typedef struct {
     int fd;
     decoder *decoder; /* NULL where ffmpeg decodes */
     ffmpeg program;
-    int64_t position;
+    int64_t position, decoded_bytes;
 } audio_stream;
 
 /* A NULL `path` stands for `bytes`. The file must not move, and is to be closed after a

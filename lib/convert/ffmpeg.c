@@ -172,8 +172,10 @@ static collate_status finish(ffmpeg *self, collate_error *error) {
         strstr(said, strncat(demuxer, self->format->demuxer, sizeof demuxer - 2));
     if (complaint || (status != 0 && *said))
         return fail_with_line(self, complaint ? complaint : said, error);
+    if (status > 0 && WIFEXITED(status) && WEXITSTATUS(status) == 1)
+        return fail_with_line(self, "its decoder gave up", error);
     if (status > 0)
-        return FAIL(error, COLLATE_ERROR_IO, "ffmpeg was stopped, or failed without a word");
+        return FAIL(error, COLLATE_ERROR_IO, "ffmpeg was stopped before the end of the file");
     return COLLATE_OK;
 }
 
