@@ -23,7 +23,7 @@ typedef struct {
     int64_t stated_frames; /* a hint that may be wrong, or -1 */
     /* Where the samples lie in the file exactly as they are decoded, or -1. */
     int64_t plain_offset;
-    /* Otherwise a seek reads the file up to that place, though it decodes little of it. */
+    /* Otherwise a seek with no mark reads the file up to that place. */
     bool seeks_at_once;
 } audio_info;
 
@@ -53,8 +53,9 @@ typedef struct {
     int64_t state[4];
 } seek_mark;
 
-/* Appends marks, about a second apart, by one pass that decodes nothing. They end where the file is
- * damaged. False in `*has_marks` for a format that has none. The decoder is then at its start. */
+/* Appends marks, a second or two apart, by one pass that decodes nothing. They end where the file
+ * is damaged. False in `*has_marks` for a format that has none. The decoder is then at its start.
+ */
 collate_status decoder_find_marks(decoder *decoder, buffer *marks, bool *has_marks,
                                   collate_error *error);
 /* As decoder_seek, from a mark of the same file whose frame is not after `frame`. A wrong mark
