@@ -260,6 +260,10 @@ static collate_status settle_numbers(conversion *run, const column *cells, const
     else if (style == EITHER_DECIMAL)
         style = choose_style(tally, marks, is_weight);
     const column_entry *example = tally->with_comma ? tally->with_comma : tally->with_point;
+    if (style == COMMA_DECIMAL && asked == UNSET && !is_weight && tally->with_comma &&
+        !tally->any_not_ids && !tally->has_semicolons)
+        note(run, "in \"%s\", the comma of %s marks decimals. For class ids, give --multi-label=%s",
+             cells->name, (const char *)example->field->data, cells->name);
     if (style || !example) {
         make_numbers(run, cells, style ? style : POINT_DECIMAL, is_label);
         return COLLATE_OK;

@@ -34,6 +34,7 @@ static double share_of_word(int32_t code) {
                    {0x1780, 0x17ff, 0.25},   /* Khmer */
                    {0x3040, 0x30ff, 1. / 3}, /* kana */
                    {0x3400, 0x9fff, 0.5},    /* Chinese characters */
+                   {0xac00, 0xd7af, 1. / 3}, /* Korean, where they are left out */
                    {0x20000, 0x3ffff, 0.5}};
     for (size_t i = 0; i < COUNT_OF(scripts) && code >= scripts[i].first; i++)
         if (code <= scripts[i].last)
@@ -115,11 +116,12 @@ static collate_status check_spellings(const class_list *classes, collate_error *
     return status;
 }
 
-/* "dog,cat" is a list if "dog" also comes alone or in another one. "Chirp, tweet" is a name. */
+/* "dog,cat" is a list. "Chirp, tweet" is a name, unless "Chirp" also comes alone or in another. */
 static bool is_like_list(const class_list *classes, const char *name, string_set *parts) {
     label_reader list;
     labels_start(&list, name, labels_separator(NULL, name));
-    if (list.is_quoted)
+    const char *mark = strpbrk(name, ",;|");
+    if (list.is_quoted || (mark && mark[1] && mark[1] != ' '))
         return true;
     for (int64_t id; list.separator && labels_next(&list, true, &id);) {
         if (id >= 0 || string_set_find(&classes->names, list.name) >= 0 ||
@@ -257,6 +259,24 @@ static bool mark_list(conversion *run, const column_entry *entry, class_list *cl
     return has_id;
 }
 
+/* Where no cell has a separator, spaces part the names, unless a known name has one. */
+static const char *settle_spaces(conversion *run, const column *values, const class_list *classes) {
+    for (int64_t i = 0; i < classes->names.count; i++)
+        if (strchr(string_set_at(&classes->names, i), ' '))
+            return labels_separator(NULL, ",");
+    FOR_EACH_ENTRY (each, values) {
+        const char *text = text_of(each);
+        if (!text || !strchr(text, ' ') || strchr(LABEL_NAME_MARK "[({0123456789", *text))
+            continue;
+        note(run,
+             "in \"%s\", spaces part the classes, as in \"%.200s\". If that is one name, list the "
+             "names with --classes",
+             values->name, text);
+        break;
+    }
+    return NULL;
+}
+
 static collate_status settle_several(conversion *run, const column *values, class_list *classes,
                                      collate_error *error) {
     classes = classes ? classes : start_finding(run, values->name);
@@ -270,6 +290,8 @@ static collate_status settle_several(conversion *run, const column *values, clas
             each->field->data = classes_tidy(run, each->field->data);
         separator = labels_separator(separator, each->field->data);
     }
+    if (!separator)
+        separator = settle_spaces(run, values, classes);
     if (is_multi_hot(values, separator))
         return REFUSE(error,
                       "--multi-label: \"%s\" has a 0 or 1 for each class, and not a list of ids. "

@@ -86,6 +86,16 @@ def test_a_name_may_hold_a_comma(convert, table):
     assert len(classes(convert(table(labels=["a,b", "a"]), "--multi-label="))) == 2
 
 
+def test_spaces_part_names_unless_a_class_has_one(convert, refuse, table, write):
+    path, flag = table(labels=["dog bark", "cat"]), "--multi-label=labels"
+    parted = convert(path, flag)
+    assert named(parted) == [["dog", "bark"], ["cat"]] and "spaces part" in parted.notes
+    whole = convert(path, flag, "--classes", write("names", "cat\ndog bark\n"))
+    assert whole.column("labels") == [[1], [0]]
+    assert flag in refuse(table(labels=["dog,cat", "owl,bee"]))
+    assert "--multi-label=genre" in convert(table(genre=["0,137", "3,14"])).notes
+
+
 def test_lists_in_json_and_in_pickles(convert, refuse, write, tmp_path):
     lists = [["Chirp, tweet", "dog"], [], ["dog"]]
     rows = [{"audio": write_clip(tmp_path, i), "labels": each} for i, each in enumerate(lists)]
@@ -128,6 +138,7 @@ def test_wrong_lists(refuse, table, write):
     [
         ["今天天气很好我们出去走走", "他正在图书馆里面看书"],
         ["きょうはいい天気ですね", "わたしは学生です"],
+        ["오늘날씨가좋네요", "나는학생입니다"],
         ["วันนี้อากาศดีมากเลย", "ฉันกำลังอ่านหนังสือ"],
     ],
 )
