@@ -37,6 +37,14 @@ static size_t group_mark(const char *text, int style) {
     return size && strspn(text + size, DIGITS) == 3 ? size : 0;
 }
 
+/* pandas writes "inf" for the ratio to a silent noise, and the column is still numbers. */
+static bool to_number(const char *plain, double *value) {
+    if (!name_is_in(plain, "inf -inf infinity -infinity"))
+        return line_to_number(plain, value);
+    *value = *plain == '-' ? -INFINITY : INFINITY;
+    return true;
+}
+
 /* Writes the number as C does. False if it is not one in that style. */
 static bool make_plain(const char *text, int style, char plain[static 64]) {
     if (strlen(text) >= 64)
@@ -57,7 +65,7 @@ static bool make_plain(const char *text, int style, char plain[static 64]) {
     }
     memcpy(into, text, strlen(text) + 1);
     double value;
-    return !strpbrk(text, ".,") && line_to_number(plain, &value);
+    return !strpbrk(text, ".,") && to_number(plain, &value);
 }
 
 static int styles_of(const char *text) {
@@ -168,7 +176,7 @@ static void make_numbers(conversion *run, const column *cells, int style, bool i
         double real;
         if (is_cell(each->field) && make_plain(each->field->data, style, plain))
             all_whole &=
-                line_to_number(plain, &real) && real == rint(real) && fabs(real) < LARGEST_EXACT;
+                to_number(plain, &real) && real == rint(real) && fabs(real) < LARGEST_EXACT;
     }
     FOR_EACH_ENTRY (each, cells) {
         char plain[64];
@@ -178,7 +186,7 @@ static void make_numbers(conversion *run, const column *cells, int style, bool i
             continue;
         if (is_blank(each->field->data))
             each->field->form = FORM_ABSENT;
-        else if (!make_plain(each->field->data, style, plain) || !line_to_number(plain, &real))
+        else if (!make_plain(each->field->data, style, plain) || !to_number(plain, &real))
             reject_cell(run, each, "a number like the others");
         else if (strcmp(cells->name, "weight") != 0 && text_to_integer(plain, &integer))
             field_replace(each->field, field_of_integer(run, integer));

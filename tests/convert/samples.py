@@ -213,6 +213,7 @@ def text_seeds():
                 {"id": "s", "recording_id": "r", "start": 0, "duration": 1, "channel": [0]},
             ]
         ),
+        "path\tlabel\na.wav\t['a b', 'é']\nb.wav\te\u0301, 狗;c\nc.wav\t[0, 137]\n",
         "<unk> 0\n<space> 1\na 2\n",
         '{"a": 1, "|": 2}',
     ]

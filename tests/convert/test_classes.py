@@ -60,6 +60,11 @@ def test_a_point_between_thousands_follows_the_other_columns(convert, table):
     assert convert(table(votes=votes), "--decimal-mark=point").column("votes") == [2, 1.2]
 
 
+def test_infinity_leaves_a_column_numbers(convert, table):
+    found = convert(table(snr=["inf", "3", "-Infinity"])).column("snr")
+    assert found == [np.inf, 3, -np.inf]
+
+
 @pytest.mark.parametrize(
     "cells",
     [

@@ -17,6 +17,14 @@ static collate_status read_with_columns(conversion *run, const char *path, span 
     return read_as_manifest(run, path, bytes, error);
 }
 
+static collate_status read_with_lists(conversion *run, const char *path, span bytes,
+                                      collate_error *error) {
+    static setting_item label = {.field = "label"};
+    run->request.multi_label = (setting_list){.items = &label, .count = 1, .given = true};
+    run->request.encoding = bytes.size % 4 ? NULL : "Shift_JIS";
+    return read_as_manifest(run, path, bytes, error);
+}
+
 /* The table then encodes the text that it was made from. */
 static collate_status read_as_tokens(conversion *run, const char *path, span bytes,
                                      collate_error *error) {
@@ -35,6 +43,7 @@ static collate_status read_as_tokens(conversion *run, const char *path, span byt
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     fuzz_reader(read_as_manifest, data, size);
     fuzz_reader(read_with_columns, data, size);
+    fuzz_reader(read_with_lists, data, size);
     fuzz_reader(read_as_tokens, data, size);
     return 0;
 }

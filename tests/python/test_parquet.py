@@ -150,7 +150,7 @@ def test_a_folder_keeps_its_splits_apart(convert, tmp_path):
 def test_bad_rows_are_counted(tmp_path):
     clips = [audio(0), None, {"bytes": b"RIFF", "path": "cut.wav"}, audio(3)]
     path = table(tmp_path / "t.parquet", audio=clips)
-    with pytest.raises(libcollate.DataError, match='t.parquet: record 1: its "audio" is null'):
+    with pytest.raises(libcollate.DataError, match=r't\.parquet: record 1: its "audio" is null'):
         libcollate.convert(path, tmp_path / "out")
     done = libcollate.convert(path, tmp_path / "out", skip_bad=True)
     assert (done.records, done.written, done.skipped) == (4, 2, 2)
@@ -167,7 +167,7 @@ def test_damage_is_named(tmp_path):
         libcollate.convert(path, tmp_path / "out")
     assert libcollate.convert(path, tmp_path / "out", skip_bad=True).written == 4
     path.write_bytes(data[:-20])
-    with pytest.raises(libcollate.DataError, match="t.parquet: pyarrow cannot read this Parquet"):
+    with pytest.raises(libcollate.DataError, match=r"t\.parquet: pyarrow cannot read this Parquet"):
         libcollate.convert(path, tmp_path / "cut")
 
 

@@ -34,7 +34,7 @@ def _parse(arguments: Sequence[str]) -> tuple[dict[str, Any], list[str]]:
     parser.add_argument("inputs", nargs="*")
     parser.add_argument("-o", "--output", dest="folder")
     parser.add_argument("--weights", dest="weights_file")
-    switches = set()
+    switches: set[str] = set()
     for name, option in TABLE.items():
         if option.readers & _native.FOR_CONVERTER:
             flags = dict.fromkeys([f"--{name.replace('_', '-')}", f"--{name}"])
