@@ -19,7 +19,7 @@ add_library(collate_objects OBJECT
   base/json_build.c base/json_file.c base/log.c base/memory.c base/names.c base/option_parse.c
   base/options.c
   codec/raw.c codec/table.c
-  convert/call.c
+  convert/auto_index.c convert/call.c
   cpu/cpu.c cpu/fft_plan.c cpu/instance.c cpu/kernels.c cpu/lanes/plain.c
   cpu/ops/convolve.c cpu/ops/features.c cpu/ops/frame_edits.c cpu/ops/gather.c cpu/ops/pad.c
   cpu/ops/resample.c cpu/ops/spectrum.c cpu/ops/sum.c

@@ -15,6 +15,13 @@ def package_on_path(monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(BUILD / "python"), prepend=os.pathsep)
 
 
+@pytest.fixture(autouse=True)
+def own_cache(request, monkeypatch, tmp_path_factory):
+    """A path that is no dataset gets an index in the cache. Installing uses the real one."""
+    if request.path.name != "test_install.py":
+        monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.getbasetemp() / "cache"))
+
+
 @pytest.fixture(scope="session")
 def clips():
     """23 nested records. Their audio spans several checksum blocks, down to no samples at all."""

@@ -3,28 +3,13 @@
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
-#include <sys/stat.h>
+
+#include "base/file.h"
 
 /* The XDG specification has a relative path ignored. */
 static const char *absolute_variable(const char *name) {
     const char *value = secure_getenv(name);
     return value && value[0] == '/' ? value : NULL;
-}
-
-/* Our own folder is private, since it holds copies of data that others may not read. Whoever names
- * one may mean to share it, so there the umask decides. */
-static collate_status make_folders(char *path, mode_t mode, collate_error *error) {
-    for (char *end = path; *end;) {
-        end = strchrnul(end + 1, '/');
-        char kept = *end;
-        *end = '\0';
-        struct stat found;
-        if (stat(path, &found) != 0 && mkdir(path, mode) != 0 && errno != EEXIST)
-            return FAIL_ERRNO(error, "cannot create the cache folder %s", path);
-        *end = kept;
-    }
-    return COLLATE_OK;
 }
 
 collate_status cache_folder(const char *cache_dir, const char *name, char **path,
@@ -45,7 +30,12 @@ collate_status cache_folder(const char *cache_dir, const char *name, char **path
                     "there is no cache folder, since HOME is not set. Give the option cache_dir");
     if (length >= PATH_MAX)
         return REFUSE(error, "the path of the cache folder is too long");
-    TRY(make_folders(spelled, is_named ? 0777 : 0700, error));
+    /* Our own folder is private, since it holds copies of data that others may not read. Whoever
+     * names one may mean to share it, so there the umask decides. */
+    collate_status status = file_make_folders(spelled, is_named ? 0777 : 0700, error);
+    if (status != COLLATE_OK)
+        error_prefix(error, "the cache folder (cache_dir)");
+    TRY(status);
     *path = realpath(spelled, NULL);
     return *path ? COLLATE_OK : FAIL_ERRNO(error, "cannot use the cache folder %s", spelled);
 }

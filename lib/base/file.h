@@ -20,3 +20,12 @@ void file_map_close(file_map *map);
 
 /* Makes `kept` stand for the file of `fresh`, while other threads go on using it. */
 collate_status file_renew(int kept, int fresh, collate_error *error);
+
+/* Changes when a file is written or replaced, or a folder's entries change. 0 if there is none.
+ * An empty path stands for which folder is the current one. */
+uint64_t file_stamp(const char *path);
+/* To be freed, or NULL with errno. Symbolic links stay: they are how people keep a path while its
+ * files move. */
+char *file_absolute_path(const char *path);
+/* Makes a folder, and those above it that are missing. */
+collate_status file_make_folders(const char *folder, unsigned mode, collate_error *error);

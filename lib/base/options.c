@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/buffer.h"
+#include "base/checksum.h"
 #include "base/json_file.h"
 #include "base/option_parse.h"
 
@@ -37,6 +38,7 @@ collate_status collate_options_create(collate_options **options, collate_error *
     if (!*options)
         return FAIL_MEMORY(error);
     set_defaults(&(*options)->values);
+    (*options)->values.options = *options;
     return COLLATE_OK;
 }
 
@@ -76,19 +78,32 @@ settings settings_for(const settings *all, unsigned reader) {
     return own;
 }
 
-collate_status options_copy(const collate_options *options, collate_options **copy,
-                            collate_error *error) {
+collate_status options_copy_some(const collate_options *options, bool (*wants)(const collate_option *option),
+                                 collate_options **copy, uint64_t *sum, collate_error *error) {
     collate_status status = collate_options_create(copy, error);
+    *sum = 0;
     for (int64_t at = 0; status == COLLATE_OK && options && at < options->history.size;) {
         const char *entry = options->history.data + at;
-        status = apply(*copy, &option_table[(unsigned char)entry[0]], entry + 2, entry[1], error);
-        at += 3 + (int64_t)strlen(entry + 2);
+        const option *each = &option_table[(unsigned char)entry[0]];
+        size_t length = strlen(entry + 2);
+        at += 3 + (int64_t)length;
+        if (wants && !wants(&each->info))
+            continue;
+        status = apply(*copy, each, entry + 2, entry[1], error);
+        uint64_t parts[] = {*sum, checksum(each->info.name, strlen(each->info.name)), checksum(entry + 2, length)};
+        *sum = checksum(parts, sizeof parts);
     }
     if (status != COLLATE_OK) {
         collate_options_destroy(*copy);
         *copy = NULL;
     }
     return status;
+}
+
+collate_status options_copy(const collate_options *options, collate_options **copy,
+                            collate_error *error) {
+    uint64_t unused;
+    return options_copy_some(options, NULL, copy, &unused, error);
 }
 
 const char *collate_options_get(const collate_options *options, const char *name) {

@@ -1,6 +1,7 @@
 #include "base/spool.h"
 
 #include <fcntl.h>
+#include <math.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -8,6 +9,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "base/machine.h"
 #include "base/thread.h"
 
 enum { SWEEP_MICROSECONDS = 10000 };
@@ -17,6 +19,7 @@ typedef struct region {
     char *memory;
     size_t bytes;
     int fd; /* -1 once it is settled */
+    bool is_borrowed;
 } region;
 
 struct spool {
@@ -46,12 +49,15 @@ collate_status spool_create(const char *folder, spool **out, collate_error *erro
 static void *sweep(void *argument) {
     spool *self = argument;
     while (!self->is_stopping) {
+        double start = machine_seconds();
         pthread_mutex_lock(&self->lock);
         for (const region *each = self->regions; each; each = each->next)
             if (each->memory)
                 (void)madvise(each->memory, each->bytes, MADV_DONTNEED);
         pthread_mutex_unlock(&self->lock);
-        usleep(SWEEP_MICROSECONDS);
+        /* With thousands of maps, it still takes a small share of a core. */
+        double spent = (machine_seconds() - start) * 1e6;
+        usleep((useconds_t)fmin(SWEEP_MICROSECONDS + 4 * spent, 20 * SWEEP_MICROSECONDS));
     }
     return NULL;
 }
@@ -66,17 +72,22 @@ static region **link_to(spool *self, const char *memory) {
 static void remove_region(region **link) {
     region *removed = *link;
     *link = removed->next;
-    if (removed->memory)
+    if (removed->memory && !removed->is_borrowed)
         munmap(removed->memory, removed->bytes);
     if (removed->fd >= 0)
         close(removed->fd);
     free(removed);
 }
 
-static collate_status add_region(spool *self, region **link, collate_error *error) {
+static collate_status start_sweeper(spool *self, collate_error *error) {
     if (!self->has_sweeper)
         TRY(thread_start(&self->sweeper, sweep, self, error));
     self->has_sweeper = true;
+    return COLLATE_OK;
+}
+
+static collate_status add_region(spool *self, region **link, collate_error *error) {
+    TRY(start_sweeper(self, error));
     char *path;
     region *added = calloc(1, sizeof *added);
     if (!added || asprintf(&path, "%s/.collate-spool-XXXXXX", self->folder) < 0) {
@@ -130,12 +141,26 @@ void spool_settle(spool *self, const char *memory) {
     pthread_mutex_unlock(&self->lock);
 }
 
+collate_status spool_watch(spool *self, const char *map, int64_t bytes, collate_error *error) {
+    region *added = malloc(sizeof *added);
+    if (!added)
+        return FAIL_MEMORY(error);
+    pthread_mutex_lock(&self->lock);
+    *added = (region){self->regions, (char *)map, (size_t)bytes, -1, true};
+    self->regions = added;
+    collate_status status = start_sweeper(self, error);
+    pthread_mutex_unlock(&self->lock);
+    return status;
+}
+
 /* A forked child has no sweeper, and may have got the lock while that held it. */
 void spool_release(spool *self, const char *memory) {
     if (self->process != getpid())
         return;
     pthread_mutex_lock(&self->lock);
-    remove_region(link_to(self, memory));
+    region **link = link_to(self, memory);
+    if (*link)
+        remove_region(link);
     pthread_mutex_unlock(&self->lock);
 }
 

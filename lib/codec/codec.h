@@ -16,6 +16,7 @@ typedef struct {
     collate_dtype dtype; /* once decoded */
     int sample_rate;     /* 0 for the field's */
     int channel;         /* of a file's: the one to take, or CHANNELS_* */
+    bool is_marked;      /* its values have a seek_mark */
 } value_form;
 
 /* Where the first FLAC frame from the start of a checksum's block on begins. */
@@ -29,6 +30,7 @@ typedef struct {
     int64_t stored_bytes;
     int64_t start;                 /* of the value: a byte in raw values, a sample in files */
     const seek_point *seek_points; /* of FLAC */
+    const seek_mark *mark;         /* in a file, from which `start` can be reached; or NULL */
     int64_t width, first_row, rows;
 } coded_rows;
 

@@ -2,7 +2,7 @@ pkg_check_modules(CONVERT REQUIRED IMPORTED_TARGET soxr libarchive libutf8proc z
 find_library(CSV_LIBRARY csv REQUIRED)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
-list(FILTER sources EXCLUDE REGEX "/(call|plugin)\\.c$")
+list(FILTER sources EXCLUDE REGEX "/(auto_index|call|plugin)\\.c$")
 
 # Apart from the plug-in, so that the fuzz targets can link it too.
 add_library(collate_convert STATIC ${sources})

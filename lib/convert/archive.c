@@ -54,7 +54,6 @@ static collate_status read_member(listing *self, int64_t size, span *bytes, coll
 }
 
 static collate_status read_members(listing *self, buffer *members, collate_error *error) {
-    int64_t released_at = 0;
     struct archive_entry *entry;
     for (int code; (code = archive_read_next_header(self->reader, &entry)) != ARCHIVE_EOF;) {
         const char *name =
@@ -68,7 +67,6 @@ static collate_status read_members(listing *self, buffer *members, collate_error
             TRY(read_member(self, archive_entry_size(entry), &member.bytes, error));
         TRY(buffer_append(members, &member, sizeof member, error));
         TRY(conversion_poll(self->conversion, error));
-        files_release_pages(self->conversion, archive_filter_bytes(self->reader, 0), &released_at);
     }
     /* A tar file that is cut between two members only lacks its closing block. */
     if ((archive_format(self->reader) & ARCHIVE_FORMAT_BASE_MASK) == ARCHIVE_FORMAT_TAR &&

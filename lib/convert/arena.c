@@ -7,8 +7,10 @@
 #include <string.h>
 
 #include "base/size.h"
+#include "base/spool.h"
 
 enum { ALIGNMENT = 8, SMALLEST_BLOCK = 2048, LARGEST_BLOCK = 1 << 20 };
+enum { MOST_IN_MEMORY = 16 << 20, LEAST_SPOOLED = 64 << 20 };
 
 struct arena_block {
     struct arena_block *next;
@@ -16,12 +18,21 @@ struct arena_block {
 };
 
 static _Thread_local jmp_buf *innermost_guard;
+static _Thread_local collate_error spool_failure; /* so that a full disk is called that */
+
+static collate_status say_why(collate_error *error) {
+    if (!*spool_failure.message)
+        return FAIL_MEMORY(error);
+    error_set(error, COLLATE_ERROR_MEMORY, "%s", spool_failure.message);
+    *spool_failure.message = '\0';
+    return COLLATE_ERROR_MEMORY;
+}
 
 collate_status memory_guard(guarded_fn work, void *context, collate_error *error) {
     jmp_buf here, *outer = innermost_guard;
     if (setjmp(here)) {
         innermost_guard = outer;
-        return FAIL_MEMORY(error);
+        return say_why(error);
     }
     innermost_guard = &here;
     collate_status status = work(context, error);
@@ -49,9 +60,24 @@ static void own(arena *self, void *memory, int64_t bytes) {
     self->bytes += bytes;
 }
 
+static bool refill_from_spool(arena *self, int64_t bytes) {
+    char *memory = NULL;
+    int64_t room = size_max(size_max(bytes, LEAST_SPOOLED), self->bytes / 64);
+    if (bytes == SIZE_HUGE || spool_resize(self->spool, &memory, room, &spool_failure) != COLLATE_OK)
+        return false;
+    spool_settle(self->spool, memory);
+    self->next = memory;
+    self->room = room;
+    self->bytes += room;
+    return true;
+}
+
 static void *take(arena *self, int64_t wanted) {
     int64_t bytes = size_round_up(size_max(wanted, 1), ALIGNMENT);
-    if (bytes > self->room) {
+    if (bytes > self->room && self->spool && size_add(self->bytes, bytes) > MOST_IN_MEMORY) {
+        if (!refill_from_spool(self, bytes))
+            return NULL;
+    } else if (bytes > self->room) {
         int64_t shared = size_min(size_max(self->bytes / 8, SMALLEST_BLOCK), LARGEST_BLOCK);
         bool alone = bytes > shared / 4;
 #ifdef FUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION
@@ -74,7 +100,7 @@ static void *take(arena *self, int64_t wanted) {
 
 collate_status arena_reserve(arena *self, int64_t bytes, void **memory, collate_error *error) {
     *memory = take(self, bytes);
-    return *memory ? COLLATE_OK : FAIL_MEMORY(error);
+    return *memory ? COLLATE_OK : say_why(error);
 }
 
 void *arena_adopt(arena *self, buffer *from) {

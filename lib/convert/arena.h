@@ -7,6 +7,7 @@ typedef struct {
     struct arena_block *blocks;
     char *next;
     int64_t room, bytes;
+    struct spool *spool; /* which gives and frees its memory once it is large; or NULL */
 } arena;
 
 /* For sizes that come from a file. The memory is not cleared. */

@@ -1,9 +1,11 @@
-/* collate_convert, the only part of this folder that is in libcollate.so. */
-#include "base/log.h"
-#include "convert/plugin.h"
+/* This and auto_index.c are the only parts of this folder that are in libcollate.so. */
+#include "convert/call.h"
 
-static collate_status report_to_log(void *context, const collate_progress *progress,
-                                    collate_error *error) {
+#include "base/input_rules.h"
+#include "base/log.h"
+
+collate_status convert_report_to_log(void *context, const collate_progress *progress,
+                                     collate_error *error) {
     (void)context, (void)error;
     const char *kind = progress->event == COLLATE_EVENT_NOTE       ? ""
                        : progress->event == COLLATE_EVENT_FILTERED ? "filtered: "
@@ -12,6 +14,27 @@ static collate_status report_to_log(void *context, const collate_progress *progr
     if (kind)
         log_message(COLLATE_LOG_WARNING, "%s%s", kind, progress->text);
     return COLLATE_OK;
+}
+
+static bool bears_on_records(const collate_option *option) {
+    return option->readers & COLLATE_FOR_CONVERTER &&
+           !name_is_in(option->name, "rank world_size timeout overwrite append");
+}
+
+collate_status convert_run(convert_call *call, const collate_options *options,
+                           collate_error *error) {
+    const converter_table *converter;
+    TRY(converter_load(&converter, error));
+    TRY(options_copy_some(options, bears_on_records, &call->options, &call->options_stamp, error));
+    collate_options_destroy(call->options);
+    TRY(options_copy(options, &call->options, error));
+    call->settings = settings_of(options);
+    collate_error why = {0}; /* the converter also drafts its messages in it */
+    collate_status status = converter->convert(call, &why);
+    collate_options_destroy(call->options);
+    if (status != COLLATE_OK && error)
+        *error = why;
+    return status;
 }
 
 collate_status collate_convert(const char *const *inputs, size_t count, const char *folder,
@@ -23,20 +46,11 @@ collate_status collate_convert(const char *const *inputs, size_t count, const ch
     for (size_t i = 0; i < count; i++)
         REQUIRE(error, inputs[i]);
     REQUIRE(error, folder);
-    const converter_table *converter;
-    TRY(converter_load(&converter, error));
     if (settings_of(options)->transforms) /* as from a config file that is shared with a loader */
         log_message(
             COLLATE_LOG_WARNING,
             "the option transforms is applied when loading, and changes nothing that is stored");
-    report = report ? report : report_to_log;
-    collate_options *copy;
-    TRY(options_copy(options, &copy, error));
-    convert_call call = {inputs, count, folder, copy, settings_of(options), report, context};
-    collate_error why = {0}; /* the converter also drafts its messages in it */
-    collate_status status = converter->convert(&call, &why);
-    collate_options_destroy(copy);
-    if (status != COLLATE_OK && error)
-        *error = why;
-    return status;
+    convert_call call = {inputs, count, folder, .report = report ? report : convert_report_to_log,
+                         .context = context};
+    return convert_run(&call, options, error);
 }

@@ -6,6 +6,7 @@
 
 #include "base/file.h"
 #include "base/machine.h"
+#include "base/spool.h"
 #include "convert/tokens.h"
 
 #define SECONDS_BETWEEN_POLLS 0.05
@@ -14,7 +15,7 @@ enum { NOTE_BYTES = 1024 };
 
 /* libarchive gives names in the locale's encoding, and the C library reads numbers by it. */
 void conversion_init(conversion *self, const convert_call *call) {
-    *self = (conversion){.call = call,
+    *self = (conversion){.call = call, .own_records = -1,
                          .request = {.channel = CHANNELS_AVERAGE,
                                      .subsampling = 1,
                                      .time_unit = UNSET,
@@ -27,9 +28,7 @@ void conversion_init(conversion *self, const convert_call *call) {
 }
 
 void conversion_free(conversion *self) {
-    for (int64_t i = 0; i < BUFFER_COUNT(self->maps, file_map); i++)
-        file_map_close(&BUFFER_ITEMS(self->maps, file_map)[i]);
-    for (int64_t i = 0; i < BUFFER_COUNT(self->datasets, void *); i++)
+for (int64_t i = 0; i < BUFFER_COUNT(self->datasets, void *); i++)
         collate_dataset_close(BUFFER_ITEMS(self->datasets, void *)[i]);
     for (class_list *list = self->classes; list; list = list->next)
         string_set_free(&list->names);
@@ -37,11 +36,14 @@ void conversion_free(conversion *self) {
     buffer_free(&self->request.path_rules);
     buffer_free(&self->request.axis_rules);
     buffer_free(&self->items);
-    buffer_free(&self->maps);
     buffer_free(&self->datasets);
     string_set_free(&self->notes);
     string_set_free(&self->lists_left_out);
     arena_free(&self->arena);
+    spool_destroy(self->spool); /* it looks at the maps until then */
+    for (int64_t i = 0; i < BUFFER_COUNT(self->maps, file_map); i++)
+        file_map_close(&BUFFER_ITEMS(self->maps, file_map)[i]);
+    buffer_free(&self->maps);
     pthread_mutex_destroy(&self->note_lock);
     uselocale(self->callers_locale);
     if (self->locale)
@@ -70,13 +72,14 @@ static bool take_note(conversion *self, char text[NOTE_BYTES]) {
 }
 
 static void call_back(conversion *self, collate_event event, const char *text) {
-    if (!self->call || self->stopped.status != COLLATE_OK)
+    if (!self->call || self->stopped.status != COLLATE_OK ||
+ (self->is_quiet && (event == COLLATE_EVENT_NOTE || event == COLLATE_EVENT_DONE)))
         return;
     collate_progress progress = self->progress;
     progress.event = event;
     progress.text = text;
     progress.options = event == COLLATE_EVENT_HDF5 ? progress.options : NULL;
-    progress.records = BUFFER_COUNT(self->items, void *) + self->skipped_at_open;
+    progress.records = (self->own_records < 0 ? BUFFER_COUNT(self->items, void *) : self->own_records) + self->skipped_at_open;
     progress.skipped += self->skipped_at_open;
     collate_error why = {.message = "the conversion was cancelled, and no dataset was written"};
     uselocale(self->callers_locale);

@@ -7,6 +7,7 @@
 
 #include <locale.h>
 #include <pthread.h>
+#include <stdatomic.h>
 
 #include "base/input_rules.h"
 #include "base/string_set.h"
@@ -24,10 +25,11 @@ typedef struct class_list {
 typedef struct {
     const convert_call *call; /* NULL where nobody is to be told anything */
     request request;
-    arena arena;     /* of the items; only the main thread adds to it */
-    buffer items;    /* item * */
-    buffer maps;     /* file_map: the files that items point into */
-    buffer datasets; /* collate_dataset *: those that items are read from */
+    struct spool *spool; /* for what grows with the items; NULL where there is no output */
+    arena arena;         /* of the items; only the main thread adds to it */
+    buffer items;        /* item * */
+    buffer maps;         /* file_map: the files that items point into */
+    buffer datasets;     /* collate_dataset *: those that items are read from */
     class_list *classes;
     const char *label_field, *transcript_field; /* NULL if there is none */
     const char *main_audio; /* NULL where the writer is left to find it by its name */
@@ -39,6 +41,12 @@ typedef struct {
     string_set lists_left_out; /* the names of JSON lists that no field can hold */
     locale_t locale, callers_locale;
 
+    uint64_t input_stamp;            /* of all that files_depend_on was told */
+    atomic_bool uses_current_folder; /* to find audio */
+    collate_writer *writer;          /* that prepares the records, while there is a pool */
+
+    bool is_quiet;             /* another rank gives the notes and the outcome */
+    int64_t own_records;       /* that progress counts up to, or -1 for all items */
     collate_progress progress; /* of the stage that it is in */
     double told_at;
     int64_t skipped_at_open; /* records of HDF5 files that never became items */

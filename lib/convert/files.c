@@ -4,13 +4,14 @@
 #include <fts.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 #include <zlib.h>
 
+#include "base/checksum.h"
 #include "base/file.h"
 #include "base/size.h"
+#include "base/spool.h"
 
 #define GZIP_SIGNATURE "\x1f\x8b"
 
@@ -43,11 +44,32 @@ collate_status files_open(const char *path, int *fd, collate_error *error) {
 }
 
 /* Near the output, where there is room for a dataset: /tmp is often small, or in memory. */
-collate_status files_open_scratch(conversion *run, int *fd, collate_error *error) {
+static const char *scratch_folder(conversion *run) {
     const char *output = run->request.output ? run->request.output : ".";
     char *folder = arena_format(&run->arena, "%s%s", *output == '/' ? "" : "./", output), *slash;
     while (!path_exists(folder) && (slash = strrchr(folder, '/')))
         *slash = '\0';
+    return folder;
+}
+
+collate_status files_start_spool(conversion *run, collate_error *error) {
+    TRY(spool_create(scratch_folder(run), &run->spool, error));
+    run->arena.spool = run->items.spool = run->spool;
+    return COLLATE_OK;
+}
+
+void files_depend_on(conversion *run, const char *path) {
+    uint64_t stamp = file_stamp(path);
+    run->input_stamp = checksum((uint64_t[]){run->input_stamp, stamp}, 16);
+    buffer *list = run->call ? run->call->stamps : NULL;
+    if (!list)
+        return;
+    must_have_memory(buffer_append(list, &stamp, sizeof stamp, NULL));
+    must_have_memory(buffer_append(list, path, (int64_t)strlen(path) + 1, NULL));
+}
+
+collate_status files_open_scratch(conversion *run, int *fd, collate_error *error) {
+    const char *folder = scratch_folder(run);
     char *path = arena_format(&run->arena, "%s/.collate-unpacked-XXXXXX", folder);
     *fd = mkstemp(path);
     if (*fd < 0)
@@ -97,6 +119,7 @@ static collate_status unpack(conversion *run, const char *path, file_map *map,
 collate_status files_map(conversion *run, const char *path, span *bytes, collate_error *error) {
     int fd;
     file_map map;
+    files_depend_on(run, path);
     TRY(files_open(path, &fd, error));
     collate_status status = file_map_open(fd, &map, error);
     close(fd);
@@ -106,7 +129,7 @@ collate_status files_map(conversion *run, const char *path, span *bytes, collate
     *bytes = (span){map.data ? map.data : "", map.bytes};
     if (map.bytes >= SMALLEST_MAP && BUFFER_COUNT(run->maps, file_map) < MOST_MAPS) {
         BUFFER_PUSH(&run->maps, file_map, map);
-        return COLLATE_OK;
+        return run->spool ? spool_watch(run->spool, map.data, map.bytes, error) : COLLATE_OK;
     }
     void *copy;
     status = arena_reserve(&run->arena, bytes->size, &copy, error);
@@ -157,6 +180,8 @@ static collate_status list_entry(conversion *run, FTS *walk, FTSENT *entry,
         errno = entry->fts_errno;
         return FAIL_ERRNO(error, "%s: cannot read", entry->fts_path);
     }
+    if (kind == FTS_D)
+        files_depend_on(run, entry->fts_path);
     if (kind == FTS_D || kind == FTS_DP || kind == FTS_DC ||
         (wanted && (kind != FTS_F || !wanted(entry->fts_path))))
         return COLLATE_OK;
@@ -178,16 +203,6 @@ collate_status files_list(conversion *run, const char *folder, bool (*wanted)(co
         status = FAIL_ERRNO(error, "cannot read");
     fts_close(walk);
     return status;
-}
-
-void files_release_pages(const conversion *run, int64_t position, int64_t *released_at) {
-    if (position - *released_at <= BYTES_BETWEEN_RELEASES)
-        return;
-    *released_at = position;
-    const file_map *maps = BUFFER_ITEMS(run->maps, file_map);
-    for (int64_t i = 0; i < BUFFER_COUNT(run->maps, file_map); i++)
-        if (maps[i].bytes >= 1 << 20) /* a failure only leaves the pages where they are */
-            madvise((void *)maps[i].data, (size_t)maps[i].bytes, MADV_DONTNEED);
 }
 
 bool path_exists(const char *path) {

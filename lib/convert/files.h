@@ -17,6 +17,8 @@ int64_t files_expansion_limit(int64_t bytes);
 
 /* Opens a regular file for reading. Messages leave the file's name to the caller. */
 collate_status files_open(const char *path, int *fd, collate_error *error);
+/* Gives the conversion its spool. */
+collate_status files_start_spool(conversion *conversion, collate_error *error);
 /* A file with no name. Only for the main thread. */
 collate_status files_open_scratch(conversion *conversion, int *fd, collate_error *error);
 /* The file's bytes, unpacked if it is gzip. They last as long as the conversion. */
@@ -25,10 +27,9 @@ collate_status files_map(conversion *conversion, const char *path, span *bytes,
 /* Reads up to `size` bytes of the file's unpacked start, and gives their number. 0 on failure. */
 int64_t files_peek(const char *path, char *into, int size);
 bool files_is_packed(const char *path);
-/* Gives back the touched pages of mapped files, so that they do not pile up, once `position` has
- * moved far enough from `*released_at`. */
-void files_release_pages(const conversion *conversion, int64_t position, int64_t *released_at);
-#define BYTES_BETWEEN_RELEASES (32 << 20)
+/* Notes a file or folder whose change would change the records. The functions here do it for what
+ * they read. Only for the main thread. */
+void files_depend_on(conversion *conversion, const char *path);
 
 /* A file in a folder, or a member of a tar file, whose path then goes through that. */
 typedef struct {

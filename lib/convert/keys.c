@@ -24,8 +24,8 @@ static void key_table_free(key_table *table) {
 
 /* The same file twice is no clash, but a repeated key. */
 static bool lengthen_clashing_keys(conversion *run, int round) {
-    key_table table = {0};
-    string_set clashing = {0};
+    key_table table = {string_set_in(run->spool), {.spool = run->spool}};
+    string_set clashing = string_set_in(run->spool);
     FOR_EACH_ITEM (each, run) {
         if (!each->longer_keys[1])
             continue;
@@ -50,7 +50,7 @@ void keys_settle(conversion *run) {
         note(run, "records that would share a file's stem as their key have its path or their "
                   "times in the key");
     }
-    key_table table = {0};
+    key_table table = {string_set_in(run->spool), {.spool = run->spool}};
     FOR_EACH_ITEM (each, run) {
         if (!each->key || each->problem)
             continue;

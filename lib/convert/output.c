@@ -4,25 +4,8 @@
 #include <string.h>
 
 #include "convert/classes.h"
-#include "convert/files.h"
-#include "convert/pool.h"
 #include "convert/prepare.h"
 #include "convert/roles.h"
-
-typedef struct {
-    int rate;             /* 0 until a record has one */
-    collate_error origin; /* says which record that was */
-} rate_tally;
-
-typedef struct {
-    conversion *conversion;
-    collate_progress *counts;
-    collate_writer *writer;
-    pool *loaders;
-    int64_t unknown_tokens;
-    rate_tally main_rate;
-    rate_tally *rates; /* one for each role */
-} output;
 
 collate_status output_check(const conversion *run, collate_error *error) {
     collate_writer *writer;
@@ -83,14 +66,16 @@ static collate_status check_rates(output *self, const job *work, collate_error *
 
 static void count_written(output *self, const job *work) {
     int rate = work->sample_rate ? work->sample_rate : self->conversion->request.sample_rate;
-    self->counts->written++;
+    self->conversion->progress.written++;
     self->unknown_tokens += work->unknown_tokens;
-    self->counts->audio_seconds += rate ? (double)work->samples / rate : 0;
+    self->conversion->progress.audio_seconds += rate ? (double)work->samples / rate : 0;
 }
 
 static collate_status leave_out(output *self, collate_event event, collate_error *error) {
     collate_error why = *error;
-    ++*(event == COLLATE_EVENT_SKIPPED ? &self->counts->skipped : &self->counts->filtered);
+    ++*(event == COLLATE_EVENT_SKIPPED ? &self->conversion->progress.skipped : &self->conversion->progress.filtered);
+    if (self->note_left_out)
+        return self->note_left_out(self, event, why.message, error);
     return conversion_tell(self->conversion, event, why.message, error);
 }
 
@@ -102,8 +87,9 @@ static collate_status take_job(output *self, job *work, collate_error *error) {
     }
     collate_status status = work->status;
     if (status == COLLATE_OK) {
-        TRY(check_rates(self, work, error));
-        status = collate_writer_add(self->writer, &work->record, error);
+        if (collate_private_writer.codec(self->writer) < CODEC_KEEP)
+            TRY(check_rates(self, work, error));
+        status = collate_private_writer.add(self->writer, &work->record, work->clips, work->prepared, error);
         if (status == COLLATE_OK)
             count_written(self, work);
         if (status != COLLATE_ERROR_RECORD)
@@ -121,32 +107,40 @@ static collate_status take_job(output *self, job *work, collate_error *error) {
     return leave_out(self, COLLATE_EVENT_SKIPPED, error);
 }
 
-static collate_status write_dataset(void *context, collate_error *error) {
-    output *self = context;
-    conversion *run = self->conversion;
+collate_status output_begin(output *self, conversion *run, collate_error *error) {
+    self->conversion = run;
+    TRY(check_known_problems(run, error));
     TRY(conversion_tell(run, COLLATE_EVENT_WRITING, run->request.output, error));
+    run->told_at = 0; /* so that the first record is told of */
     size_t roles = 0;
     for (const role *each = run->roles; each; each = each->next)
         roles++;
     self->rates = arena_zeros(&run->arena, roles * sizeof *self->rates);
-    TRY(roles_set_options(run, run->call->options, error));
-    TRY(collate_writer_open(run->request.output, run->call->options, &self->writer, error));
-    TRY(pool_start(run, &self->loaders, error));
-    int64_t released_at = 0;
-    run->told_at = 0; /* so that the first record is told of */
-    for (int64_t i = 0; i < BUFFER_COUNT(run->items, void *); i++) {
-        job *work = pool_next(self->loaders);
-        TRY(take_job(self, work, error));
-        self->counts->bytes += work->bytes;
-        files_release_pages(run, self->counts->bytes, &released_at);
-        TRY(conversion_poll(run, error));
-    }
+    return roles_set_options(run, run->call->options, error);
+}
+
+collate_status output_start_loading(output *self, int64_t first, int64_t end, collate_error *error) {
+    return pool_start(self->conversion, first, end, &self->loaders, error);
+}
+
+collate_status output_take_next(output *self, collate_error *error) {
+    job *work = pool_next(self->loaders);
+    TRY(take_job(self, work, error));
+    self->conversion->progress.bytes += work->bytes;
+    return conversion_poll(self->conversion, error);
+}
+
+void output_stop_loading(output *self) {
     pool_stop(self->loaders);
     self->loaders = NULL;
-    if (self->counts->written == 0)
+}
+
+collate_status output_finish(output *self, collate_error *error) {
+    conversion *run = self->conversion;
+    if (run->progress.written == 0)
         return FAIL(error, COLLATE_ERROR_DATA,
                     "no record is left to write: %" PRId64 " filtered, %" PRId64 " skipped",
-                    self->counts->filtered, self->counts->skipped + run->skipped_at_open);
+                    run->progress.filtered, run->progress.skipped + run->skipped_at_open);
     TRY(classes_store(run, self->writer, error));
     if (self->unknown_tokens > 0)
         note(run, "%" PRId64 " tokens are not in %s, and became <unk>", self->unknown_tokens,
@@ -155,11 +149,24 @@ static collate_status write_dataset(void *context, collate_error *error) {
     return collate_writer_finish(self->writer, error);
 }
 
+static collate_status write_dataset(void *context, collate_error *error) {
+    output *self = context;
+    conversion *run = self->conversion;
+    TRY(output_begin(self, run, error));
+    TRY(collate_writer_open(run->request.output, run->call->options, &self->writer, error));
+    run->writer = self->writer;
+    int64_t count = BUFFER_COUNT(run->items, void *);
+    TRY(output_start_loading(self, 0, count, error));
+    for (int64_t i = 0; i < count; i++)
+        TRY(output_take_next(self, error));
+    output_stop_loading(self);
+    return output_finish(self, error);
+}
+
 collate_status output_write(conversion *run, collate_error *error) {
-    TRY(check_known_problems(run, error));
-    output self = {.conversion = run, .counts = &run->progress};
+    output self = {.conversion = run};
     collate_status status = memory_guard(write_dataset, &self, error);
-    pool_stop(self.loaders);
+    output_stop_loading(&self);
     collate_writer_close(self.writer);
     return status;
 }

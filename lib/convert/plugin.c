@@ -4,28 +4,49 @@
 #include "convert/audio.h"
 #include "convert/input.h"
 #include "convert/output.h"
+#include "convert/parts.h"
 #include "convert/roles.h"
 #include "convert/samples.h"
 #include "convert/survey.h"
 
+typedef struct {
+    conversion run;
+    team *team; /* NULL for one process */
+} task;
+
 static collate_status run_stages(void *context, collate_error *error) {
-    conversion *run = context;
+    task *self = context;
+    conversion *run = &self->run;
     TRY(request_read(&run->request, run->call, &run->arena, error));
     roles_take_options(run, run->call->settings);
-    TRY(output_check(run, error));
+    bool is_first = run->call->settings->rank <= 0;
+    if (is_first)
+        TRY(output_check(run, error));
+    TRY(team_join(run, &self->team, error));
+    if (!is_first && !self->team)
+        TRY(output_check(run, error));
+    run->is_quiet = !is_first && self->team;
+    TRY(files_start_spool(run, error));
     for (size_t i = 0; i < run->call->input_count; i++)
         TRY(input_read(run, run->call->inputs[i], error));
     TRY(lhotse_join(run, error));
     TRY(survey_items(run, error));
-    return output_write(run, error);
+    if (self->team)
+        return parts_write(run, self->team, error);
+    TRY(output_write(run, error));
+    team_clear(run->request.output);
+    if (run->uses_current_folder)
+        files_depend_on(run, "");
+    return COLLATE_OK;
 }
 
 static collate_status convert(const convert_call *call, collate_error *error) {
-    conversion run;
-    conversion_init(&run, call);
-    collate_status status = memory_guard(run_stages, &run, error);
-    status = conversion_end(&run, status, error);
-    conversion_free(&run);
+    task self = {0};
+    conversion_init(&self.run, call);
+    collate_status status = memory_guard(run_stages, &self, error);
+    team_leave(self.team, status, error);
+    status = conversion_end(&self.run, status, error);
+    conversion_free(&self.run);
     return status;
 }
 
@@ -58,8 +79,10 @@ static collate_status load_clip(const collate_value *given, int rate, clip_fn ta
     run.request.sample_rate = rate;
     clip_job self = {.work = {.conversion = &run}, .clip = *given, .channels = 1};
     collate_status status = memory_guard(prepare_clip, &self, error);
+    clip_origin origin;
     if (status == COLLATE_OK)
-        status = take(context, &self.clip, self.channels, error);
+        status = take(context, &self.clip, self.channels,
+                      samples_find_origin(&self.work, &self.clip, &origin) ? &origin : NULL, error);
     arena_free(&self.work.arena);
     conversion_free(&run);
     return status;

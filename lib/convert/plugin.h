@@ -5,6 +5,7 @@
 
 #include "base/plugin.h"
 #include "base/settings.h"
+#include "writer/origin.h"
 #include "convert/row_reader.h"
 
 typedef struct {
@@ -15,10 +16,13 @@ typedef struct {
     const settings *settings; /* as the caller gave them */
     collate_progress_fn report;
     void *context;
+    uint64_t options_stamp; /* of those options that bear on the records */
+    buffer *stamps; /* or NULL. Gets a file_stamp and a path for each list and folder that is read */
 } convert_call;
 
-/* Gets the samples, which last until it returns, and the channels that were averaged for them. */
-typedef collate_status (*clip_fn)(void *context, const collate_value *clip, int channels,
+/* Gets the samples, which last until it returns, the channels that were averaged for them, and
+ * their origin or NULL. */
+typedef collate_status (*clip_fn)(void *context, const collate_value *clip, int channels, const clip_origin *origin,
                                   collate_error *error);
 
 typedef struct {

@@ -63,16 +63,17 @@ static void *work(void *context) {
     return NULL;
 }
 
-collate_status pool_start(conversion *run, pool **started, collate_error *error) {
+collate_status pool_start(conversion *run, int64_t first, int64_t end, pool **started, collate_error *error) {
     pool *self = *started = calloc(1, sizeof *self);
     if (!self)
         return FAIL_MEMORY(error);
     self->conversion = run;
-    self->count = BUFFER_COUNT(run->items, void *);
+    self->count = end;
+    self->retired = self->ready = self->claimed = first;
     self->lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
     self->has_room = self->has_jobs = (pthread_cond_t)PTHREAD_COND_INITIALIZER;
-    int64_t wanted = size_min(size_min(machine_cores(), MOST_THREADS), self->count);
-    collate_status status = segments_open(run, &self->segments, error);
+    int64_t wanted = size_min(size_min(machine_cores(), MOST_THREADS), end - first);
+    collate_status status = segments_open(run, first, end, &self->segments, error);
     while (status == COLLATE_OK && self->thread_count < wanted &&
            thread_start(&self->threads[self->thread_count], work, self, error) == COLLATE_OK)
         self->thread_count++;

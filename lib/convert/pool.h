@@ -5,7 +5,8 @@
 
 typedef struct pool pool;
 
-collate_status pool_start(conversion *conversion, pool **pool, collate_error *error);
+/* For the items from `first` to before `end`. */
+collate_status pool_start(conversion *conversion, int64_t first, int64_t end, pool **pool, collate_error *error);
 /* Waits for the next item's job, which is valid until the next call. Call it once per item. */
 job *pool_next(pool *pool);
 void pool_stop(pool *pool);

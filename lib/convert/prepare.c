@@ -179,6 +179,19 @@ static collate_status apply_ctc_filter(job *work, const collate_value *audio,
     return COLLATE_OK;
 }
 
+static void prepare_for_writer(job *work) {
+    collate_writer *writer = work->conversion->writer;
+    if (!writer || work->filtered)
+        return;
+    clip_origin *clips = arena_zeros(&work->arena, work->record.value_count * sizeof *clips);
+    work->clips.items = clips;
+    for (size_t i = 0; i < work->record.value_count; i++)
+        work->clips.count +=
+            samples_find_origin(work, &work->record.values[i], &clips[work->clips.count]);
+    work->prepared = collate_private_writer.prepare(writer, &work->record, work->clips);
+    work->arena.bytes += collate_private_writer.measure(work->prepared); /* for the pool's bound */
+}
+
 static collate_status prepare(void *context, collate_error *error) {
     job *work = context;
     const item *from = work->item;
@@ -204,7 +217,10 @@ static collate_status prepare(void *context, collate_error *error) {
         TRY(adjust_all_audio(work, audio, error));
     if (work->conversion->tokens)
         TRY(add_token_ids(work, next, error));
-    return work->conversion->request.ctc_filter ? apply_ctc_filter(work, audio, error) : COLLATE_OK;
+    if (work->conversion->request.ctc_filter)
+        TRY(apply_ctc_filter(work, audio, error));
+    prepare_for_writer(work);
+    return COLLATE_OK;
 }
 
 void job_run(job *work, conversion *run, const item *from) {
@@ -215,5 +231,7 @@ void job_run(job *work, conversion *run, const item *from) {
 void job_clear(job *work) {
     collate_record_free(work->stored);
     work->stored = NULL;
+    collate_private_writer.release(work->prepared);
+    work->prepared = NULL;
     arena_free(&work->arena);
 }

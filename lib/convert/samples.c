@@ -6,6 +6,7 @@
 
 #include "base/convert.h"
 #include "base/size.h"
+#include "codec/channels.h"
 #include "convert/audio.h"
 
 enum { MOST_RATE_RATIO = 1000 };
@@ -29,15 +30,8 @@ static collate_status average(job *work, collate_value *value, collate_error *er
     int64_t frames = value->shape[0], channels = value->shape[1];
     void *memory;
     TRY(arena_reserve(&work->arena, size_mul(frames, sizeof(float)), &memory, error));
-    const float *from = value->data;
-    float *into = memory;
-    for (int64_t i = 0; i < frames; i++) {
-        float sum = 0;
-        for (int64_t c = 0; c < channels; c++)
-            sum += *from++;
-        into[i] = sum / (float)channels;
-    }
-    value->data = into;
+    channels_reduce(memory, value->data, COLLATE_FLOAT32, frames, channels, CHANNELS_MEAN);
+    value->data = memory;
     return COLLATE_OK;
 }
 
@@ -46,9 +40,7 @@ static collate_status take_channel(job *work, collate_value *value, int channel,
     int64_t size = dtype_size(value->dtype);
     void *taken;
     TRY(arena_reserve(&work->arena, size_mul(value->shape[0], size), &taken, error));
-    for (int64_t i = 0; i < value->shape[0]; i++)
-        memcpy((char *)taken + i * size,
-               (const char *)value->data + (i * value->shape[1] + channel) * size, (size_t)size);
+    channels_reduce(taken, value->data, value->dtype, value->shape[0], value->shape[1], channel);
     value->data = taken;
     return COLLATE_OK;
 }
@@ -116,4 +108,19 @@ collate_status samples_adjust(job *work, collate_value *value, collate_error *er
     if (rate > 0 && value->sample_rate > 0 && value->sample_rate != rate)
         return resample(work, value, rate, error);
     return COLLATE_OK;
+}
+
+bool samples_find_origin(const job *work, const collate_value *value, clip_origin *origin) {
+    const audio_origin *from = audio_origin_of(work, value);
+    if (from && from->path && *from->path != '/')
+        work->conversion->uses_current_folder = true;
+    if (!from || from->by_ffmpeg || from->is_resampled ||
+        (from->channels && from->channel_count > 1))
+        return false;
+    int channel = from->is_averaged                           ? CHANNELS_MEAN
+                  : from->channels && from->info.channels > 1 ? from->channels[0]
+                                                              : CHANNELS_ALL;
+    *origin = (clip_origin){value->name, from->info,  from->first, from->mark,   from->is_whole,
+                            channel,     from->bytes, from->path,  from->offset, from->size};
+    return true;
 }

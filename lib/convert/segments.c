@@ -101,15 +101,15 @@ static int by_first_item(const void *one, const void *other) {
 }
 
 /* What starts where its file does needs no help. */
-static collate_status list_segments(segments *self, collate_error *error) {
-    int64_t number = 0;
-    FOR_EACH_ITEM (each, self->conversion) {
+static collate_status list_segments(segments *self, int64_t first, int64_t end, collate_error *error) {
+    self->list.spool = self->conversion->spool;
+    for (int64_t number = first; number < end; number++) {
+        const item *each = BUFFER_ITEMS(self->conversion->items, item *)[number];
         for (const field *value = each->fields; value && !each->problem; value = value->next) {
             segment found = {.source = (audio_source *)value->data, .item = number};
             if (value->load == audio_load && found.source->start > 0)
                 TRY(buffer_append(&self->list, &found, sizeof found, error));
         }
-        number++;
     }
     return COLLATE_OK;
 }
@@ -130,7 +130,7 @@ static collate_status group_segments(segments *self, collate_error *error) {
     return COLLATE_OK;
 }
 
-collate_status segments_open(conversion *run, segments **opened, collate_error *error) {
+collate_status segments_open(conversion *run, int64_t first, int64_t end, segments **opened, collate_error *error) {
     segments *self = *opened = calloc(1, sizeof *self);
     if (!self)
         return FAIL_MEMORY(error);
@@ -138,7 +138,7 @@ collate_status segments_open(conversion *run, segments **opened, collate_error *
                        .scratch = -1,
                        .lock = PTHREAD_MUTEX_INITIALIZER,
                        .has_news = PTHREAD_COND_INITIALIZER};
-    TRY(list_segments(self, error));
+    TRY(list_segments(self, first, end, error));
     TRY(group_segments(self, error));
     recording *recordings = BUFFER_ITEMS(self->recordings, recording);
     int64_t count = BUFFER_COUNT(self->recordings, recording);

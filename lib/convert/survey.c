@@ -25,7 +25,7 @@ static collate_status add_entry(conversion *run, field_table *table, column_entr
                     "%s: the records have more than %d different fields, which is the limit",
                     entry.item->file, MOST_FIELDS);
     if (number == BUFFER_COUNT(table->columns, buffer))
-        TRY(buffer_append(&table->columns, &(buffer){0}, sizeof(buffer), error));
+        TRY(buffer_append(&table->columns, &(buffer){.spool = run->spool}, sizeof(buffer), error));
     buffer *entries = &BUFFER_ITEMS(table->columns, buffer)[number];
     int64_t count = BUFFER_COUNT(*entries, column_entry);
     if (count == 0 || BUFFER_ITEMS(*entries, column_entry)[count - 1].item != entry.item)

@@ -1,10 +1,12 @@
 #include "dataset/dataset.h"
 
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/checksum.h"
 #include "base/convert.h"
+#include "convert/auto_index.h"
 #include "dataset/path_list.h"
 
 /* ---- Finding a record ------------------------------------------------------------------------ */
@@ -85,6 +87,15 @@ static int rate_in(const void *context, size_t field, int64_t position) {
         position -= count;
     }
     return -1;
+}
+
+int64_t dataset_revision(const collate_dataset *dataset, size_t field) {
+    uint32_t sum = 0;
+    for (int64_t i = 0; i < dataset->source_count; i++) {
+        size_t own = dataset->source_fields[(size_t)i * dataset->field_count + field];
+        sum += (uint32_t)dataset->sources[i]->field_indexes[own].revision;
+    }
+    return sum;
 }
 
 collate_status dataset_check(const collate_dataset *dataset, collate_error *error) {
@@ -184,6 +195,10 @@ static collate_status join_fields(collate_dataset *dataset, const settings *sett
     return COLLATE_OK;
 }
 
+static void chain(const collate_dataset *dataset, uint64_t *sum, uint64_t next) {
+    *sum = dataset->source_count == 1 ? next : checksum((uint64_t[]){*sum, next}, 16);
+}
+
 static void add_source(collate_dataset *dataset, int64_t position) {
     const source *each = dataset->sources[position];
     collate_summary *summary = &dataset->summary;
@@ -197,9 +212,8 @@ static void add_source(collate_dataset *dataset, int64_t position) {
         summary->codec = each->summary.codec;
     dataset->source_offsets[position + 1] = summary->records;
     dataset->key_field.shape[0] = size_max(dataset->key_field.shape[0], each->key_field.shape[0]);
-    dataset->checksum = dataset->source_count == 1
-                            ? each->checksum
-                            : checksum((uint64_t[]){dataset->checksum, each->checksum}, 16);
+    chain(dataset, &dataset->checksum, each->checksum);
+    chain(dataset, &dataset->origin, each->origin ? each->origin : each->checksum);
     size_t *fields = dataset->source_fields + (size_t)position * dataset->field_count;
     for (size_t i = 0; i < dataset->field_count; i++)
         fields[i] =
@@ -283,6 +297,16 @@ static collate_status choose_fields(collate_dataset *dataset, const settings *se
     return COLLATE_OK;
 }
 
+/* Neighbours that are no datasets get one index, and so the same classes, as the tar files of one
+ * corpus need. To be weighed against each other, they have to stay apart. */
+static int64_t count_to_index(char *const *paths, int64_t count, const settings *settings) {
+    int64_t most = settings->weights.given || !isnan(settings->weight_exponent) ? 1 : count;
+    int64_t taken = 0;
+    while (taken < most && auto_index_is_needed(paths[taken]))
+        taken++;
+    return taken;
+}
+
 static collate_status open_sources(collate_dataset *dataset, const source_type *const *types,
                                    const char *list, buffer *found, const settings *settings,
                                    collate_error *error) {
@@ -294,11 +318,13 @@ static collate_status open_sources(collate_dataset *dataset, const source_type *
     dataset->sources = calloc((size_t)count, sizeof(source *));
     if (!dataset->path || !dataset->sources)
         return FAIL_MEMORY(error);
-    dataset->source_count = count;
-    int64_t i = 0;
-    do /* a list names at least one */
-        TRY(source_open(types, paths[i], settings, &dataset->sources[i], error));
-    while (++i < count);
+    int64_t i = 0, taken;
+    do { /* a list names at least one */
+        source **next = &dataset->sources[dataset->source_count++];
+        taken = count_to_index(paths + i, count - i, settings);
+        TRY(taken ? auto_index_open(types, paths + i, (size_t)taken, settings, next, error)
+                  : source_open(types, paths[i], settings, next, error));
+    } while ((i += size_max(taken, 1)) < count);
     TRY(join_sources(dataset, settings, error));
     collate_status status = choose_fields(dataset, settings, error);
     TRY(dataset_check(dataset, error));

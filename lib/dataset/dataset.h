@@ -11,6 +11,7 @@ struct collate_dataset {
     char *path;
     collate_summary summary;
     uint64_t checksum; /* tells it from other datasets, wherever it lies */
+    uint64_t origin;   /* what that was before records were added to its sources */
     bool verify;
 
     size_t field_count;
@@ -42,6 +43,8 @@ piece dataset_piece(const collate_dataset *dataset, size_t field, int64_t record
 int64_t dataset_length(const collate_dataset *dataset, size_t field, int64_t record);
 /* A hint that the record is about to be located. */
 void dataset_prefetch(const collate_dataset *dataset, int64_t record);
+/* How often a field's values have been replaced. */
+int64_t dataset_revision(const collate_dataset *dataset, size_t field);
 const char *dataset_key(const collate_dataset *dataset, int64_t record);
 
 /* The records that a batch's rows are made from: a dataset's, or a caller's in memory. */

@@ -161,8 +161,7 @@ static coded_rows rows_of(const piece *piece) {
     int64_t width = field_width(&value->source->fields[value->field]);
     int64_t row_bytes = width * dtype_size(value->dtype);
     return (coded_rows){value->form, value->stored_bytes,
-                        value->start, value->seek_points,
-                        width,       piece->skipped_bytes / row_bytes,
+                        value->start, value->seek_points, value->mark, width,       piece->skipped_bytes / row_bytes,
                         piece->bytes / row_bytes};
 }
 

@@ -28,8 +28,9 @@ typedef struct {
     bool is_lost;     /* the index is damaged where it tells of it */
     const uint64_t *checksums; /* NULL if the source has none */
     const value_form *form;    /* NULL for plain elements from the first stored byte on, or: */
-    int64_t start;             /* these two as in coded_rows */
+    int64_t start;             /* these three as in coded_rows */
     const seek_point *seek_points;
+    const seek_mark *mark;
 } location;
 
 /* A range of a value's rows, in decoded bytes. */
@@ -80,10 +81,9 @@ struct source {
     char *path;      /* as it was given */
     char *real_path; /* absolute, for opening its files again */
     collate_summary summary;
-    uint64_t checksum; /* tells it from other sources, wherever it lies, and stays as it grows */
-    const int64_t *earlier_records; /* how many it had before each time that it grew */
-    size_t growth_count;
-    index_guard *guard; /* of the field indexes and the keys; NULL if they were checked at open */
+        uint64_t checksum; /* tells it from other sources, wherever it lies. Added fields leave it */
+    uint64_t origin;   /* its checksum before any records were added, or 0 if none were */
+index_guard *guard; /* of the field indexes and the keys; NULL if they were checked at open */
 
     size_t field_count;
     collate_field *fields; /* this, each one's `classes` and the next are freed at close */

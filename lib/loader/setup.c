@@ -106,15 +106,36 @@ static const char *name_of(const setup *self, const size_budget *budget) {
     return self->dataset->fields[self->pipeline.nodes[budget->field].stored].name;
 }
 
+static int64_t revision_of(const setup *self, const size_budget *budget) {
+    if (budget->field < 0)
+        return 0;
+    return dataset_revision(self->dataset, self->pipeline.nodes[budget->field].stored);
+}
+
+/* Only where one of the datasets has grown, so that earlier states stay valid. */
+static int set_origins(json_t *identity, const pipeline *pipeline) {
+    json_t *origins = json_array();
+    bool has_grown = false;
+    for (int i = 0; i < pipeline->set_count; i++) {
+        const collate_dataset *dataset = pipeline->sets[i].dataset;
+        origins = json_append(origins, state_checksum(dataset->origin));
+        has_grown |= dataset->origin != dataset->checksum;
+    }
+    if (has_grown)
+        return json_object_set_new(identity, "origins", origins);
+    json_decref(origins);
+    return 0;
+}
+
 static collate_status identify(setup *self, const settings *settings, collate_error *error) {
     const collate_dataset *dataset = self->dataset;
     json_t *identity = json_pack("{so sI sI sb}", "dataset", state_checksum(dataset->checksum),
                                  "records", (json_int_t)dataset->summary.records, "seed",
                                  (json_int_t)settings->seed, "shuffle", settings->shuffle);
     self->terms = (state_terms){identity, name_of(self, &self->plan.config.length),
-                                name_of(self, &self->plan.config.label)};
+                                name_of(self, &self->plan.config.label), revision_of(self, &self->plan.config.length), revision_of(self, &self->plan.config.label)};
     if (!identity || set_filter(identity, self, settings) || set_choice(identity, self, settings) ||
-        set_numbers(identity, "weights", &settings->weights))
+        set_numbers(identity, "weights", &settings->weights) || set_origins(identity, &self->pipeline))
         return FAIL_MEMORY(error);
     return pipeline_identify(&self->pipeline, identity, error);
 }

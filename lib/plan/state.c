@@ -31,6 +31,23 @@ static json_t *write_tally(const state_terms *terms, const tally *received) {
                      json_numbers(edges->labels, edges->count - 1), "counts", counts);
 }
 
+static uint64_t layout_of(const state_terms *terms, const plan *plan) {
+    return plan_layout(plan) ^ (uint64_t)terms->length_revision << 32 ^ (uint64_t)terms->label_revision;
+}
+
+/* Takes `state` over. Only a dataset that has been changed since can make a reader look at these. */
+static json_t *add_for_growth(json_t *state, const state_terms *terms, bool is_over) {
+    int failed = is_over ? json_object_set_new(state, "is_over", json_true()) : 0;
+    if (terms->length_revision || terms->label_revision)
+        failed |= json_object_set_new(state, "revisions",
+                                      json_pack("[II]", (json_int_t)terms->length_revision,
+                                                (json_int_t)terms->label_revision));
+    if (!failed)
+        return state;
+    json_decref(state);
+    return NULL;
+}
+
 json_t *state_write(const state_terms *terms, schedule *schedule, int64_t step,
                     const progress *earlier) {
     const plan *plan = schedule->plan;
@@ -42,11 +59,12 @@ json_t *state_write(const state_terms *terms, schedule *schedule, int64_t step,
     tally latest = {.edges = plan->edges};
     schedule_received(schedule, step, latest.counts);
     bool in_sampler_order = is_resumed ? earlier->in_sampler_order : !plan->has_buckets;
-    return json_pack("{si sI sI sO ss so so}", "planner", PLANNER_VERSION, "epoch",
+    json_t *state = json_pack("{si sI sI sO ss so so}", "planner", PLANNER_VERSION, "epoch",
                      (json_int_t)schedule->epoch, "step", (json_int_t)step, "identity",
                      terms->identity, "order", in_sampler_order ? "sampler" : "buckets", "layout",
-                     state_checksum(plan_layout(plan)), "received",
+                     state_checksum(layout_of(terms, plan)), "received",
                      json_append(tallies, write_tally(terms, &latest)));
+    return add_for_growth(state, terms, step > 0 && step == schedule->steps);
 }
 
 json_t *state_write_own(json_t *start, const plan *plan, int64_t step, const own_batches *own) {
@@ -112,22 +130,94 @@ static void note_difference(collate_error *list, const char *name, const json_t 
     error_append(list, " here");
 }
 
-static collate_status check_identity(json_t *saved, json_t *own, collate_error *error) {
+/* What a dataset's growth changes. */
+static bool follows_records(const char *name) {
+    static const char *const names[] = {"dataset",          "records",         "side_datasets",
+                                        "filtered_records", "weighed_records", "origins"};
+    for (size_t i = 0; i < COUNT_OF(names); i++)
+        if (strcmp(name, names[i]) == 0)
+            return true;
+    return false;
+}
+
+/* Whether this run's datasets are the state's, with more records. */
+static bool has_grown(const json_t *saved, const json_t *own) {
+    const json_t *origins = json_object_get(own, "origins"), *before = json_object_get(saved, "origins");
+    const json_t *sides = json_object_get(saved, "side_datasets");
+    bool is_same = json_array_size(origins) == json_array_size(sides) + 1;
+    for (size_t i = 0; is_same && i < json_array_size(origins); i++)
+        is_same = json_equal(json_array_get(origins, i), before ? json_array_get(before, i)
+                                                         : i    ? json_array_get(sides, i - 1)
+                                                                : json_object_get(saved, "dataset"));
+    json_int_t added = json_integer_value(json_object_get(own, "records")) -
+                       size_max(json_integer_value(json_object_get(saved, "records")), 0);
+    return is_same &&
+           (added > 0 || (json_equal(json_object_get(own, "dataset"), json_object_get(saved, "dataset")) &&
+                          sides && !json_equal(json_object_get(own, "side_datasets"), sides)));
+}
+
+static collate_status check_identity(json_t *saved, json_t *own, bool has_grown,
+                                     collate_error *error) {
     collate_error list = {0};
     for (void *at = json_object_iter(own); at; at = json_object_iter_next(own, at)) {
         const char *name = json_object_iter_key(at);
-        if (!same_value(json_object_get(saved, name), json_object_iter_value(at)))
+        if (!(has_grown && follows_records(name)) &&
+            !same_value(json_object_get(saved, name), json_object_iter_value(at)))
             note_difference(&list, name, json_object_get(saved, name), json_object_iter_value(at));
     }
-    for (void *at = json_object_iter(saved); at; at = json_object_iter_next(saved, at))
-        if (!json_object_get(own, json_object_iter_key(at)))
-            note_difference(&list, json_object_iter_key(at), json_object_iter_value(at), NULL);
+    for (void *at = json_object_iter(saved); at; at = json_object_iter_next(saved, at)) {
+        const char *name = json_object_iter_key(at);
+        if (!(has_grown && follows_records(name)) && !json_object_get(own, name))
+            note_difference(&list, name, json_object_iter_value(at), NULL);
+    }
     if (!*list.message)
         return COLLATE_OK;
     return REFUSE(error,
                   "the state is from another run: %s. Use what that run had, or leave the state "
                   "out and start an epoch afresh.",
                   list.message);
+}
+
+/* An epoch's order depends on every record, so a grown dataset can only begin one. */
+static collate_status begin_epoch(const json_t *root, int64_t epoch, int64_t step,
+                                  saved_state *saved, collate_error *error) {
+    const json_t *own_steps = json_object_get(json_object_get(root, "own_batches"), "steps");
+    bool is_over = json_is_true(json_object_get(root, "is_over")) ||
+                   (own_steps && json_integer_value(own_steps) == step);
+    if (!is_over && (step > 0 || json_array_size(json_object_get(root, "received")) > 1))
+        return REFUSE(error,
+                      "records have been added since the state was saved, in the middle of epoch "
+                      "%" PRId64 ". Resume from an epoch's start, or leave the state out and give "
+                      "epoch=%" PRId64 ".",
+                      epoch, epoch + 1);
+    saved->earlier.epoch = epoch + is_over;
+    return COLLATE_OK;
+}
+
+static bool differs_in_revision(const json_t *root, size_t which, int64_t own) {
+    return json_integer_value(json_array_get(json_object_get(root, "revisions"), which)) != own;
+}
+
+static bool is_revised(const state_terms *terms, const json_t *root) {
+    return differs_in_revision(root, 0, terms->length_revision) ||
+           differs_in_revision(root, 1, terms->label_revision);
+}
+
+/* Buckets that go by other lengths hold other records. */
+static collate_status check_revisions(const state_terms *terms, const json_t *root,
+                                      const tally *received, collate_error *error) {
+    bool is_length = differs_in_revision(root, 0, terms->length_revision);
+    bool is_label = differs_in_revision(root, 1, terms->label_revision);
+int64_t total = 0;
+    for (int i = 0; i < received->edges.count; i++)
+        total += received->counts[i];
+    if (received->edges.count == 1 || total == 0 ||
+        !(is_length || (is_label && received->edges.by_label)))
+        return COLLATE_OK;
+    return REFUSE(error,
+                  "the state's buckets go by field \"%s\", whose values have been replaced since. "
+                  "Resume from an epoch's start.",
+                  is_length ? terms->length_field : terms->label_field);
 }
 
 static bool read_numbers(const json_t *array, int count, int64_t least, int64_t most,
@@ -213,10 +303,13 @@ collate_status state_read(const state_terms *terms, const plan *plan, json_t *ro
     if (epoch < 0 || epoch > INT64_MAX / 2 || step < 0 || count == 0 ||
         (!in_sampler_order && strcmp(order, "buckets") != 0))
         return DAMAGED(error, "its epoch, step, order or received is out of range");
-    TRY(check_identity(identity, terms->identity, error));
+    bool is_grown = has_grown(identity, terms->identity);
+    TRY(check_identity(identity, terms->identity, is_grown, error));
+    if (is_grown || (is_revised(terms, root) && json_is_true(json_object_get(root, "is_over"))))
+        return begin_epoch(root, epoch, step, saved, error);
 
     /* With the same layout, the last tally is the steps of a plan that simply goes on. */
-    bool goes_on = strtoull(layout, NULL, 16) == plan_layout(plan);
+    bool goes_on = strtoull(layout, NULL, 16) == layout_of(terms, plan);
     saved->earlier = (progress){.epoch = epoch, .in_sampler_order = in_sampler_order};
     saved->step = goes_on ? step : -1;
     if (json_object_get(root, "own_batches"))
@@ -224,6 +317,7 @@ collate_status state_read(const state_terms *terms, const plan *plan, json_t *ro
     for (size_t i = 0; i < count; i++) {
         tally received;
         TRY(read_tally(terms, json_array_get(tallies, i), &received, error));
+        TRY(check_revisions(terms, root, &received, error));
         if (!goes_on || i < count - 1)
             TRY(progress_add(&saved->earlier, &received, error));
     }

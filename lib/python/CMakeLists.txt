@@ -14,7 +14,7 @@ set(package ${PROJECT_BINARY_DIR}/python/libcollate)
 add_library(collate_python MODULE
   native/convert.c native/dataset.c native/dlpack.c native/errors.c native/group.c native/handle.c
   native/loader.c native/module.c native/options.c native/records.c native/row_reader.c
-  native/tensor.c)
+  native/tensor.c native/writer.c)
 target_compile_definitions(collate_python PRIVATE Py_LIMITED_API=0x030A0000)
 target_link_libraries(collate_python PRIVATE collate collate_support Python::Module)
 set_target_properties(collate_python PROPERTIES

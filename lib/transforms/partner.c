@@ -11,6 +11,7 @@ static collate_status open_side(const partner *self, const pipeline *pipeline,
     user.reads_audio = user.resamples = true;
     settings own = *settings_of(NULL);
     own.io = pipeline->settings->io;
+    own.cache_dir = pipeline->settings->cache_dir;
     own.verify = pipeline->settings->verify;
     own.on_bad_record = pipeline->settings->on_bad_record;
     own.sample_rate = self->sample_rate;

@@ -3,7 +3,6 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <math.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -126,6 +125,10 @@ collate_status coding_hash_file(const coded_value *coded, buffer *checksums, col
     return read_file(coded->path, coded->offset, coded->size, true, checksums, error);
 }
 
+static bool has_mark(const clip_origin *origin) {
+    return memcmp(&origin->mark, &(seek_mark){0}, sizeof origin->mark) != 0;
+}
+
 static collate_status take_form(const clip_origin *origin, coded_value *coded,
                                 collate_error *error) {
     const audio_info *info = &origin->info;
@@ -140,24 +143,15 @@ static collate_status take_form(const clip_origin *origin, coded_value *coded,
     TRY(codec_plugin_load(&plugin, error));
     coded->form.codec = plugin->file;
     coded->form.channel = origin->channel;
+    coded->form.is_marked = origin->start > 0 && has_mark(origin);
     coded->start = origin->start;
+    coded->mark = origin->mark;
     return COLLATE_OK;
-}
-
-/* Symbolic links are left in it: they are how people keep a path as the files move. */
-static char *make_absolute(const char *path) {
-    if (*path == '/')
-        return strdup(path);
-    char *folder = getcwd(NULL, 0), *whole = NULL;
-    if (folder && asprintf(&whole, "%s/%s", folder, path) < 0)
-        whole = NULL;
-    free(folder);
-    return whole;
 }
 
 static collate_status link_file(const clip_origin *origin, int64_t file_size, coded_value *coded,
                                 collate_error *error) {
-    coded->path = make_absolute(origin->path);
+    coded->path = file_absolute_path(origin->path);
     if (!coded->path)
         return FAIL_ERRNO(error, "%s", origin->path);
     coded->file_size = file_size;
@@ -178,18 +172,14 @@ static collate_status keep_file(const clip_origin *origin, coded_value *coded,
                : read_file(origin->path, origin->offset, origin->size, false, &coded->bytes, error);
 }
 
-/* A seek that reads the file up to there would make each segment cost as much as its recording. */
 static bool can_link(const clip_origin *origin, struct stat *file) {
-    enum { SHORT_BYTES = 1 << 20 };
-    return origin->path &&
-           (origin->is_whole || origin->info.seeks_at_once || origin->size <= SHORT_BYTES) &&
-           stat(origin->path, file) == 0 && S_ISREG(file->st_mode);
+    return origin->path && stat(origin->path, file) == 0 && S_ISREG(file->st_mode);
 }
 
 collate_status coding_run(int64_t codec, const collate_value *audio, int rate,
                           const clip_origin *origin, coded_value *coded, collate_error *error) {
     free(coded->path);
-    *coded = (coded_value){.form = {&raw_codec, audio->dtype, rate, CHANNELS_ALL},
+    *coded = (coded_value){.form = {&raw_codec, audio->dtype, rate, .channel = CHANNELS_ALL},
                            .bytes = coded->bytes,
                            .seek_points = coded->seek_points,
                            .checksums = coded->checksums};
@@ -230,8 +220,8 @@ void coding_tally_log(const coding_tally *tally, int64_t codec) {
             codec == CODEC_KEEP
                 ? "are stored as FLAC: only whole FLAC, MP3, Opus and Vorbis files that are "
                   "not resampled can be kept"
-                : "are copied into shards: they are resampled, are not plain bytes of a "
-                  "file, or are slow to reach where they are");
+                : "are copied into shards, not linked: they are resampled, packed, arrays, or of a "
+                          "format that only ffmpeg reads");
     if (tally->rounded > 0)
         log_message(COLLATE_LOG_WARNING,
                     "%" PRId64 " clips are rounded for FLAC, to 16 bits or to 24 where their files "

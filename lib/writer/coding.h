@@ -14,6 +14,7 @@ typedef struct {
 typedef struct {
     value_form form;
     int64_t start;
+    seek_mark mark;
     buffer bytes, seek_points; /* unless it is linked: */
     char *path;                /* absolute */
     int64_t file_size, offset, size;

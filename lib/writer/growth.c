@@ -10,13 +10,13 @@ collate_status growth_open(growth *self, growth_kind kind, const staging *stagin
     if (kind == GROWTH_NONE || (kind == GROWTH_RECORDS && !staging->has_dataset))
         return COLLATE_OK;
     *self = (growth){kind, .merged.spool = spool};
-    return merge_open(staging->folder, &self->old, error);
+    return merge_open(staging->folder, spool, &self->old, error);
 }
 
 void growth_close(growth *self) {
     builder_free(&self->merged);
-    source_close(self->old);
-    source_close(self->added);
+    merge_close(self->merged.spool, self->old);
+    merge_close(self->merged.spool, self->added);
     *self = (growth){0};
 }
 
@@ -82,13 +82,12 @@ collate_status growth_check_fields(const growth *self, const schema *added,
 static collate_status merge(growth *self, collate_error *error) {
     const source *old = self->old, *added = self->added;
     index_builder *merged = &self->merged;
-    merged->has_identity = true;
-    merged->identity = old->checksum;
-    TRY(buffer_append(&merged->earlier_records, old->earlier_records,
-                      (int64_t)(old->growth_count * sizeof(int64_t)), error));
-    if (self->kind == GROWTH_RECORDS) {
+        merged->identity = old->checksum;
+    merged->origin = old->origin;
+if (self->kind == GROWTH_RECORDS) {
         TRY(take_old_records(self, format_codec_number(added->summary.codec), error));
-        TRY(buffer_append_int64(&merged->earlier_records, old->summary.records, error));
+        merged->identity = checksum((uint64_t[]){old->checksum, added->checksum}, 16);
+        merged->origin = old->origin ? old->origin : old->checksum;
         return in_append(self, merge_records(merged, added, true, 0, error), error);
     }
     if (added->summary.records != old->summary.records)
@@ -98,7 +97,7 @@ static collate_status merge(growth *self, collate_error *error) {
 }
 
 collate_status growth_commit(growth *self, staging *staging, collate_error *error) {
-    TRY(merge_open(staging_path(staging, "").text, &self->added, error));
+    TRY(merge_open(staging_path(staging, "").text, self->merged.spool, &self->added, error));
     TRY(merge(self, error));
     staged_path index = staging_path(staging, FORMAT_INDEX_NAME);
     if (unlink(index.text) != 0) /* it is mapped, so it must not be written over */

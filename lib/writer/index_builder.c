@@ -16,6 +16,7 @@ collate_status builder_start(index_builder *builder, collate_error *error) {
         builder_field *field = &builder->fields[i];
         field->indexed.bytes.spool = field->offsets.spool = field->places.spool = spool;
         field->form_numbers.spool = field->checksums.spool = field->seek_points.spool = spool;
+        field->marks.spool = field->shared_checksums.spool = spool;
         field->shared_files = string_set_in(spool);
         field->is_coded = builder->schema.fields[i].is_audio && builder->codec != CODEC_RAW;
         field->is_large = builder->schema.fields[i].is_audio;
@@ -44,7 +45,7 @@ collate_status builder_add_indexed(collate_field *info, builder_field *field,
 
 static bool is_same_form(const value_form *one, const value_form *other) {
     return one->codec == other->codec && one->dtype == other->dtype &&
-           one->sample_rate == other->sample_rate && one->channel == other->channel;
+           one->sample_rate == other->sample_rate && one->channel == other->channel && one->is_marked == other->is_marked;
 }
 
 collate_status builder_add_place(builder_field *field, const format_place *place,
@@ -60,6 +61,13 @@ collate_status builder_add_place(builder_field *field, const format_place *place
         TRY(buffer_append(&field->forms, form, sizeof *form, error));
     TRY(buffer_append(&field->form_numbers, &(uint16_t){(uint16_t)number}, sizeof(uint16_t), error));
     return buffer_append(&field->places, place, sizeof *place, error);
+}
+
+collate_status builder_add_mark(builder_field *field, const seek_mark *mark, format_place *place,
+                                collate_error *error) {
+    format_mark row = {place->start, *mark};
+    place->start = BUFFER_COUNT(field->marks, format_mark);
+    return buffer_append(&field->marks, &row, sizeof row, error);
 }
 
 collate_status builder_add_link(index_builder *builder, const char *path, int64_t size,
@@ -137,6 +145,8 @@ static collate_status add_coded(index_builder *builder, builder_field *field,
             field, BUFFER_ITEMS(coded->checksums, uint64_t),
             coded->seek_points.size ? BUFFER_ITEMS(coded->seek_points, seek_point) : NULL,
             BUFFER_COUNT(coded->checksums, uint64_t), error));
+    if (coded->form.is_marked)
+        TRY(builder_add_mark(field, &coded->mark, &place, error));
     return builder_add_place(field, &place, &coded->form, error);
 }
 
@@ -178,7 +188,7 @@ void builder_free(index_builder *builder) {
         builder_field *field = &builder->fields[i];
         buffer *all[] = {&field->indexed.bytes, &field->offsets,      &field->shard.bytes,
                          &field->places,        &field->form_numbers, &field->forms,
-                         &field->checksums,     &field->seek_points,  &field->shared_checksums};
+                         &field->checksums,     &field->seek_points,  &field->shared_checksums, &field->marks};
         for (size_t j = 0; j < COUNT_OF(all); j++)
             buffer_free(all[j]);
         string_set_free(&field->shared_files);
@@ -191,6 +201,5 @@ void builder_free(index_builder *builder) {
     buffer_free(&builder->link_sizes);
     buffer_free(&builder->first_records);
     buffer_free(&builder->shard_checksums);
-    buffer_free(&builder->earlier_records);
     *builder = (index_builder){.spool = builder->spool};
 }

@@ -50,9 +50,9 @@ static int describe_forms(const collate_field *info, const builder_field *field,
     int failed = 0, rate = info->sample_rate;
     for (int64_t i = 0; i < BUFFER_COUNT(field->forms, value_form); i++) {
         failed |= json_array_append_new(
-            list, json_pack("{ss ss si si}", "codec", forms[i].codec->name, "dtype",
+            list, json_pack("{ss ss si si sb}", "codec", forms[i].codec->name, "dtype",
                             collate_dtype_name(forms[i].dtype), "sample_rate", forms[i].sample_rate,
-                            "channel", forms[i].channel));
+                            "channel", forms[i].channel, "marked", forms[i].is_marked));
         if (forms[i].sample_rate && forms[i].sample_rate != info->sample_rate)
             rate = 0;
     }
@@ -89,16 +89,12 @@ static int describe_second_version(const index_builder *builder, json_t *root) {
 }
 
 static int describe_history(const index_builder *builder, json_t *root) {
-    json_t *earlier = json_array();
-    int failed = 0;
-    for (int64_t i = 0; i < BUFFER_COUNT(builder->earlier_records, int64_t); i++)
-        failed |= json_array_append_new(
-            earlier, json_integer(BUFFER_ITEMS(builder->earlier_records, int64_t)[i]));
-    for (size_t i = 0; i < builder->schema.count; i++)
+        int failed = 0;
+for (size_t i = 0; i < builder->schema.count; i++)
         if (builder->fields[i].revision)
             failed |= json_object_set_new(json_array_get(json_object_get(root, "fields"), i),
                                           "revision", json_integer(builder->fields[i].revision));
-    return failed | json_object_set_new(root, "earlier_records", earlier) |
+    return failed | json_object_set_new(root, "origin", json_sprintf("%016" PRIx64, builder->origin)) |
            json_object_set_new(root, "identity", json_sprintf("%016" PRIx64, builder->identity));
 }
 
@@ -113,7 +109,7 @@ static char *describe(const index_builder *builder, bool is_first_version) {
                              (json_int_t)builder->bytes, "fields", fields);
     if (!is_first_version)
         failed |= describe_second_version(builder, root);
-    if (builder->has_identity)
+    if (builder->identity)
         failed |= describe_history(builder, root);
     char *text = root && !failed ? json_dumps(root, JSON_COMPACT) : NULL;
     json_decref(root);
@@ -157,9 +153,11 @@ static collate_status add_by_shard(index_writer *self, const char *name, const b
 static collate_status add_places(container *file, const char *name, const builder_field *field,
                                  collate_error *error) {
     static const collate_field place = {.ndim = 2, .shape = {0, FORMAT_PLACE_COLUMNS}},
-                               point = {.ndim = 2, .shape = {0, 2}};
+                               mark = {.ndim = 2, .shape = {0, FORMAT_MARK_COLUMNS}}, point = {.ndim = 2, .shape = {0, 2}};
     TRY(container_add(file, "fields", name, "places", COLLATE_INT64, field->places.data,
                       BUFFER_COUNT(field->places, format_place), &place, error));
+    TRY(container_add(file, "fields", name, "marks", COLLATE_INT64, field->marks.data,
+                      BUFFER_COUNT(field->marks, format_mark), &mark, error));
     if (field->seek_points.size > 0)
         TRY(container_add(file, "fields", name, "seek_points", COLLATE_UINT32,
                           field->seek_points.data, BUFFER_COUNT(field->seek_points, seek_point),

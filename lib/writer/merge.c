@@ -5,13 +5,23 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/spool.h"
 #include "formats/native/places.h"
 #include "writer/merge_column.h"
 
-collate_status merge_open(const char *folder, source **out, collate_error *error) {
+collate_status merge_open(const char *folder, spool *spool, source **out, collate_error *error) {
     static const source_type *const types[] = {&native_source_type, NULL};
     TRY(source_open(types, folder, settings_of(NULL), out, error));
-    return index_verify((const native_source *)*out, error);
+    const native_source *native = (const native_source *)*out;
+    if (native->index.bytes >= SPOOL_LEAST_BYTES)
+        TRY(spool_watch(spool, native->index.data, native->index.bytes, error));
+    return index_verify(native, error);
+}
+
+void merge_close(spool *spool, source *source) {
+    if (source)
+        spool_release(spool, ((const native_source *)source)->index.data);
+    source_close(source);
 }
 
 /* ---- Whether fields fit together ------------------------------------------------------------- */

@@ -7,8 +7,9 @@
 /* Begins the key of a part's record that is to be named after its position. It is no UTF-8. */
 #define POSITION_KEY_MARK "\xff"
 
-/* With no option applied, and all of its index verified. Call source_close even after a failure. */
-collate_status merge_open(const char *folder, source **source, collate_error *error);
+/* With no option applied, and all of its index verified. Close it even after a failure. */
+collate_status merge_open(const char *folder, struct spool *spool, source **source, collate_error *error);
+void merge_close(struct spool *spool, source *source);
 
 /* Refuses fields that cannot follow the builder's. */
 collate_status merge_compare(const index_builder *builder, const collate_field *fields, size_t count,

@@ -112,13 +112,15 @@ static collate_status add_place(merging *self, const location *found, collate_er
     format_place place = {found->file + self->builder->shard_count, found->offset,
                           found->stored_bytes,
                           self->first_checksum + (found->checksums - index->checksums), found->start};
-    value_form form = found->form ? *found->form : (value_form){&raw_codec, found->dtype, 0, CHANNELS_ALL};
+    value_form form = found->form ? *found->form : (value_form){&raw_codec, found->dtype, .channel = CHANNELS_ALL};
     form.sample_rate = found->sample_rate;
     if (found->is_linked) {
         int64_t size;
         const char *path = places_link_path((const native_source *)self->from, found->file, &size);
         TRY(builder_add_link(self->builder, path, size, &place.file, error));
     }
+    if (found->mark)
+        TRY(builder_add_mark(self->field, found->mark, &place, error));
     return builder_add_place(self->field, &place, &form, error);
 }
 

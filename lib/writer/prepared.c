@@ -36,6 +36,7 @@ static void *keep_copy(prepared_record *self, const void *data, int64_t bytes) {
         free(copy);
         return NULL;
     }
+    self->copied_bytes += bytes;
     return bytes > 0 ? memcpy(copy, data, (size_t)bytes) : copy;
 }
 
@@ -104,7 +105,7 @@ static bool code(const preparer *self, origin_list origins, prepared_record *pre
 }
 
 prepared_record *preparer_run(preparer *self, const collate_record *given, origin_list origins) {
-    if (!self->derives && self->codec == CODEC_RAW)
+    if (!preparer_has_work(self))
         return NULL;
     prepared_record *prepared = calloc(1, sizeof *prepared);
     if (!prepared)
@@ -114,6 +115,13 @@ prepared_record *preparer_run(preparer *self, const collate_record *given, origi
         return prepared;
     prepared_free(prepared);
     return NULL;
+}
+
+int64_t prepared_bytes(const prepared_record *self) {
+    int64_t bytes = self ? self->copied_bytes : 0;
+    for (size_t i = 0; self && i < self->stored.value_count; i++)
+        bytes += self->coded[i].bytes.capacity;
+    return bytes;
 }
 
 void prepared_free(prepared_record *self) {

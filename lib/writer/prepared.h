@@ -19,14 +19,20 @@ typedef struct prepared_record {
     collate_record stored; /* which borrows from the given record */
     int derived_rate;      /* as deriver_rate */
     coded_value *coded;    /* for each of its values; those without a codec were left */
+    int64_t copied_bytes;
     buffer memory;         /* `void *`, to be freed */
 } prepared_record;
 
 void preparer_start(preparer *preparer, const settings *settings, int64_t codec);
 void preparer_free(preparer *preparer);
 
+static inline bool preparer_has_work(const preparer *preparer) {
+    return preparer->derives || preparer->codec != CODEC_RAW;
+}
+
 /* NULL if there is nothing to do, or after any failure. */
 prepared_record *preparer_run(preparer *preparer, const collate_record *given, origin_list origins);
+int64_t prepared_bytes(const prepared_record *prepared);
 void prepared_free(prepared_record *prepared);
 
 /* The origin of a field, unless the options change its samples. Otherwise NULL. */

@@ -15,8 +15,14 @@ typedef struct {
                                   collate_writer **writer, collate_error *error);
     /* CODEC_*, which an addition can have from its dataset. */
     int64_t (*codec)(const collate_writer *writer);
-    /* What finishing will tell. The caller may add to it. */
-    coding_tally *(*tally)(collate_writer *writer);
+    /* Whether `prepare` has anything to do. */
+    bool (*prepares)(const collate_writer *writer);
+    /* Among the records that it was given itself. */
+    bool (*has_key)(const collate_writer *writer, const char *key);
+    /* Whether the next record would begin another shard. */
+    bool (*is_full)(const collate_writer *writer);
+    /* What finishing would tell, if it were no part. */
+    const coding_tally *(*tally)(const collate_writer *writer);
 
     /* Any thread may call it, while another adds. The record must be well formed. May give NULL. */
     prepared_record *(*prepare)(collate_writer *writer, const collate_record *record,
@@ -24,9 +30,10 @@ typedef struct {
     /* As collate_writer_add. `prepared` is of the same record and origins, or NULL. */
     collate_status (*add)(collate_writer *writer, const collate_record *record, origin_list origins,
                           const prepared_record *prepared, collate_error *error);
+    int64_t (*measure)(const prepared_record *prepared); /* its memory, in bytes */
     void (*release)(prepared_record *prepared);
     /* In place of `add`: takes all records of a finished part, which may be removed afterwards. */
-    collate_status (*add_part)(collate_writer *writer, const char *folder, collate_error *error);
+    collate_status (*add_part)(collate_writer *writer, const char *folder, const coding_tally *tally, collate_error *error);
 } private_writer;
 
 extern COLLATE_API const private_writer collate_private_writer;

@@ -32,7 +32,7 @@ static collate_status add_plain(index_builder *builder, size_t position, buffer 
     int64_t count = builder->schema.records - first_record(builder);
     const int64_t *rows = BUFFER_ITEMS(field->offsets, int64_t) + first_record(builder);
     int64_t row_bytes = field_width(info) * dtype_size(field->shard.dtype);
-    value_form form = {&raw_codec, field->shard.dtype, info->sample_rate, CHANNELS_ALL};
+    value_form form = {&raw_codec, field->shard.dtype, info->sample_rate, .channel = CHANNELS_ALL};
     TRY(buffer_append_int64(offsets, 0, error));
     for (int64_t i = 0; i < count; i++) {
         format_place place = {.file = builder->shard_count,

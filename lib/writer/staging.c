@@ -28,23 +28,6 @@ staged_path staging_path(const staging *staging, const char *name) {
     return join(staging->folder, STAGING_NAME "/", name);
 }
 
-static collate_status make_folders(const char *folder, bool *made, collate_error *error) {
-    char path[PATH_MAX];
-    if (!*folder || strlen(folder) >= sizeof path)
-        return FAIL(error, COLLATE_ERROR_ARGUMENT, "the output folder's name is empty or too long");
-    for (size_t end = 1; end <= strlen(folder); end++) {
-        if (folder[end] != '/' && folder[end] != '\0')
-            continue;
-        snprintf(path, sizeof path, "%.*s", (int)end, folder);
-        if (access(path, F_OK) == 0)
-            continue;
-        if (mkdir(path, 0777) != 0 && errno != EEXIST)
-            return FAIL_ERRNO(error, "cannot create the folder %s", path);
-        *made = true;
-    }
-    return COLLATE_OK;
-}
-
 /* Shards beside a staging folder, with no index, are what a kill during a commit leaves. */
 static collate_status check_empty(const char *folder, collate_error *error) {
     DIR *listing = opendir(folder);
@@ -191,8 +174,9 @@ static collate_status find_dataset(staging *staging, collate_error *error) {
 collate_status staging_open(staging *staging, const char *folder, staging_mode mode,
                             collate_error *error) {
     staging->lock_fd = -1;
-    staging->made_folder = staging->has_dataset = false;
-    TRY(make_folders(folder, &staging->made_folder, error));
+    staging->has_dataset = false;
+    staging->made_folder = access(folder, F_OK) != 0;
+    TRY(file_make_folders(folder, 0777, error));
     if (!realpath(folder, staging->folder))
         return FAIL_ERRNO(error, "%s", folder);
     if (mode == STAGING_EXTENDS)
@@ -205,7 +189,7 @@ collate_status staging_open(staging *staging, const char *folder, staging_mode m
         TRY(find_dataset(staging, error));
     if (mode != STAGING_REPLACES && !staging->has_dataset) {
         TRY(check_empty(folder, error)); /* another writer may have finished meanwhile */
-/* What a kill left goes now: closing removes the folder that shows it to be left over. */
+        /* What a kill left goes now: closing removes the folder that shows it to be left over. */
         bool was_leaving;
         TRY(find(staging_path(staging, LEAVING_NAME).text, &was_leaving, error));
         TRY(was_leaving ? set_old_aside(staging, error) : remove_dataset(folder, error));

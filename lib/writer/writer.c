@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "base/spool.h"
 #include "dataset/selection.h"
@@ -101,6 +102,10 @@ void collate_writer_close(collate_writer *writer) {
     free(writer);
 }
 
+static bool is_full(const collate_writer *writer) {
+    return writer->builder.shard_bytes >= writer->settings->shard_bytes;
+}
+
 static collate_status write_shard(collate_writer *writer, collate_error *error) {
     shard_name name = format_shard_name(writer->builder.shard_count);
     return builder_write_shard(&writer->builder, staging_path(&writer->staging, name.text).text,
@@ -136,7 +141,7 @@ static collate_status add(collate_writer *writer, const collate_record *given, c
     incoming->values = BUFFER_ITEMS(writer->values, const collate_value *);
     TRY(audio_fields_take(&writer->audio, builder, settings, incoming, error));
     audio_fields_warn_of_nan(settings, given, key);
-    if (builder->shard_bytes >= settings->shard_bytes)
+    if (is_full(writer))
         TRY(write_shard(writer, error));
     TRY(builder_add(builder, key, incoming->values,
                     BUFFER_ITEMS(writer->audio.coded, const coded_value *), error));
@@ -249,6 +254,10 @@ static collate_status open_part(const char *folder, const collate_options *optio
 
 static collate_status open_fields(const char *folder, const collate_options *options,
                                   collate_writer **writer, collate_error *error) {
+    staged_path index;
+    snprintf(index.text, sizeof index.text, "%s/" FORMAT_INDEX_NAME, folder);
+    if (access(index.text, F_OK) != 0)
+        return FAIL_ERRNO(error, "%s is not a dataset: " FORMAT_INDEX_NAME, folder);
     return open_writer(WRITES_FIELDS, folder, options, writer, error);
 }
 
@@ -256,7 +265,15 @@ static int64_t codec_of(const collate_writer *writer) {
     return writer->preparer.codec;
 }
 
-static coding_tally *tally_of(collate_writer *writer) {
+static bool prepares(const collate_writer *writer) {
+    return preparer_has_work(&writer->preparer);
+}
+
+static bool has_key(const collate_writer *writer, const char *key) {
+    return string_set_find(&writer->builder.keys, key) >= 0;
+}
+
+static const coding_tally *tally_of(const collate_writer *writer) {
     return &writer->audio.tally;
 }
 
@@ -265,22 +282,25 @@ static prepared_record *prepare(collate_writer *writer, const collate_record *re
     return preparer_run(&writer->preparer, record, origins);
 }
 
-static collate_status add_part(collate_writer *writer, const char *folder, collate_error *error) {
+static collate_status add_part(collate_writer *writer, const char *folder, const coding_tally *tally, collate_error *error) {
     TRY(check_usable(writer, error));
     writer->stage = ENDED;
     int64_t first = writer->builder.shard_count;
     source *part = NULL;
-    collate_status status = merge_open(folder, &part, error);
+    collate_status status = merge_open(folder, writer->spool, &part, error);
     if (status == COLLATE_OK)
         status = merge_records(&writer->builder, part, true, growth_first_position(&writer->growth),
                                error);
-    source_close(part);
+    merge_close(writer->spool, part);
     TRY(status);
     TRY(staging_take_shards(&writer->staging, folder, first, writer->builder.shard_count - first,
                             error));
+    coding_tally_add(&writer->audio.tally, tally);
     writer->stage = NAMING; /* there is no shard left to write */
     return COLLATE_OK;
 }
 
-const private_writer collate_private_writer = {open_part, open_fields,  codec_of,      tally_of,
-                                               prepare,   add_prepared, prepared_free, add_part};
+const private_writer collate_private_writer = {.open_part = open_part, .open_fields = open_fields,
+ .codec = codec_of, .prepares = prepares, .has_key = has_key, .is_full = is_full, .tally = tally_of,
+ .prepare = prepare, .add = add_prepared, .measure = prepared_bytes, .release = prepared_free,
+ .add_part = add_part};

@@ -45,21 +45,27 @@ const collate_record *small_record_make(small_record *into, int64_t number, int 
     return &into->record;
 }
 
-static collate_status add_and_finish(collate_writer *writer, int64_t records, int edition) {
+static collate_status add_and_finish(collate_writer *writer, int64_t first, int64_t records,
+                                     int edition) {
     small_record each;
-    for (int64_t i = 0; i < records; i++)
+    for (int64_t i = first; i < first + records; i++)
         TRY(collate_writer_add(writer, small_record_make(&each, i, edition), &error));
     TRY(collate_writer_set_classes(writer, "word", NULL, 0, &error));
     return collate_writer_finish(writer, &error);
 }
 
-collate_status write_small(const char *folder, const collate_options *options, int64_t records,
-                           int edition) {
+collate_status write_small_from(const char *folder, const collate_options *options, int64_t first,
+                                int64_t records, int edition) {
     collate_writer *writer;
     TRY(collate_writer_open(folder, options, &writer, &error));
-    collate_status status = add_and_finish(writer, records, edition);
+    collate_status status = add_and_finish(writer, first, records, edition);
     collate_writer_close(writer);
     return status;
+}
+
+collate_status write_small(const char *folder, const collate_options *options, int64_t records,
+                           int edition) {
+    return write_small_from(folder, options, 0, records, edition);
 }
 
 const char *small_dataset(const char *name, int64_t records) {

@@ -20,6 +20,8 @@ typedef struct {
 const collate_record *small_record_make(small_record *into, int64_t number, int edition);
 collate_status write_small(const char *folder, const collate_options *options, int64_t records,
                            int edition);
+collate_status write_small_from(const char *folder, const collate_options *options, int64_t first,
+                                int64_t records, int edition);
 /* `records` of edition 0 in a scratch folder, about three to a shard. */
 const char *small_dataset(const char *name, int64_t records);
 

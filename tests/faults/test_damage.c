@@ -27,8 +27,9 @@ static kept_file files[FILES] = {{"index.h5", .fd = -1},
                                  {"shard-00002.h5", .fd = -1}};
 static uint64_t wanted;
 
-static void keep_files(void) {
-    path = small_dataset("data", 9);
+static void keep_files_of(const char *options) {
+    path = scratch("data");
+    OK(write_small(path, options_from("%s", options), 9, 0));
     readers[0] = options_from("device=cpu batch_size=4 workers=1");
     readers[1] = options_from("device=cpu batch_size=4 workers=2 io=mmap");
     readers[2] = options_from("device=cpu batch_size=4 workers=1 resident_bytes=all");
@@ -40,6 +41,16 @@ static void keep_files(void) {
         cr_assert(file->size > 0 && file->size < MOST_BYTES);
     }
     close(folder);
+}
+
+static void keep_files(void) {
+    keep_files_of("shard_bytes=4K");
+}
+
+/* FLAC is verified whatever the option says. */
+static void keep_files_of_version_2(void) {
+    keep_files_of("shard_bytes=1 codec=flac");
+    readers[0] = options_from("device=cpu batch_size=4 workers=1 verify=false");
 }
 
 static collate_status verify(const char *folder) {
@@ -56,34 +67,51 @@ static bool check_and_mend(const kept_file *file, int64_t at) {
     collate_status status = digest_epoch(path, readers[draw_below(3)], &digest);
     cr_assert(status == COLLATE_OK
                   ? digest == wanted
-                  : status == COLLATE_ERROR_DATA && strstr(error.message, file->name),
+                  : status == COLLATE_ERROR_DATA &&
+                        strstr(error.message, file == files ? "index" : file->name),
               "%s, byte %d: %s", file->name, (int)at, error.message);
     cr_assert_eq(verify(path), COLLATE_ERROR_DATA, "%s, byte %d", file->name, (int)at);
     cr_assert_eq(pwrite(file->fd, file->bytes, (size_t)file->size, 0), file->size);
     return status != COLLATE_OK;
 }
 
-Test(damage, a_changed_byte_is_harmless_or_an_error, .init = keep_files) {
-    int64_t changes = quick_or_long(1000, 5000), met = 0;
+static void change_bytes(int64_t changes, int64_t least_met) {
+    int64_t met = 0;
     for (int64_t i = 0; i < changes; i++) {
         const kept_file *file = &files[draw_below(FILES)];
         int64_t at =
-            draw_below(i % 10 ? file->size : 32); /* or else few would hit the header's numbers */
+            draw_below(i % 10 ? file->size : 40); /* or else few would hit the header's numbers */
         unsigned char changed = file->bytes[at] ^ (unsigned char)(1 + draw_below(255));
         cr_assert_eq(pwrite(file->fd, &changed, 1, at), 1);
         met += check_and_mend(file, at);
     }
-    cr_assert(met > changes / 2 && met < changes);
+    cr_assert(met > least_met && met < changes);
     OK(verify(path));
 }
 
-Test(damage, a_cut_file_is_an_error, .init = keep_files) {
+Test(damage, a_changed_byte_is_harmless_or_an_error, .init = keep_files) {
+    change_bytes(quick_or_long(1000, 5000), quick_or_long(500, 2500));
+}
+
+Test(damage, a_changed_byte_of_version_2_is_harmless_or_an_error, .init = keep_files_of_version_2) {
+    change_bytes(quick_or_long(600, 5000), quick_or_long(200, 1500));
+}
+
+static void cut_files(void) {
     for (int64_t i = 0; i < quick_or_long(200, 1000); i++) {
         const kept_file *file = &files[draw_below(FILES)];
         int64_t size = i % 10 ? draw_below(file->size) : draw_below(2) * (file->size - 1);
         cr_assert_eq(ftruncate(file->fd, size), 0);
         cr_assert(check_and_mend(file, size));
     }
+}
+
+Test(damage, a_cut_file_is_an_error, .init = keep_files) {
+    cut_files();
+}
+
+Test(damage, a_cut_file_of_version_2_is_an_error, .init = keep_files_of_version_2) {
+    cut_files();
 }
 
 /* The first three leave a mapped file as it is. */
@@ -138,11 +166,11 @@ Test(damage, a_shard_that_changes_in_an_epoch_gives_the_old_values_or_an_error) 
     }
 }
 
-static bool is_killed_writing(const collate_options *options, int64_t nth) {
+static bool is_killed_writing(const collate_options *options, int64_t first, int64_t nth) {
     pid_t child = fork();
     if (child == 0) {
         spoil_file_call(nth, CALL_KILLS);
-        _exit(write_small(path, options, 7, 1) != COLLATE_OK);
+        _exit(write_small_from(path, options, first, 7, 1) != COLLATE_OK);
     }
     int status;
     cr_assert_eq(waitpid(child, &status, 0), child);
@@ -162,7 +190,7 @@ Test(damage, a_kill_at_any_call_leaves_the_old_dataset_the_new_one_or_none) {
     for (int64_t nth = 1, killed = true; killed; nth++) {
         OK(write_small(path, again, 10, 0));
         OK(digest_epoch(path, reading, &old));
-        killed = is_killed_writing(again, nth);
+        killed = is_killed_writing(again, 0, nth);
         bool opens = digest_epoch(path, reading, &digest) == COLLATE_OK;
         cr_assert(opens ? digest == old || digest == new : !!strstr(error.message, "no index.h5"),
                   "call %d: %s", (int)nth, error.message);
@@ -175,6 +203,31 @@ Test(damage, a_kill_at_any_call_leaves_the_old_dataset_the_new_one_or_none) {
         cr_assert_neq(access(scratch("data/.collate-partial"), F_OK), 0);
     }
     cr_assert(olds > 0 && news > 0 && nones > 0);
+}
+
+Test(damage, a_kill_at_any_call_of_an_append_leaves_the_old_dataset_or_the_new) {
+    const collate_options *again = options_from("overwrite=true shard_bytes=4K");
+    const collate_options *more = options_from("append=true shard_bytes=4K");
+    const collate_options *reading = options_from("device=cpu workers=1");
+    uint64_t old, new, digest;
+    path = scratch("data");
+    OK(write_small(path, again, 4, 0));
+    OK(digest_epoch(path, reading, &old));
+    OK(write_small_from(path, more, 4, 7, 1));
+    OK(digest_epoch(path, reading, &new));
+    int olds = 0, news = 0;
+    for (int64_t nth = 1, killed = true; killed; nth++) {
+        OK(write_small(path, again, 4, 0));
+        killed = is_killed_writing(more, 4, nth);
+        OK(digest_epoch(path, reading, &digest));
+        ++*(digest == old ? &olds : &news);
+        if (digest == old)
+            OK(write_small_from(path, more, 4, 7, 1));
+        OK(digest_epoch(path, reading, &digest));
+        cr_assert_eq(digest, new, "call %d", (int)nth);
+        OK(verify(path));
+    }
+    cr_assert(olds > 0 && news > 1);
 }
 
 /* If every rename fails from some moment on, the old dataset cannot be moved back either. */

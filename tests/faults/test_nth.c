@@ -24,7 +24,7 @@ typedef struct {
 typedef collate_status (*scenario)(uint64_t *digest);
 
 static const char *path;
-static const collate_options *options, *plain;
+static const collate_options *options, *plain, *appending;
 
 static void fail_file_call(int64_t nth) {
     spoil_file_call(nth, CALL_FAILS);
@@ -272,6 +272,20 @@ Test(nth, a_writer_survives_any_failure) {
     /* A file that HDF5 has failed to close stays on its list, and crashes it at exit. */
     cr_assert_eq(H5Fget_obj_count(H5F_OBJ_ALL, H5F_OBJ_FILE), 0);
     cr_assert_eq(H5close(), 0);
+}
+
+static collate_status run_append(uint64_t *digest) {
+    TRY(write_small(path, options, 2, 0));
+    TRY(write_small_from(path, appending, 2, 2, 0));
+    return digest_epoch(path, plain, digest);
+}
+
+Test(nth, compressing_and_appending_survive_any_failure) {
+    start_hdf5_unwatched();
+    choose("overwrite=true codec=flac");
+    appending = options_from("append=true");
+    sweep(&allocation, run_append);
+    sweep(&file_call, run_append);
 }
 
 Test(nth, foreign_files_survive_any_failure) {

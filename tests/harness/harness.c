@@ -38,6 +38,7 @@ static const char *scratch_folder(void) {
     if (!folder_owner) {
         cr_assert(mkdtemp(folder));
         folder_owner = getpid();
+        setenv("XDG_CACHE_HOME", folder, 1);
         atexit(remove_folder);
     }
     return folder;

@@ -146,7 +146,7 @@ bool job_step(job *job, int *seen) {
 }
 
 json_t *job_save(job *job) {
-    state_terms terms = {json_object(), "audio", "label"};
+    state_terms terms = {json_object(), "audio", .label_field = "label"};
     json_t *state = cursor_save(&job->ranks[0], &terms);
     for (int64_t rank = 1; rank < job->plan.config.world_size; rank++) {
         json_t *other = cursor_save(&job->ranks[rank], &terms);
@@ -159,7 +159,7 @@ json_t *job_save(job *job) {
 }
 
 void job_restore(job *job, json_t *state) {
-    state_terms terms = {json_object(), "audio", "label"};
+    state_terms terms = {json_object(), "audio", .label_field = "label"};
     for (int64_t rank = 0; rank < job->plan.config.world_size; rank++) {
         saved_state saved;
         OK(state_read(&terms, &job->plan, state, &saved, &error));

@@ -23,7 +23,8 @@ static const char usage[] =
     "  a WebDataset tar file\n"
     "  a Kaldi data folder, scp file or ark\n"
     "  a pickle or a torch.save file, which is read without running its code\n"
-    "  an HDF5 file, or another dataset\n";
+    "  an HDF5 file, or another dataset\n"
+    "Under srun, mpirun or torchrun, the ranks share the work.\n";
 
 static const command_flag flags[] = {{"output", 'o', "FOLDER", "Where the dataset goes."},
                                      {"weights", 0, "FILE", "The same as --weights-file."},
@@ -31,6 +32,7 @@ static const command_flag flags[] = {{"output", 'o', "FOLDER", "Where the datase
 
 typedef struct {
     const char *folder, *weights;
+    bool is_first; /* of the ranks, so that the terminal's line is its own */
     double started;
     progress line;
     string_set said;
@@ -72,14 +74,15 @@ static void print_summary(const collate_progress *end, double seconds) {
 static collate_status on_event(void *context, const collate_progress *now, collate_error *error) {
     task *run = context;
     switch (now->event) {
-    case COLLATE_EVENT_READING: progress_announce("Reading", now->text); break;
+    case COLLATE_EVENT_READING: if (run->is_first) progress_announce("Reading", now->text); break;
     case COLLATE_EVENT_HDF5:
         TRY(trial_of_hdf5(now->text, now->options, error));
         signals_blame_crashes_on(now->text);
         break;
     case COLLATE_EVENT_WRITING:
         signals_defer(true);
-        progress_update(&run->line, now);
+        if (run->is_first)
+ progress_update(&run->line, now);
         break;
     case COLLATE_EVENT_NOTE: progress_print("note", now->text); break;
     case COLLATE_EVENT_FILTERED: progress_print("filtered", now->text); break;
@@ -94,9 +97,23 @@ static collate_status on_event(void *context, const collate_progress *now, colla
                             : COLLATE_OK;
 }
 
+/* The library takes ranks only when it is told, since a program often calls it on one of them. */
+static collate_status take_ranks(task *run, collate_options *options, collate_error *error) {
+    collate_group *group;
+    TRY(collate_group_detect(options, &group, error));
+    char rank[16], size[16];
+    snprintf(rank, sizeof rank, "%d", collate_group_member(group)->rank);
+    snprintf(size, sizeof size, "%d", collate_group_member(group)->world_size);
+    run->is_first = collate_group_member(group)->rank == 0;
+    collate_group_close(group);
+    TRY(collate_options_set(options, "rank", rank, error));
+    return collate_options_set(options, "world_size", size, error);
+}
+
 static collate_status convert(task *run, const command_line *line, collate_error *error) {
     if (run->weights)
         TRY(collate_options_set(line->options, "weights_file", run->weights, error));
+    TRY(take_ranks(run, line->options, error));
     collate_log_set(on_message, run);
     return collate_convert((const char *const *)line->operands, (size_t)line->operand_count,
                            run->folder, line->options, on_event, run, error);

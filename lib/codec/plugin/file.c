@@ -15,7 +15,8 @@ enum {
 };
 
 static byte_range find(const coded_rows *wanted) {
-    return (byte_range){0, wanted->stored_bytes <= WHOLE_BYTES ? wanted->stored_bytes : 0};
+    bool is_whole = wanted->stored_bytes <= WHOLE_BYTES && wanted->start == 0;
+    return (byte_range){0, is_whole ? wanted->stored_bytes : 0};
 }
 
 static collate_status read_exactly(decoder *from, void *into, int64_t rows, collate_error *error) {
@@ -58,7 +59,8 @@ static collate_status read_rows(decoder *from, const audio_info *info, const cod
     int64_t dropped = walks ? wanted->first_row : 0;
     int64_t target = wanted->start + wanted->first_row - dropped;
     if (target > 0)
-        TRY(decoder_seek(from, target, error));
+        TRY(wanted->mark ? decoder_resume(from, wanted->mark, target, error)
+ : decoder_seek(from, target, error));
     TRY(read_in_chunks(from, info, wanted->form, NULL, dropped, error));
     if (wanted->form->channel == CHANNELS_ALL)
         return read_exactly(from, into, wanted->rows, error);

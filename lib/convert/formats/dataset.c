@@ -48,8 +48,8 @@ static collate_status load(const void *data, job *work, collate_value *value,
             continue;
         *value = work->stored->values[i];
         value->name = name;
-        if (from->is_audio)
-            value->sample_rate = from->sample_rate;
+        if (!from->is_audio)
+            value->sample_rate = 0;
         /* The pool bounds its memory by the arenas' sizes. */
         work->arena.bytes += size_product(value->shape, value->ndim) * dtype_size(value->dtype);
         return COLLATE_OK;
@@ -226,6 +226,7 @@ static collate_status take_roles(conversion *run, const collate_dataset *dataset
 collate_status dataset_read(conversion *run, const char *path, bool is_foreign,
                             collate_error *error) {
     collate_dataset *dataset;
+    files_depend_on(run, path);
     TRY(open_input(run, path, is_foreign, &dataset, error));
     BUFFER_PUSH(&run->datasets, void *, dataset);
     run->skipped_at_open += collate_dataset_summary(dataset)->skipped;

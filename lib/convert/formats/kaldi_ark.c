@@ -72,7 +72,6 @@ static collate_status add_value(conversion *run, item *into, const container *ar
 
 collate_status ark_read(conversion *run, const char *path, span bytes, collate_error *error) {
     const container *ark = container_of(run, path, bytes);
-    int64_t released_at = 0;
     for (int64_t at = first_key(bytes); at < bytes.size; at = skip_space(bytes, at)) {
         int64_t end = skip_key(bytes, at);
         if (end == at || end == bytes.size || !isspace((unsigned char)bytes.data[end]))
@@ -87,7 +86,6 @@ collate_status ark_read(conversion *run, const char *path, span bytes, collate_e
             return status;
         }
         at = last.data + last.size - bytes.data;
-        files_release_pages(run, at, &released_at);
     }
     return COLLATE_OK;
 }

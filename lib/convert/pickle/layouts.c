@@ -292,7 +292,7 @@ static collate_status read_all(py_file *file, span bytes, collate_error *error) 
         return py_read_top(file, top, true, error);
     }
     const char *start = bytes.data;
-    for (int64_t released_at = 0; bytes.size > 0;) {
+    while (bytes.size > 0) {
         bool is_first = bytes.data == start;
         if (!starts_pickle(bytes))
             return FAIL(error, COLLATE_ERROR_DATA,
@@ -300,7 +300,6 @@ static collate_status read_all(py_file *file, span bytes, collate_error *error) 
         TRY(torch_is_legacy(bytes) ? torch_read_legacy(file, &bytes, &top, error)
                                    : py_unpickle(file, &bytes, &top, error));
         TRY(py_read_top(file, top, is_first && bytes.size == 0, error));
-        files_release_pages(file->conversion, bytes.data - start, &released_at);
     }
     return COLLATE_OK;
 }

@@ -301,16 +301,13 @@ static collate_status step(machine *self, int opcode, collate_error *error) {
 }
 
 static collate_status run_to_stop(machine *self, py **object, collate_error *error) {
-    int64_t released_at = 0;
     TRY(buffer_reserve(&self->stack, 0, error));
     for (uint64_t opcode;;) {
         TRY(take_unsigned(self, 1, &opcode, error));
         if (opcode == OP_STOP)
             break;
         TRY(step(self, (int)opcode, error));
-        if (self->at - self->start - released_at > BYTES_BETWEEN_RELEASES)
-            files_release_pages(self->file->conversion, self->at - self->start, &released_at);
-    }
+        }
     if (depth(self) != 1 || self->mark_count > 0)
         return damaged(self, error);
     *object = *BUFFER_ITEMS(self->stack, py *);

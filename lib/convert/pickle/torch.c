@@ -79,11 +79,8 @@ collate_status torch_read_legacy(py_file *file, span *bytes, py **object, collat
     py *keys;
     py_file_close(file); /* the keys of an earlier torch.save in the file may come again */
     TRY(read_legacy_pickles(file, bytes, object, &keys, error));
-    const char *start = bytes->data;
-    for (int64_t i = 0, released_at = 0; i < keys->count; i++) {
+    for (int64_t i = 0; i < keys->count; i++)
         TRY(read_legacy_storage(file, bytes, keys->items[i], error));
-        files_release_pages(file->conversion, bytes->data - start, &released_at);
-    }
     return COLLATE_OK;
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/file.h"
+#include "codec/decoder.h"
 
 /* Each file is written in the lowest version that it needs. */
 #define FORMAT_FIRST_VERSION 1
@@ -11,6 +12,7 @@
 #define FORMAT_SHORT_BYTES 2048 /* an array field whose mean is at most this is in the index */
 #define FORMAT_SMALL_INDEX_BYTES (32 << 20) /* a larger one is written in version 2 */
 #define FORMAT_INDEX_NAME "index.h5"
+#define FORMAT_FIRST_SHARD_NAME "shard-00000.h5"
 #define FORMAT_INDEX_MAGIC "COLLATEI"
 #define FORMAT_SHARD_MAGIC "COLLATES"
 
@@ -28,10 +30,15 @@ typedef struct {
     int64_t file; /* a shard, or -1 less the number of a link */
     int64_t offset, bytes;
     int64_t first_checksum;
-    int64_t start; /* as in coded_rows */
+    int64_t start; /* as in coded_rows; or, if its form is marked, a row of `marks` */
 } format_place;
 
-enum { FORMAT_PLACE_COLUMNS = sizeof(format_place) / sizeof(int64_t), FORMAT_MOST_FORMS = 65536 };
+typedef struct {
+    int64_t start;
+    seek_mark mark;
+} format_mark;
+
+enum { FORMAT_PLACE_COLUMNS = sizeof(format_place) / sizeof(int64_t), FORMAT_MARK_COLUMNS = sizeof(format_mark) / sizeof(int64_t), FORMAT_MOST_FORMS = 65536 };
 
 typedef struct {
     char text[32];

@@ -171,18 +171,10 @@ static collate_status read_clock(native_source *dataset, const json_t *fields,
     return head->summary.codec && format_codec_number(head->summary.codec) >= 0 ? COLLATE_OK : MALFORMED(error, "the codec");
 }
 
-/* A dataset that has grown keeps the checksum of its first index, so that saved states know it. */
-static collate_status read_history(native_source *dataset, collate_error *error) {
-    const char *identity = json_string_value(json_object_get(dataset->description, "identity"));
-    const json_t *earlier = json_object_get(dataset->description, "earlier_records");
-    if (identity)
-        dataset->head.checksum = strtoull(identity, NULL, 16);
-    for (size_t i = 0; i < json_array_size(earlier); i++)
-        TRY(buffer_append_int64(&dataset->earlier_records,
-                                json_integer_value(json_array_get(earlier, i)), error));
-    dataset->head.earlier_records = BUFFER_ITEMS(dataset->earlier_records, int64_t);
-    dataset->head.growth_count = json_array_size(earlier);
-    return COLLATE_OK;
+static void read_checksum(const json_t *description, const char *name, uint64_t *checksum) {
+    const char *text = json_string_value(json_object_get(description, name));
+    if (text)
+        *checksum = strtoull(text, NULL, 16);
 }
 
 static collate_status read_files(index_reader *reader, collate_error *error) {
@@ -207,7 +199,8 @@ static collate_status read_arrays(index_reader *reader, collate_error *error) {
     native_source *dataset = reader->dataset;
     json_t *fields;
     TRY(read_description(reader, &fields, error));
-    TRY(read_history(dataset, error));
+    read_checksum(dataset->description, "identity", &dataset->head.checksum);
+    read_checksum(dataset->description, "origin", &dataset->head.origin);
     TRY(read_files(reader, error));
     reader->arrays.group = "keys";
     TRY(read_text(reader, json_object_get(dataset->description, "longest_key"),
@@ -271,7 +264,6 @@ void index_close(native_source *dataset) {
     for (size_t i = 0; dataset->shard_fields && i < dataset->head.field_count; i++)
         free(dataset->shard_fields[i].forms);
     free(dataset->shard_fields);
-    buffer_free(&dataset->earlier_records);
     guard_free(&dataset->guard);
     json_decref(dataset->description);
     file_map_close(&dataset->index);

@@ -13,7 +13,8 @@ typedef struct {
     const format_place *places;
     const uint16_t *form_numbers;
     const seek_point *seek_points; /* one for each checksum, or NULL */
-    int64_t checksum_count;
+    const format_mark *marks;
+    int64_t checksum_count, mark_count;
     value_form *forms;
 } shard_field;
 
@@ -37,7 +38,6 @@ typedef struct {
     const uint64_t *shard_checksums;
     shard_field *shard_fields;
     link_table links;
-    buffer earlier_records;
     struct shard_file *shard_files;
 } native_source;
 

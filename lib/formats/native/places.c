@@ -65,7 +65,7 @@ static void locate_by_shard(const native_source *self, location *value) {
 
 static bool can_decode(const value_form *form, const collate_field *info, bool has_seek_points) {
     if (!form->codec->decode)
-        return true;
+        return !form->is_marked;
     bool is_flac = strcmp(form->codec->name, "flac") == 0;
     return (form->dtype == COLLATE_INT16 || form->dtype == COLLATE_FLOAT32) &&
            form->sample_rate > 0 && field_width(info) > 0 &&
@@ -79,6 +79,7 @@ static collate_status read_form(json_t *entry, const collate_field *info, bool h
                     &form->sample_rate, "channel", &form->channel) != 0 ||
         !dtype_parse(dtype, &form->dtype) || form->sample_rate < 0 || form->channel < CHANNELS_MEAN)
         return MALFORMED(error, "a field's forms");
+    form->is_marked = json_is_true(json_object_get(entry, "marked"));
     collate_status status = codec_find(codec, &form->codec, error);
     if (status == COLLATE_END)
         return FAIL(error, COLLATE_ERROR_DATA, "it has the codec \"%s\". Upgrade libcollate", codec);
@@ -117,6 +118,8 @@ static collate_status read_by_record(native_source *self, directory *from, size_
     if (json_is_true(json_object_get(entry, "seek_points")))
         TRY(directory_find(from, "seek_points", COLLATE_UINT32, 2 * shards->checksum_count,
                            &shards->seek_points, error));
+    TRY(directory_find(from, "marks", COLLATE_INT64, ANY_COUNT, &shards->marks, error));
+    shards->mark_count = from->found_count / FORMAT_MARK_COLUMNS;
     return read_forms(self, position, json_object_get(entry, "forms"), error);
 }
 
@@ -137,6 +140,16 @@ static bool makes_sense(const native_source *self, const location *value, const 
             (size_add(place->start, bytes) <= place->bytes && place->start % size == 0));
 }
 
+static bool find_mark(const native_source *self, int64_t row, location *value) {
+    const shard_field *shards = &self->shard_fields[value->field];
+    if (row >= shards->mark_count ||
+        !guard_admits(self->head.guard, &shards->marks[row], sizeof *shards->marks))
+        return false;
+    value->start = shards->marks[row].start;
+    value->mark = &shards->marks[row].mark;
+    return size_add(value->start, value->length) < SIZE_HUGE;
+}
+
 static bool locate_by_record(const native_source *self, location *value) {
     index_guard *guard = self->head.guard;
     const field_index *field = &self->head.field_indexes[value->field];
@@ -152,6 +165,9 @@ static bool locate_by_record(const native_source *self, location *value) {
     if (!guard_admits(guard, value->checksums, sums) ||
         (value->seek_points && !guard_admits(guard, value->seek_points, sums)))
         return false;
+    value->start = place->start;
+    if (field->forms[*number].is_marked && !find_mark(self, place->start, value))
+        return false;
     value->form = &field->forms[*number];
     value->dtype = value->form->dtype;
     if (field->rate_varies)
@@ -159,7 +175,6 @@ static bool locate_by_record(const native_source *self, location *value) {
     value->file = place->file;
     value->offset = place->offset;
     value->stored_bytes = place->bytes;
-    value->start = place->start;
     value->is_linked = place->file < 0;
     return true;
 }

@@ -15,7 +15,7 @@ from ._dataset import Dataset, Field
 from ._loader import Loader
 from ._native import DataError
 from ._progress import Progress
-from ._writer import write
+from ._writer import add_fields, write
 
 __all__ = [
     "Batch",
@@ -25,6 +25,7 @@ __all__ = [
     "Field",
     "Loader",
     "Progress",
+    "add_fields",
     "convert",
     "distributed",
     "huggingface",
@@ -34,5 +35,5 @@ __all__ = [
 __version__ = _native.VERSION
 
 # Pickles name a class by its module, and must outlive the layout of the private ones.
-for _public in (Batch, Collator, Dataset, Field, Loader, Progress, convert, write):
+for _public in (Batch, Collator, Dataset, Field, Loader, Progress, add_fields, convert, write):
     _public.__module__ = __name__

@@ -9,13 +9,10 @@ from typing import Any
 
 from . import _native
 from ._keywords import ConverterOptions, Unpack
-from ._messages import logger, printable
 from ._options import Options, with_options
 from ._paths import Path
-from ._progress import Progress, reporting
+from ._progress import Progress, reporting, take_event
 
-# In the order of collate_event.
-_EVENTS = ("reading", "hdf5", "writing", "note", "filtered", "skipped", "finishing", "done")
 _SEPARATORS = {"time_axis": ":", "replace_path": "="}
 
 
@@ -66,12 +63,8 @@ def convert(
     native = Options(_native.FOR_CONVERTER, given).to_native()
     last: list[Progress] = []
 
-    def on_event(event: int, text: bytes, *counts: Any) -> None:
-        last[:] = [now := Progress(_EVENTS[event], os.fsdecode(text), *counts)]
-        if now.event in ("note", "filtered", "skipped"):
-            logger.warning("%s: %s", now.event, printable(now.text))
-        if report is not None:
-            report(now)
+    def on_event(*event: Any) -> None:
+        last[:] = [take_event(report, *event)]
 
     with reporting(progress) as report:
         encoded = tuple(map(os.fsencode, paths))

@@ -18,6 +18,7 @@ from ._keywords import DatasetOptions, Unpack
 from ._messages import printable
 from ._options import Options, with_options
 from ._paths import Path, spell_paths
+from ._progress import open_showing_progress
 from ._repr import describe_dataset
 
 
@@ -52,7 +53,8 @@ class Dataset:
     A record is a dict with a batch's names and types, and "record_key".
 
     Args:
-        path: The dataset's folder, or an HDF5 file to read in place. Several open as one: a
+        path: The dataset's folder, or an HDF5 file, a folder of clips, a manifest or a tar
+            file to read in place. Several open as one: a
             list, or text with commas, whose entries may be globs.
         framework: "torch" gives tensors, and the others NumPy arrays. Default: torch if installed.
     """
@@ -70,7 +72,15 @@ class Dataset:
         self._open()
 
     def _open(self) -> None:
-        self._handle = _native.dataset_open(self._path, self._options.to_native())
+        self._handle = open_showing_progress(
+            _native.dataset_open, self._path, self._options.to_native()
+        )
+        # Where records have rates of their own, samples would mean nothing without them.
+        self._rate_names = {
+            name: "sample_rate" if name == self.audio_field else f"{name}.sample_rate"
+            for name, field in self.fields.items()
+            if field.is_audio and not field.sample_rate
+        }
         self._keys: npt.NDArray[np.object_] | None = None
 
     def __repr__(self) -> str:
@@ -156,8 +166,11 @@ class Dataset:
         key, values = _native.dataset_read(self._handle, position % count)
         record = {
             name: data if isinstance(data, str) else self._framework.from_bytes(dtype, shape, data)
-            for name, dtype, shape, data in values
+            for (name, dtype, shape, data), _ in values
         }
+        for (name, *_), rate in values if self._rate_names else ():
+            if rate and name in self._rate_names:
+                record[self._rate_names[name]] = rate
         return record | {"record_key": key}
 
     def __iter__(self) -> Iterator[dict[str, Any]]:

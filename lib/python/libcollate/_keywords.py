@@ -260,6 +260,24 @@ class LoaderOptions(TypedDict, total=False):
     """The most bytes of remote records that are fetched ahead of their use. Default: 256M."""
     retry_seconds: Number | None
     """How long a remote read is tried again after a time-out, a reset, 429 or 5xx. Default: 300."""
+    multi_label: str | Iterable[str] | None
+    """Fields that hold several class names or ids in each record, as a list or as text such as
+    dog,cat. They are stored as a sequence of ids, with the names."""
+    replace_path: Text | Iterable[Text] | Mapping[Any, Path] | None
+    """OLD=NEW, to mend listed paths that start with OLD."""
+    root: Text | None
+    """The folder under which a list's bare file names and ids are looked for. Default: the
+    list's folder and its parent. For a folder of clips, where else its transcripts are."""
+    columns: str | Iterable[str] | None
+    """Names for the columns of a table that has no header, or in place of its header."""
+    time_unit: Literal["seconds", "milliseconds", "samples", "none"] | None
+    """What a list's start, end, stop, offset and duration count, where it does not show that.
+    With none, they cut nothing."""
+    encoding: Text | None
+    """The encoding of text files that have no byte order mark, such as GBK or Windows-1252.
+    Default: UTF-8."""
+    decimal_mark: Literal["point", "comma"] | None
+    """What marks decimals, in a column such as 1.200 or 1,200 that can be read both ways."""
     config: Text | None
     """A JSON file with an object of options. Options set directly win over it."""
 
@@ -428,6 +446,24 @@ class DatasetOptions(TypedDict, total=False):
     """Keep up to this much of remote records in cache_dir, for all ranks of a node. Default: 0."""
     retry_seconds: Number | None
     """How long a remote read is tried again after a time-out, a reset, 429 or 5xx. Default: 300."""
+    multi_label: str | Iterable[str] | None
+    """Fields that hold several class names or ids in each record, as a list or as text such as
+    dog,cat. They are stored as a sequence of ids, with the names."""
+    replace_path: Text | Iterable[Text] | Mapping[Any, Path] | None
+    """OLD=NEW, to mend listed paths that start with OLD."""
+    root: Text | None
+    """The folder under which a list's bare file names and ids are looked for. Default: the
+    list's folder and its parent. For a folder of clips, where else its transcripts are."""
+    columns: str | Iterable[str] | None
+    """Names for the columns of a table that has no header, or in place of its header."""
+    time_unit: Literal["seconds", "milliseconds", "samples", "none"] | None
+    """What a list's start, end, stop, offset and duration count, where it does not show that.
+    With none, they cut nothing."""
+    encoding: Text | None
+    """The encoding of text files that have no byte order mark, such as GBK or Windows-1252.
+    Default: UTF-8."""
+    decimal_mark: Literal["point", "comma"] | None
+    """What marks decimals, in a column such as 1.200 or 1,200 that can be read both ways."""
     config: Text | None
     """A JSON file with an object of options. Options set directly win over it."""
 
@@ -507,9 +543,11 @@ class WriterOptions(TypedDict, total=False):
     """For normalize=global: the JSON file that `collate-inspect stats` prints."""
     codec: Literal["raw", "flac", "keep", "link"] | None
     """How audio is stored: as samples; as FLAC; as the FLAC, MP3, Opus or Vorbis file that it
-    came in; or not at all, with an index that points to its files. Default: raw."""
+    came in; or not at all, with an index that points to its files. Default: raw, or with append
+    the dataset's."""
     append: Bool | None
-    """Add the records to the dataset that is in the folder. Default: false."""
+    """Add the records to the dataset in the folder, or start one if there is none. Default:
+    false."""
     multi_label: str | Iterable[str] | None
     """Fields that hold several class names or ids in each record, as a list or as text such as
     dog,cat. They are stored as a sequence of ids, with the names."""
@@ -553,6 +591,10 @@ class GroupOptions(TypedDict, total=False):
 class ConverterOptions(TypedDict, total=False):
     seed: Integer | None
     """Seed of the shuffle and of every other draw. Give every rank the same one. Default: 0."""
+    rank: Integer | None
+    """This process's rank; needs world_size. Default: from the launcher."""
+    world_size: Integer | None
+    """The number of ranks; needs rank unless it is 1. Default: from the launcher."""
     fields: str | Iterable[str] | None
     """The fields to deliver or store; a name also selects those nested under it. Default: all."""
     audio_field: Text | None
@@ -625,11 +667,16 @@ class ConverterOptions(TypedDict, total=False):
     normalize_stats. Default: utterance for nemo, else none."""
     normalize_stats: Text | None
     """For normalize=global: the JSON file that `collate-inspect stats` prints."""
+    timeout: Number | None
+    """Seconds that start-up, a collective or shutdown may wait for the other ranks. Default:
+    600."""
     codec: Literal["raw", "flac", "keep", "link"] | None
     """How audio is stored: as samples; as FLAC; as the FLAC, MP3, Opus or Vorbis file that it
-    came in; or not at all, with an index that points to its files. Default: raw."""
+    came in; or not at all, with an index that points to its files. Default: raw, or with append
+    the dataset's."""
     append: Bool | None
-    """Add the records to the dataset that is in the folder. Default: false."""
+    """Add the records to the dataset in the folder, or start one if there is none. Default:
+    false."""
     multi_label: str | Iterable[str] | None
     """Fields that hold several class names or ids in each record, as a list or as text such as
     dog,cat. They are stored as a sequence of ids, with the names."""

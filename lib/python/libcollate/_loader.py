@@ -27,6 +27,7 @@ from ._placement import (
     settle,
 )
 from ._positions import OwnBatches, spell_batches, spell_subset
+from ._progress import open_showing_progress
 from ._repr import describe_loader
 
 _WAIT_SECONDS = 0.05  # Python runs its signal handlers between two waits
@@ -93,7 +94,9 @@ class Loader:
             dataset = (
                 path._handle
                 if isinstance(path, Dataset)
-                else _native.dataset_open(self._path, self._options.to_native())
+                else open_showing_progress(
+                    _native.dataset_open, self._path, self._options.to_native()
+                )
             )
             if subset is not None:
                 self._options.subset = spell_subset(subset, dataset)
@@ -148,7 +151,7 @@ class Loader:
             placement = settle(self._options, self._framework, "auto")
             start = {"epoch": self._coming.epoch, "resume": self._resume or ""}
             options = self._options.to_native(**start, **placement)
-            handle = _native.loader_open(self._path, options)
+            handle = open_showing_progress(_native.loader_open, self._path, options)
             check_framework(self._options, self._framework)
             self._check_positions(handle)
             self._handle = handle

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import functools
 import logging
 import math
 import operator
@@ -11,10 +12,12 @@ import os
 import sys
 import time
 from collections.abc import Callable, Iterator
-from typing import TextIO, TypeAlias
+from typing import Any, TextIO, TypeAlias, TypeVar
 
-from ._messages import logger
+from ._messages import logger, printable
 
+# In the order of collate_event.
+_EVENTS = ("reading", "hdf5", "writing", "note", "filtered", "skipped", "finishing", "done")
 _SECONDS_BETWEEN_LINES = 0.2
 _SECONDS_BETWEEN_REPORTS = 0.05  # as the converter's
 
@@ -34,6 +37,7 @@ class Progress:
 
 
 Report: TypeAlias = Callable[[Progress], object]
+_Opened = TypeVar("_Opened")
 
 
 def duration(seconds: float) -> str:
@@ -53,17 +57,17 @@ def _writing(done: int, total: int, seconds: float) -> str:
     """Where the total is not known, it is the records so far."""
     has_rate = done > 0 and seconds > 0
     if total > done:
-        text = f"Writing: {done * 100 // total}%, {done:,} of {_records(total)}"
+        text = f"{done * 100 // total}%, {done:,} of {_records(total)}"
         return f"{text}, {duration(seconds * (total - done) / done)} left" if has_rate else text
-    text = f"Writing: {_records(done)}"
+    text = _records(done)
     return f"{text} in {duration(seconds)}" if has_rate else text
 
 
 class _Line:
     """One line that is drawn over itself. It uses no escape codes, which notebooks may lack."""
 
-    def __init__(self, stream: TextIO) -> None:
-        self._stream = stream
+    def __init__(self, stream: TextIO, doing: str, did: str) -> None:
+        self._stream, self._doing, self._did = stream, doing, did
         self._width = 0  # of what is shown
         self._stage = ""
         self._drawn = self._began = self._stage_began = time.monotonic()
@@ -87,10 +91,11 @@ class _Line:
         if progress.event == "reading":
             return f"Reading: {_records(progress.records)} found"
         if progress.event == "writing":
-            return _writing(progress.written + left_out, progress.records, now - self._stage_began)
+            done = progress.written + left_out
+            return f"{self._doing}: {_writing(done, progress.records, now - self._stage_began)}"
         if progress.event == "finishing":
             return f"Finishing: {_records(progress.written)}"
-        text = f"Wrote {_records(progress.written)} in {duration(now - self._began)}"
+        text = f"{self._did} {_records(progress.written)} in {duration(now - self._began)}"
         return f"{text}, and left out {left_out:,}" if left_out else text
 
     def _columns(self) -> int | None:
@@ -129,14 +134,16 @@ def _is_watched(stream: TextIO) -> bool:
 
 
 @contextlib.contextmanager
-def reporting(progress: Report | bool | None) -> Iterator[Report | None]:
+def reporting(
+    progress: Report | bool | None, doing: str = "Writing", did: str = "Wrote"
+) -> Iterator[Report | None]:
     """The function to call for the keyword `progress`, if there is anyone to tell."""
     if callable(progress):
         yield progress
     elif progress not in (None, True, False):
         raise TypeError(f"progress: expected a function, True or False, not {progress!r}")
     elif progress in (None, True) and _is_watched(sys.stderr):
-        line = _Line(sys.stderr)
+        line = _Line(sys.stderr, doing, did)
         logger.addFilter(line)
         try:
             yield line
@@ -145,6 +152,22 @@ def reporting(progress: Report | bool | None) -> Iterator[Report | None]:
             line.clear()
     else:
         yield None
+
+
+def take_event(report: Report | None, event: int, text: bytes, *counts: Any) -> Progress:
+    """One of the converter's, which goes to the log too if it is a message."""
+    now = Progress(_EVENTS[event], os.fsdecode(text), *counts)
+    if now.event in ("note", "filtered", "skipped"):
+        logger.warning("%s: %s", now.event, printable(now.text))
+    if report is not None:
+        report(now)
+    return now
+
+
+def open_showing_progress(opener: Callable[..., _Opened], path: bytes, options: object) -> _Opened:
+    """For a loader or a dataset, whose path may have to be indexed first."""
+    with reporting(None, "Indexing", "Indexed") as report:
+        return opener(path, options, functools.partial(take_event, report))
 
 
 class Tally:

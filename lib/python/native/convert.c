@@ -4,6 +4,7 @@
 
 #include "base/dtype.h"
 #include "base/input_rules.h"
+#include "convert/auto_index.h"
 #include "convert/plugin.h"
 
 /* The callback runs on the thread that called, so an exception stays pending in its state. */
@@ -65,16 +66,26 @@ static PyObject *convert(PyObject *Py_UNUSED(module), PyObject *arguments) {
     return ok ? Py_NewRef(Py_None) : NULL;
 }
 
+collate_status open_reporting(handle_opener open, const char *path, const collate_options *options,
+                              PyObject *report, void **pointer, collate_error *error) {
+    reporter self = {report, PyEval_SaveThread()};
+    collate_private_report_indexing(report ? on_event : NULL, &self);
+    collate_status status = open(path, options, pointer, error);
+    collate_private_report_indexing(NULL, NULL);
+    PyEval_RestoreThread(self.thread);
+    return status;
+}
+
 typedef struct {
     PyObject *result;
     PyThreadState *thread;
 } clip_taker;
 
-static collate_status take_clip(void *context, const collate_value *clip, int channels,
+static collate_status take_clip(void *context, const collate_value *clip, int channels, const clip_origin *origin,
                                 collate_error *Py_UNUSED(error)) {
     clip_taker *self = context;
     PyEval_RestoreThread(self->thread);
-    self->result = Py_BuildValue("(Nii)", value_to_python(clip), clip->sample_rate, channels);
+    self->result = Py_BuildValue("(NiiN)", value_to_python(clip), clip->sample_rate, channels, origin ? PyBytes_FromStringAndSize((const char *)origin, sizeof *origin) : Py_NewRef(Py_None));
     self->thread = PyEval_SaveThread();
     return COLLATE_OK;
 }

@@ -1,12 +1,10 @@
-/* Datasets on disk: random access and the writer. */
+/* Random access to a dataset. */
 #include "native.h"
 
 #include "base/convert.h"
 
 HANDLE_KIND(dataset, collate_dataset_close)
 HANDLE_OPENER(dataset, collate_dataset_open)
-HANDLE_KIND(writer, collate_writer_close)
-HANDLE_OPENER(writer, collate_writer_open)
 
 static PyObject *dataset_length(PyObject *Py_UNUSED(module), PyObject *handle) {
     collate_dataset *dataset;
@@ -62,7 +60,7 @@ PyObject *value_to_python(const collate_value *value) {
 static PyObject *record_to_python(const collate_record *record) {
     PyObject *values = PyList_New(0);
     for (size_t i = 0; values && i < record->value_count; i++)
-        list_append(&values, value_to_python(&record->values[i]));
+        list_append(&values, Py_BuildValue("(Ni)", value_to_python(&record->values[i]), record->values[i].sample_rate));
     return values ? Py_BuildValue("(NN)", text_to_python(record->key), values) : NULL;
 }
 
@@ -163,50 +161,6 @@ static PyObject *dataset_numbers(PyObject *Py_UNUSED(module), PyObject *argument
     return if_whole(dataset, i, numbers);
 }
 
-static PyObject *writer_add(PyObject *Py_UNUSED(module), PyObject *arguments) {
-    collate_writer *writer;
-    PyObject *records;
-    if (!PyArg_ParseTuple(arguments, "O&O!", as_writer, &writer, &PyList_Type, &records))
-        return NULL;
-    record_list list;
-    bool ok = records_from_python(records, &list);
-    for (size_t i = 0; ok && i < list.count; i++) {
-        collate_error error;
-        collate_status status;
-        WITHOUT_GIL(status = collate_writer_add(writer, &list.records[i], &error));
-        ok = succeeded(status, &error);
-    }
-    records_free(&list);
-    return ok ? Py_NewRef(Py_None) : NULL;
-}
-
-static PyObject *writer_set_classes(PyObject *Py_UNUSED(module), PyObject *arguments) {
-    collate_writer *writer;
-    const char *field;
-    PyObject *classes;
-    if (!PyArg_ParseTuple(arguments, "O&sO!", as_writer, &writer, &field, &PyTuple_Type, &classes))
-        return NULL;
-    size_t count;
-    const char **names = texts_from_python(classes, "s", &count);
-    if (!names)
-        return NULL;
-    collate_error error;
-    bool ok = succeeded(
-        collate_writer_set_classes(writer, field, count ? names : NULL, count, &error), &error);
-    PyMem_Free(names);
-    return ok ? Py_NewRef(Py_None) : NULL;
-}
-
-static PyObject *writer_finish(PyObject *Py_UNUSED(module), PyObject *handle) {
-    collate_writer *writer;
-    if (!as_writer(handle, &writer))
-        return NULL;
-    collate_error error;
-    collate_status status;
-    WITHOUT_GIL(status = collate_writer_finish(writer, &error));
-    return succeeded(status, &error) ? Py_NewRef(Py_None) : NULL;
-}
-
 PyMethodDef dataset_functions[] = {{"dataset_open", dataset_open, METH_VARARGS, NULL},
                                    {"dataset_length", dataset_length, METH_O, NULL},
                                    {"dataset_summary", dataset_summary, METH_O, NULL},
@@ -216,8 +170,4 @@ PyMethodDef dataset_functions[] = {{"dataset_open", dataset_open, METH_VARARGS, 
                                    {"dataset_texts", dataset_texts, METH_VARARGS, NULL},
                                    {"dataset_lengths", dataset_lengths, METH_VARARGS, NULL},
                                    {"dataset_numbers", dataset_numbers, METH_VARARGS, NULL},
-                                   {"writer_open", writer_open, METH_VARARGS, NULL},
-                                   {"writer_add", writer_add, METH_VARARGS, NULL},
-                                   {"writer_set_classes", writer_set_classes, METH_VARARGS, NULL},
-                                   {"writer_finish", writer_finish, METH_O, NULL},
                                    {0}};

@@ -23,13 +23,13 @@ PyObject *handle_wrap(const handle_kind *kind, void *pointer) {
 PyObject *handle_open(const handle_kind *kind, handle_opener open, PyObject *arguments) {
     const char *path;
     collate_options *options;
-    if (!PyArg_ParseTuple(arguments, "yO&", &path, as_options, &options))
+    PyObject *report = NULL;
+    if (!PyArg_ParseTuple(arguments, "yO&|O", &path, as_options, &options, &report))
         return NULL;
-    void *pointer;
+    void *pointer = NULL;
     collate_error error;
-    collate_status status;
-    WITHOUT_GIL(status = open(path, options, &pointer, &error));
-    if (succeeded(status, &error))
+    collate_status status = open_reporting(open, path, options, report, &pointer, &error);
+    if (!PyErr_Occurred() && succeeded(status, &error))
         return handle_wrap(kind, pointer);
     kind->close(pointer); /* it is open if only logging failed */
     return NULL;

@@ -113,9 +113,13 @@ bool value_from_python(PyObject *source, collate_value *value, int64_t *number);
 /* Borrows the function. */
 row_reader row_reader_of(PyObject *function);
 
-/* ---- loader.c, dataset.c, convert.c, group.c */
+/* ---- loader.c, dataset.c, writer.c, convert.c, group.c */
 
 PyObject *field_to_python(const collate_field *field);
 /* A copy: its name, dtype, shape and data. */
 PyObject *value_to_python(const collate_value *value);
-extern PyMethodDef loader_functions[], dataset_functions[], convert_functions[], group_functions[];
+/* Opens without the GIL. `report`, which may be NULL, is told if an index has to be made. */
+collate_status open_reporting(handle_opener open, const char *path, const collate_options *options,
+                              PyObject *report, void **pointer, collate_error *error);
+
+extern PyMethodDef loader_functions[], dataset_functions[], writer_functions[], convert_functions[], group_functions[];

@@ -1,0 +1,356 @@
+#include "convert/parts.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "base/checksum.h"
+#include "base/file.h"
+#include "base/size.h"
+#include "convert/audio_source.h"
+#include "convert/output.h"
+#include "formats/native/format.h"
+
+#define REPORT_NAME "report"
+
+/* Several stripes a rank even out a list that is sorted by length. */
+enum { MOST_IN_STRIPE = 16384, STRIPES_A_RANK = 4 };
+
+/* What a part's items came to. Messages follow it: a collate_event as a byte, then the text. */
+typedef struct {
+    uint64_t checksum; /* of all that follows it */
+    uint64_t stamp;    /* of the items' audio files */
+    int64_t end;       /* of its items */
+    int64_t written, filtered, skipped, unknown_tokens;
+    double audio_seconds;
+    coding_tally tally;
+} part_report;
+
+typedef struct {
+    output output;
+    team *team;
+    int rank, size;
+    int64_t count, stripe;
+    uint64_t stamp;
+    char *draft;   /* the folder of the part that is being written, or NULL */
+    buffer report; /* a part_report and its messages */
+    int64_t notes_reported, kept;
+} sharing;
+
+static part_report *report_of(const sharing *self) {
+    return BUFFER_ITEMS(self->report, part_report);
+}
+
+static const char *folder_of(const sharing *self, arena *memory, int64_t first) {
+    return arena_format(memory, "%s/%016" PRIx64 "-%" PRId64, team_folder(self->team), self->stamp, first);
+}
+
+static uint64_t mix(uint64_t sum, uint64_t more) {
+    return checksum((uint64_t[]){sum, more}, 16);
+}
+
+/* The lists are in the name of every part, but a file that they name can change too. */
+static uint64_t stamp_items(const conversion *run, int64_t first, int64_t end) {
+    uint64_t sum = 0;
+    for (int64_t i = first; i < end; i++) {
+        const item *each = BUFFER_ITEMS(run->items, item *)[i];
+        sum = mix(sum, each->key ? checksum(each->key, strlen(each->key)) : 0);
+        for (const field *value = each->fields; value && !each->problem; value = value->next) {
+            const audio_source *source = audio_source_of(value);
+            arena memory = {0};
+            const char *path;
+            if (source && !source->bytes.data &&
+                path_find(run, &memory, source->path, &path, NULL) == COLLATE_OK)
+                sum = mix(sum, file_stamp(path));
+            arena_free(&memory);
+        }
+    }
+    return sum;
+}
+
+/* ---- Reports --------------------------------------------------------------------------------- */
+
+static uint64_t report_checksum(const buffer *report) {
+    return checksum(report->data + sizeof(uint64_t), (size_t)report->size - sizeof(uint64_t));
+}
+
+static bool read_report(sharing *self, const char *folder, arena *memory, int64_t first) {
+    int fd = open(path_inside(memory, folder, REPORT_NAME), O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        return false;
+    int64_t bytes = lseek(fd, 0, SEEK_END);
+    self->report.size = 0;
+    bool is_read = bytes >= (int64_t)sizeof(part_report) &&
+                   buffer_reserve(&self->report, bytes, NULL) == COLLATE_OK &&
+                   file_read_at(fd, self->report.data, bytes, 0, NULL) == COLLATE_OK;
+    close(fd);
+    self->report.size = is_read ? bytes : 0;
+    return is_read && report_of(self)->checksum == report_checksum(&self->report) &&
+           report_of(self)->end > first && report_of(self)->end <= self->count;
+}
+
+static collate_status add_message(output *output, collate_event event, const char *text,
+                                  collate_error *error) {
+    buffer *report = &((sharing *)output)->report;
+    TRY(buffer_append(report, &(char){(char)event}, 1, error));
+    return buffer_append(report, text, (int64_t)strlen(text) + 1, error);
+}
+
+/* The workers may be adding more. */
+static collate_status add_notes(sharing *self, collate_error *error) {
+    conversion *run = self->output.conversion;
+    collate_status status = COLLATE_OK;
+    pthread_mutex_lock(&run->note_lock);
+    while (status == COLLATE_OK && self->notes_reported < run->notes.count)
+        status = add_message(&self->output, COLLATE_EVENT_NOTE,
+                             string_set_at(&run->notes, self->notes_reported++), error);
+    pthread_mutex_unlock(&run->note_lock);
+    return status;
+}
+
+static collate_status write_report(sharing *self, arena *memory, collate_error *error) {
+    TRY(add_notes(self, error));
+    report_of(self)->checksum = report_checksum(&self->report);
+    const char *path = path_inside(memory, self->draft, REPORT_NAME);
+    int fd = open(path, O_WRONLY | O_CREAT | O_CLOEXEC, 0666);
+    if (fd < 0)
+        return FAIL_ERRNO(error, "cannot create %s", path);
+    collate_status status = file_write_at(fd, self->report.data, self->report.size, 0, error);
+    if (close(fd) != 0 && status == COLLATE_OK)
+        status = FAIL_ERRNO(error, "cannot write");
+    if (status != COLLATE_OK)
+        error_prefix(error, "%s", path);
+    return status;
+}
+
+/* Adds a report's counts to the conversion's or, with a `sign` of -1, takes them away. */
+static void count_in(sharing *self, const part_report *part, int sign) {
+    collate_progress *counts = &self->output.conversion->progress;
+    counts->written += sign * part->written;
+    counts->filtered += sign * part->filtered;
+    counts->skipped += sign * part->skipped;
+    counts->audio_seconds += sign * part->audio_seconds;
+    self->output.unknown_tokens += sign * part->unknown_tokens;
+}
+
+static part_report counts_so_far(const sharing *self) {
+    const collate_progress *counts = &self->output.conversion->progress;
+    return (part_report){.written = counts->written,
+                         .filtered = counts->filtered,
+                         .skipped = counts->skipped,
+                         .unknown_tokens = self->output.unknown_tokens,
+                         .audio_seconds = counts->audio_seconds};
+}
+
+/* ---- Writing parts --------------------------------------------------------------------------- */
+
+static void drop_draft(sharing *self) {
+    output *output = &self->output;
+    if (output->writer != output->conversion->writer)
+        collate_writer_close(output->writer);
+    output->writer = NULL;
+    if (self->draft)
+        team_remove(self->draft);
+    free(self->draft);
+    self->draft = NULL;
+}
+
+static collate_status begin_part(sharing *self, collate_error *error) {
+    if (asprintf(&self->draft, "%s/draft-%d-XXXXXX", team_folder(self->team), self->rank) < 0) {
+        self->draft = NULL;
+        return FAIL_MEMORY(error);
+    }
+    if (!mkdtemp(self->draft))
+        return FAIL_ERRNO(error, "cannot write in %s", team_folder(self->team));
+    self->report.size = 0;
+    TRY(buffer_append(&self->report, &(part_report){0}, sizeof(part_report), error));
+    return collate_private_writer.open_part(self->draft, self->output.conversion->call->options,
+                                            &self->output.writer, error);
+}
+
+/* If two ranks write one part, they write the same, and the first stays. */
+static collate_status end_part(sharing *self, arena *memory, int64_t first, int64_t end,
+                               const part_report *before, collate_error *error) {
+    count_in(self, before, -1);
+    part_report *report = report_of(self);
+    *report = counts_so_far(self);
+    count_in(self, before, 1);
+    report->end = end;
+    report->stamp = stamp_items(self->output.conversion, first, end);
+    report->tally = *collate_private_writer.tally(self->output.writer);
+    if (report->written > 0)
+        TRY(collate_writer_finish(self->output.writer, error));
+    TRY(write_report(self, memory, error));
+    const char *folder = folder_of(self, memory, first);
+    if (rename(self->draft, folder) != 0 && errno != ENOTEMPTY && errno != EEXIST)
+        return FAIL_ERRNO(error, "cannot put %s in place", folder);
+    drop_draft(self);
+    return COLLATE_OK;
+}
+
+static bool has_shard(const char *folder, arena *memory) {
+    collate_dataset *dataset;
+    if (collate_dataset_open(folder, NULL, &dataset, NULL) != COLLATE_OK)
+        return false;
+    bool needs_one = collate_dataset_summary(dataset)->shards > 0;
+    collate_dataset_close(dataset);
+    return !needs_one || path_exists(path_inside(memory, folder, FORMAT_FIRST_SHARD_NAME));
+}
+
+/* Leaves its report at hand. A part that cannot be used is removed. */
+static bool is_finished(sharing *self, arena *memory, int64_t first, int64_t stripe_end) {
+    const char *folder = folder_of(self, memory, first);
+    if (read_report(self, folder, memory, first) && report_of(self)->end <= stripe_end &&
+        report_of(self)->stamp == stamp_items(self->output.conversion, first, report_of(self)->end) &&
+        (report_of(self)->written == 0 ||
+         (path_exists(path_inside(memory, folder, FORMAT_INDEX_NAME)) && has_shard(folder, memory))))
+        return true;
+    team_remove(folder);
+    return false;
+}
+
+static void stop_loading(sharing *self) {
+    conversion *run = self->output.conversion;
+    output_stop_loading(&self->output);
+    if (run->writer != self->output.writer)
+        collate_writer_close(run->writer);
+    run->writer = NULL;
+}
+
+/* The first writer prepares for those after it, so that the workers need not stop between parts. */
+static collate_status write_part(sharing *self, arena *memory, int64_t *at, int64_t stripe_end,
+                                 collate_error *error) {
+    output *output = &self->output;
+    int64_t first = *at;
+    part_report before = counts_so_far(self);
+    TRY(begin_part(self, error));
+    if (!output->loaders) {
+        output->conversion->writer = output->writer;
+        TRY(output_start_loading(output, first, stripe_end, error));
+    } else {
+        team_remove(folder_of(self, memory, first));
+    }
+    for (; *at < stripe_end && !collate_private_writer.is_full(output->writer); ++*at) {
+        TRY(output_take_next(output, error));
+        TRY(team_check(self->team, error));
+    }
+    return end_part(self, memory, first, *at, &before, error);
+}
+
+static collate_status write_stripe(sharing *self, int64_t at, collate_error *error) {
+    arena *memory = &self->output.conversion->arena;
+    int64_t end = size_min(at + self->stripe, self->count);
+    for (; at < end && is_finished(self, memory, at, end); at = report_of(self)->end) {
+        count_in(self, report_of(self), 1);
+        self->kept += report_of(self)->end - at;
+        TRY(conversion_poll(self->output.conversion, error));
+    }
+    while (at < end)
+        TRY(write_part(self, memory, &at, end, error));
+    stop_loading(self);
+    return COLLATE_OK;
+}
+
+static collate_status write_share(sharing *self, int rank, collate_error *error) {
+    int64_t step = self->size * self->stripe;
+    for (int64_t at = rank * self->stripe; at < self->count; at += step)
+        self->output.conversion->own_records += size_min(self->stripe, self->count - at);
+    for (int64_t at = rank * self->stripe; at < self->count; at += step)
+        TRY(write_stripe(self, at, error));
+    return COLLATE_OK;
+}
+
+/* ---- Joining them ---------------------------------------------------------------------------- */
+
+static collate_status tell_messages(sharing *self, collate_error *error) {
+    conversion *run = self->output.conversion;
+    const char *end = self->report.data + self->report.size;
+    for (const char *at = self->report.data + sizeof(part_report); at < end; at += strlen(at + 1) + 2) {
+        if (*at == COLLATE_EVENT_NOTE)
+            note(run, "%s", at + 1);
+        else
+            TRY(conversion_tell(run, (collate_event)*at, at + 1, error));
+    }
+    return conversion_poll(run, error);
+}
+
+static collate_status join_parts(sharing *self, collate_error *error) {
+    output *output = &self->output;
+    conversion *run = output->conversion;
+    part_report own = counts_so_far(self);
+    count_in(self, &own, -1);
+    run->own_records = -1;
+    TRY(collate_writer_open(run->request.output, run->call->options, &output->writer, error));
+    for (int64_t at = 0; at < self->count; at = report_of(self)->end) {
+        const char *folder = folder_of(self, &run->arena, at);
+        if (!read_report(self, folder, &run->arena, at))
+            return FAIL(error, COLLATE_ERROR_DATA,
+                        "%s is missing or damaged. Run the command again to make it anew", folder);
+        if (report_of(self)->written > 0)
+            TRY(collate_private_writer.add_part(output->writer, folder, &report_of(self)->tally, error));
+        count_in(self, report_of(self), 1);
+        TRY(tell_messages(self, error));
+    }
+    return output_finish(output, error);
+}
+
+/* The parts know nothing of the dataset that they are to be added to. */
+static collate_status inherit_codec(const conversion *run, collate_error *error) {
+    const settings *given = run->call->settings;
+    arena memory = {0};
+    bool has_dataset = path_exists(path_inside(&memory, run->request.output, FORMAT_INDEX_NAME));
+    arena_free(&memory);
+    if (!given->append || given->codec != UNSET || !has_dataset)
+        return COLLATE_OK;
+    collate_dataset *old;
+    TRY(collate_dataset_open(run->request.output, NULL, &old, error));
+    collate_status status =
+        collate_options_set(run->call->options, "codec", collate_dataset_summary(old)->codec, error);
+    collate_dataset_close(old);
+    return status;
+}
+
+static collate_status share_out(void *context, collate_error *error) {
+    sharing *self = context;
+    conversion *run = self->output.conversion;
+    run->own_records = 0;
+    self->notes_reported = run->notes.count; /* rank 0 has these itself */
+    TRY(output_begin(&self->output, run, error));
+    TRY(inherit_codec(run, error));
+    TRY(write_share(self, self->rank, error));
+    team_say_done(self->team, self->stamp);
+    if (self->rank > 0)
+        return team_await_end(self->team, error);
+    if (self->kept > 0)
+        note(run, "it goes on from an earlier run, whose finished shards are kept");
+    for (int rank = 1; rank < self->size; rank++) {
+        bool is_done;
+        TRY(team_await_rank(self->team, rank, self->stamp, &is_done, error));
+        if (is_done)
+            continue;
+        note(run, "a rank has not come to %s or has stopped, so rank 0 does its share. If only rank "
+                  "0 is to convert, --world-size=1 saves the wait", run->request.output);
+        TRY(write_share(self, rank, error));
+    }
+    return join_parts(self, error);
+}
+
+collate_status parts_write(conversion *run, team *team, collate_error *error) {
+    const settings *given = run->call->settings;
+    sharing self = {{.conversion = run, .note_left_out = add_message},
+                    team,
+                    (int)given->rank,
+                    (int)given->world_size,
+                    .count = BUFFER_COUNT(run->items, void *)};
+    self.stripe =
+        size_min(size_max(size_ceil_div(self.count, given->world_size * STRIPES_A_RANK), 1), MOST_IN_STRIPE);
+    self.stamp = mix(mix(mix(run->input_stamp, run->call->options_stamp), (uint64_t)self.stripe),
+                     mix((uint64_t)self.count, checksum(COLLATE_VERSION, sizeof COLLATE_VERSION)));
+    collate_status status = memory_guard(share_out, &self, error);
+    stop_loading(&self);
+    drop_draft(&self);
+    buffer_free(&self.report);
+    return status;
+}
