@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Measures collate-convert against its two ceilings, with the inputs in the page cache.
 
-FLAC files are compared with decoding alone, by the same libsndfile on all cores. A pickle of
+FLAC files are compared with decoding alone, by libsndfile on all cores. A pickle of
 arrays is compared with `cp` followed by `sync`. The two sides take turns, and medians are shown.
 """
 

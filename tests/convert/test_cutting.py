@@ -77,3 +77,12 @@ def test_segments_past_the_end_are_bad(files, convert, write, name):
     assert dataset.keys == ["cut0"]
     assert "starts at 30.000 s, past the end" in dataset.notes
     assert "ends at 22.000 s, past the end" in dataset.notes
+
+
+def test_flac_is_read_on_both_sides_of_a_hole(files, convert, write):
+    data = bytearray(files["a.flac"].read_bytes())
+    data[len(data) // 2 : len(data) // 2 + 100] = bytes(100)
+    [whole] = convert(files["a.flac"]).values("audio")
+    cuts = [(write("a.flac", data), start * RATE, 4 * RATE) for start in (1, 8, 15)]
+    dataset = convert(write("m.jsonl", manifest(cuts)), "--skip-bad")
+    assert_array_equal(dataset.values("audio"), [whole[RATE : 5 * RATE], whole[15 * RATE : -RATE]])

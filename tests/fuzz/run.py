@@ -51,7 +51,11 @@ def audio_seeds():
     return [*seeds, seeds[-1] * 2, samples.audio_bytes(samples.clip(0), "NIST")]
 
 
-SEEDS = samples.SEEDS | {"audio": audio_seeds, "heap": heap_seeds, "lzf": lambda: [b"\x02abc\x20\x01\xe0\x09\x02"]}
+SEEDS = samples.SEEDS | {
+    "audio": audio_seeds,
+    "heap": heap_seeds,
+    "lzf": lambda: [b"\x02abc\x20\x01\xe0\x09\x02"],
+}
 
 
 def build(folder, targets):
