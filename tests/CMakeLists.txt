@@ -35,9 +35,7 @@ target_link_options(collate-tests PRIVATE LINKER:--wrap=H5Fopen,--wrap=H5Fcreate
 add_executable(print-shuffle plan/print_shuffle.c)
 target_link_libraries(print-shuffle PRIVATE collate_objects)
 if(TARGET collate_decoders)
-  # A program that has the library's objects in it looks for plug-ins beside itself.
-  file(CREATE_LINK ../lib/libcollate-codecs.so ${PROJECT_BINARY_DIR}/tests/libcollate-codecs.so
-       SYMBOLIC)
+  target_compile_definitions(collate-tests PRIVATE CODECS_PLUGIN="$<TARGET_FILE:collate-codecs>")
   add_dependencies(collate-tests collate-codecs)
   add_executable(try-seeks codec/try_seeks.c)
   target_link_libraries(try-seeks PRIVATE collate_decoders)

@@ -8,8 +8,8 @@
 collate_status codec_plugin_load(const codec_plugin **plugin, collate_error *error) {
     static _Atomic(void *) loaded;
     void *found = loaded;
-    if (!found && plugin_load("libcollate-codecs.so", NULL, "collate_codecs", &found, error) !=
-                      COLLATE_OK) {
+    if (!found && plugin_load("libcollate-codecs.so", "COLLATE_CODECS_PLUGIN", "collate_codecs",
+                              &found, error) != COLLATE_OK) {
         error_prefix(error, "compressed audio needs the plug-in of codecs, which is built with "
                             "COLLATE_TOOLS");
         return error ? error->status = COLLATE_ERROR_STATE : COLLATE_ERROR_STATE;

@@ -39,6 +39,9 @@ static const char *scratch_folder(void) {
         cr_assert(mkdtemp(folder));
         folder_owner = getpid();
         setenv("XDG_CACHE_HOME", folder, 1);
+#ifdef CODECS_PLUGIN /* this program has the library's objects, but is not beside its plug-ins */
+        setenv("COLLATE_CODECS_PLUGIN", CODECS_PLUGIN, 1);
+#endif
         atexit(remove_folder);
     }
     return folder;
