@@ -16,8 +16,8 @@ target_link_libraries(collate_support PUBLIC Threads::Threads m ${CMAKE_DL_LIBS}
 
 add_library(collate_objects OBJECT
   backend/backend.c
-  base/json_build.c base/json_file.c base/log.c base/memory.c base/names.c base/option_parse.c
-  base/options.c
+  base/cancel.c base/json_build.c base/json_file.c base/log.c base/memory.c base/names.c
+  base/option_parse.c base/options.c
   codec/raw.c codec/table.c
   convert/auto_index.c convert/call.c
   cpu/cpu.c cpu/fft_plan.c cpu/instance.c cpu/kernels.c cpu/lanes/plain.c
@@ -34,11 +34,11 @@ add_library(collate_objects OBJECT
   formats/hdf5/source.c formats/hdf5/table.c formats/hdf5/tree.c formats/hdf5/type.c
   formats/hdf5/virtual.c formats/hdf5/walk.c
   formats/native/directory.c formats/native/format.c formats/native/index.c
-  formats/native/places.c formats/native/shards.c
-  io/local.c
+  formats/native/places.c formats/native/remote.c formats/native/shards.c
+  io/copy_cache.c io/hold.c io/local.c io/record_cache.c io/remote.c
   loader/batch.c loader/bounds.c loader/collator.c loader/deal.c loader/describe.c loader/layout.c
-  loader/loader.c loader/numbers.c loader/planning.c loader/pool.c loader/resident.c loader/ring.c
-  loader/setup.c loader/slot.c
+  loader/loader.c loader/lookahead.c loader/numbers.c loader/planning.c loader/pool.c
+  loader/resident.c loader/ring.c loader/setup.c loader/slot.c
   plan/cursor.c plan/dealer.c plan/edges.c plan/own_batches.c plan/packer.c plan/plan.c
   plan/progress.c plan/recipe.c plan/roster.c plan/schedule.c plan/shuffle.c plan/state.c
   transforms/channel.c transforms/clock.c transforms/crop.c transforms/features.c
@@ -57,6 +57,7 @@ target_link_libraries(collate_objects PUBLIC collate_support HDF5::HDF5 PkgConfi
 set_source_files_properties(cpu/lanes/plain.c PROPERTIES COMPILE_OPTIONS -fno-math-errno)
 
 add_subdirectory(group)
+add_subdirectory(io/http)
 
 if(COLLATE_X86)
   target_sources(collate_support PRIVATE base/checksum_avx2.c)

@@ -21,6 +21,13 @@ static inline const source *source_of(const collate_dataset *dataset, int64_t *r
     return dataset->sources[at];
 }
 
+bool dataset_is_remote(const collate_dataset *dataset) {
+    for (int64_t i = 0; i < dataset->source_count; i++)
+        if (dataset->sources[i]->type->reads_urls)
+            return true;
+    return false;
+}
+
 const char *dataset_key(const collate_dataset *dataset, int64_t record) {
     const source *owner = source_of(dataset, &record, NULL);
     return source_key(owner, record);

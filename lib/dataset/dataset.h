@@ -36,6 +36,9 @@ collate_status dataset_open(const source_type *const *types, const char *list,
 /* As source_check. What the functions below give counts only once this has passed. */
 collate_status dataset_check(const collate_dataset *dataset, collate_error *error);
 
+/* Whether any of its sources is at a URL. */
+bool dataset_is_remote(const collate_dataset *dataset);
+
 location dataset_locate(const collate_dataset *dataset, size_t field, int64_t record);
 /* All of that value. */
 piece dataset_piece(const collate_dataset *dataset, size_t field, int64_t record);

@@ -5,6 +5,8 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/url.h"
+
 static collate_status add_path(buffer *paths, const char *path, collate_error *error) {
     TRY(buffer_reserve(paths, sizeof path, error));
     char *copy = strdup(path);
@@ -49,6 +51,8 @@ static collate_status add_matches(buffer *paths, const char *pattern, collate_er
 }
 
 static collate_status add_item(buffer *paths, char *item, collate_error *error) {
+    if (is_url(item))
+        return add_path(paths, unescape(item), error);
     if (access(item, F_OK) == 0)
         return add_path(paths, item, error);
     if (item[plain_span(item, "*?[")])
@@ -56,7 +60,21 @@ static collate_status add_item(buffer *paths, char *item, collate_error *error) 
     return add_path(paths, unescape(item), error);
 }
 
+/* Paths appear in messages, states and reports. */
+static collate_status refuse_secrets(const char *text, collate_error *error) {
+    for (const char *rest = text;; rest++) {
+        size_t length = plain_span(rest, ",");
+        if (is_url(rest) && url_may_hold_secret(rest, length))
+            return REFUSE(error, "a dataset's URL cannot have a password or a query, as a signed "
+                                 "link does. Use s3:// with the AWS variables");
+        rest += length;
+        if (!*rest)
+            return COLLATE_OK;
+    }
+}
+
 collate_status path_list_expand(const char *text, buffer *paths, collate_error *error) {
+    TRY(refuse_secrets(text, error));
     if (!*text || access(text, F_OK) == 0)
         return add_path(paths, text, error);
     for (const char *rest = text;; rest++) {

@@ -5,6 +5,11 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+enum {
+    HELD_BYTES = 16 << 20,    /* of a remote piece at a time */
+    GUESSED_BYTES = 256 << 10 /* the same where its end is not known */
+};
+
 void reader_start(reader *self, const collate_dataset *dataset, const atomic_bool *is_cancelled) {
     *self = (reader){.verify = !dataset || dataset->verify, .is_cancelled = is_cancelled};
 }
@@ -17,6 +22,7 @@ static void drop_file(reader *self) {
 
 void reader_stop(reader *self) {
     drop_file(self);
+    hold_free(&self->hold);
     free(self->scratch);
     self->scratch = NULL;
     self->fetched.location.source = NULL;
@@ -44,16 +50,18 @@ static void set_waiting(reader *self, bool is_fetching) {
     atomic_store_explicit(&self->is_waiting, is_fetching || is_mapped, memory_order_relaxed);
 }
 
+static collate_status take_scratch(reader *self, char **into, collate_error *error) {
+    if (!self->scratch)
+        self->scratch = aligned_alloc(4096, READER_CHUNK_BYTES);
+    *into = self->scratch;
+    return *into ? COLLATE_OK : FAIL_MEMORY(error);
+}
+
 static collate_status read_direct(reader *self, const location *value, byte_range range, char *into,
                                   const char **data, collate_error *error) {
     TRY(take_file(self, value, error));
-    if (!into && !self->opened.type->lends) {
-        if (!self->scratch)
-            self->scratch = aligned_alloc(4096, READER_CHUNK_BYTES);
-        into = self->scratch;
-        if (!into)
-            return FAIL_MEMORY(error);
-    }
+    if (!into && !self->opened.type->lends)
+        TRY(take_scratch(self, &into, error));
     return self->opened.type->read_at(&self->opened, value->offset + range.low,
                                       range.high - range.low, into, data, error);
 }
@@ -108,13 +116,43 @@ static collate_status read_patiently(reader *self, const location *value, byte_r
     }
 }
 
+/* What follows in the piece is asked for with its first chunk, or found on the shelf. */
+static collate_status read_held(reader *self, const location *value, byte_range range, char *into,
+                                collate_error *error) {
+    remote_value remote = value->source->type->find_remote(value);
+    if (!hold_has(&self->hold, &remote, range.low, range.high)) {
+        int64_t end = self->remote_end ? size_min(range.low + HELD_BYTES, self->remote_end)
+                                       : size_min(range.low + GUESSED_BYTES, value->stored_bytes);
+        hold_release(&self->hold);
+        TRY(hold_add(&self->hold, &remote, range.low, size_max(range.high, end), error));
+        TRY(hold_send(&self->hold, error));
+    }
+    return hold_read(&self->hold, &remote, range.low, range.high, into, self->is_cancelled, error);
+}
+
+static collate_status read_remote(reader *self, const location *value, byte_range range, char *into,
+                                  const char **data, collate_error *error) {
+    if (!into)
+        TRY(take_scratch(self, &into, error));
+    *data = into;
+    collate_error failure;
+    collate_status status = read_held(self, value, range, into, &failure);
+    if (status != COLLATE_OK || range.high == self->remote_end)
+        hold_release(&self->hold);
+    if (status == COLLATE_ERROR_DATA || status == COLLATE_ERROR_NOT_FOUND)
+        status = value->source->type->explain_failure(value, self->is_cancelled, &failure);
+    return status == COLLATE_OK ? status : FAIL(error, status, "%s", failure.message);
+}
+
 static bool is_encoded(const location *value) {
     return value->form && value->form->codec->decode;
 }
 
-/* A decoder makes wrong samples of damage that it cannot see, and other people's files change. */
+/* A decoder makes wrong samples of damage that it cannot see, and files that are not held open can
+ * change. */
 static bool is_verified(const location *value, bool verify) {
-    return value->checksums && (verify || value->is_linked || is_encoded(value));
+    return value->checksums &&
+           (verify || value->is_linked || value->is_remote || is_encoded(value));
 }
 
 /* A checksum needs all of its block, so a crop can take more than it keeps. */
@@ -130,6 +168,8 @@ static byte_range widen(const location *value, byte_range stored, bool verify) {
 static collate_status read_blocks(reader *self, const location *value, byte_range range, char *into,
                                   const char **data, collate_error *error) {
     self->read_bytes += range.high - range.low;
+    if (value->is_remote) /* which verifies them */
+        return read_remote(self, value, range, into, data, error);
     TRY(read_patiently(self, value, range, into, data, error));
     if (!is_verified(value, self->verify))
         return COLLATE_OK;
@@ -160,8 +200,13 @@ static coded_rows rows_of(const piece *piece) {
     const location *value = &piece->location;
     int64_t width = field_width(&value->source->fields[value->field]);
     int64_t row_bytes = width * dtype_size(value->dtype);
-    return (coded_rows){value->form, value->stored_bytes,
-                        value->start, value->seek_points, value->mark, width,       piece->skipped_bytes / row_bytes,
+    return (coded_rows){value->form,
+                        value->stored_bytes,
+                        value->start,
+                        value->seek_points,
+                        value->mark,
+                        width,
+                        piece->skipped_bytes / row_bytes,
                         piece->bytes / row_bytes};
 }
 
@@ -200,7 +245,8 @@ static collate_status read_window(void *context, int64_t offset, int64_t bytes, 
     window *self = context;
     for (int64_t end = offset + bytes, count; offset < end; offset += count, into += count) {
         if (offset < self->range.low || offset >= self->range.high)
-            TRY(move_window(self, widen(self->value, (byte_range){offset, offset + 1}, true), error));
+            TRY(move_window(self, widen(self->value, (byte_range){offset, offset + 1}, true),
+                            error));
         count = size_min(end, self->range.high) - offset;
         memcpy(into, self->data + (offset - self->range.low), (size_t)count);
     }
@@ -211,6 +257,7 @@ static collate_status decode(reader *self, const piece *piece, char *into, colla
     const location *value = &piece->location;
     window at_hand = {.reader = self, .value = value};
     byte_range first = reader_range(piece, true);
+    self->remote_end = first.high;
     if (first.high > first.low)
         TRY(move_window(&at_hand, first, error));
     coded_rows rows = rows_of(piece);
@@ -222,7 +269,8 @@ static collate_status decode(reader *self, const piece *piece, char *into, colla
 static collate_status fetch_decoded(reader *self, const piece *piece, int64_t offset, int64_t bytes,
                                     char *into, const char **data, collate_error *error) {
     if (offset == 0 || !holds_value(self, &piece->location) ||
-        self->fetched.skipped_bytes != piece->skipped_bytes || self->fetched.bytes != piece->bytes) {
+        self->fetched.skipped_bytes != piece->skipped_bytes ||
+        self->fetched.bytes != piece->bytes) {
         self->fetched.location.source = NULL;
         self->whole.size = 0;
         TRY(buffer_reserve(&self->whole, piece->bytes, error));
@@ -266,6 +314,8 @@ collate_status reader_fetch(reader *self, const piece *piece, int64_t offset, ch
     }
     if (value->is_lost)
         return source_check(value->source, error);
+    if (value->is_remote && !is_encoded(value))
+        self->remote_end = reader_range(piece, true).high;
     set_waiting(self, true);
     collate_status status =
         is_encoded(value)
@@ -290,8 +340,10 @@ collate_status reader_copy(reader *self, const piece *piece, char *into, collate
 collate_status reader_check(reader *self, const location *value, collate_error *error) {
     if (value->is_lost)
         return source_check(value->source, error);
+    self->remote_end = value->stored_bytes;
     collate_status status = COLLATE_OK;
-    for (int64_t at = 0; at < value->stored_bytes && status == COLLATE_OK; at += READER_CHUNK_BYTES) {
+    for (int64_t at = 0; at < value->stored_bytes && status == COLLATE_OK;
+         at += READER_CHUNK_BYTES) {
         const char *data;
         byte_range range = {at, size_min(at + READER_CHUNK_BYTES, value->stored_bytes)};
         status = read_blocks(self, value, range, NULL, &data, error);
@@ -310,13 +362,22 @@ bool reader_went_to_disk(reader *self) {
 /* Failures are left for the read itself to meet and report. */
 void reader_read_ahead(reader *self, const piece *piece) {
     const location *value = &piece->location;
-        byte_range read = reader_range(piece, self->verify);
-    if (read.high == read.low)
+    byte_range read = reader_range(piece, self->verify);
+    if (read.high == read.low || value->is_remote)
         return;
-set_waiting(self, true);
+    set_waiting(self, true);
     if (take_file(self, value, NULL) == COLLATE_OK)
         self->opened.type->hint(&self->opened, value->offset + read.low, read.high - read.low);
     set_waiting(self, false);
+}
+
+void reader_hold(hold *hold, const piece *piece) {
+    const location *value = &piece->location;
+    if (!value->is_remote || value->is_lost)
+        return;
+    byte_range read = reader_range(piece, true);
+    remote_value remote = value->source->type->find_remote(value);
+    hold_add(hold, &remote, read.low, read.high, NULL);
 }
 
 void reader_advise(const collate_dataset *dataset, bool could_skip, collate_error *error) {

@@ -11,7 +11,7 @@ enum { READER_CHUNK_BYTES = 2 * CHECKSUM_BLOCK_BYTES };
 
 typedef struct {
     bool verify;
-    const atomic_bool *is_cancelled; /* ends the pauses between tries; or NULL */
+    const atomic_bool *is_cancelled; /* as for cancel_check */
     atomic_bool is_waiting;          /* for the storage, as far as another thread can tell */
     int64_t read_bytes;              /* from files */
     int64_t disk_blocks;             /* that the thread had read, when last asked */
@@ -21,6 +21,9 @@ typedef struct {
     int64_t file;
     io_file opened;
     bool is_shared;
+
+    hold hold; /* of the remote piece that is being read. Its shelf is the owner's to set */
+    int64_t remote_end; /* of that piece's stored bytes; 0 if only its decoder can tell */
 
     piece fetched; /* what `whole` holds, if it has a source */
     buffer whole, spare;
@@ -45,5 +48,7 @@ collate_status reader_check(reader *reader, const location *value, collate_error
 bool reader_went_to_disk(reader *reader);
 /* Starts to bring a piece into the page cache, without waiting for it. */
 void reader_read_ahead(reader *reader, const piece *piece);
+/* Adds the bytes of a remote piece to a hold. Failures are left for the read itself to meet. */
+void reader_hold(hold *hold, const piece *piece);
 /* Adds to a reader's message what the user can do about it. */
 void reader_advise(const collate_dataset *dataset, bool could_skip, collate_error *error);

@@ -94,6 +94,7 @@ collate_status collate_dataset_read(collate_dataset *dataset, int64_t index,
         return FAIL_MEMORY(error);
     collate_status status = build(dataset, &reader, index, &filled, error);
     reader_stop(&reader);
+    record_cache_report();
     if (status == COLLATE_OK) {
         *record = (void *)filled.base;
     } else {

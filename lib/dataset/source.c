@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/convert.h"
+#include "base/url.h"
 
 /* A field of numbers beside or above the audio field, or -1. */
 static int rate_field(const source *self, const char *audio) {
@@ -77,7 +78,8 @@ static collate_status find_further_rates(source *self, const settings *settings,
                                          collate_error *error) {
     for (size_t i = 0; i < self->field_count; i++) {
         const collate_field *field = &self->fields[i];
-        if (field->sample_rate == 0 && !self->field_indexes[i].rate_varies && setting_find(&settings->audio_fields, field->name))
+        if (field->sample_rate == 0 && !self->field_indexes[i].rate_varies &&
+            setting_find(&settings->audio_fields, field->name))
             TRY(source_find_rate(self, i, NULL, error));
     }
     return COLLATE_OK;
@@ -108,12 +110,18 @@ static collate_status choose_audio(source *self, const settings *settings, colla
     return source_check(self, error);
 }
 
+static bool reads(const source_type *type, const char *path, const struct stat *file) {
+    if (is_url(path) || type->reads_urls)
+        return is_url(path) && type->reads_urls;
+    return type->recognises(file);
+}
+
 collate_status source_open(const source_type *const *types, const char *path,
                            const settings *settings, source **out, collate_error *error) {
     struct stat file;
-    if (stat(path, &file) != 0)
+    if (!is_url(path) && stat(path, &file) != 0)
         return FAIL_ERRNO(error, "cannot open the dataset %s", path);
-    while (*types && !(*types)->recognises(&file))
+    while (*types && !reads(*types, path, &file))
         types++;
     if (!*types)
         return FAIL(error, COLLATE_ERROR_DATA, "%s is of no format that is read in place", path);
@@ -179,7 +187,9 @@ static void locate_in_index(const source *self, const collate_field *info, const
         found->length = *found->memory ? found->length : 0;
         return;
     }
-    int64_t first = !index->offsets ? found->record : found->length ? index->offsets[found->record] : 0;
+    int64_t first = !index->offsets ? found->record
+                    : found->length ? index->offsets[found->record]
+                                    : 0;
     int64_t row_bytes = field_width(info) * dtype_size(info->dtype);
     found->memory = index->values + first * row_bytes;
     guard_admits(self->guard, found->memory, found->length * row_bytes);

@@ -9,6 +9,7 @@
 #include "codec/codec.h"
 #include "dataset/guard.h"
 #include "dataset/schema.h"
+#include "io/hold.h"
 #include "io/io.h"
 
 typedef struct source source;
@@ -25,6 +26,7 @@ typedef struct {
     int64_t file, offset, stored_bytes;
     bool is_indirect; /* it is no run of bytes in the file, so its source fetches it whole */
     bool is_linked;   /* its file is someone else's, and may have changed */
+    bool is_remote;   /* its file is at a URL */
     bool is_lost;     /* the index is damaged where it tells of it */
     const uint64_t *checksums; /* NULL if the source has none */
     const value_form *form;    /* NULL for plain elements from the first stored byte on, or: */
@@ -41,7 +43,8 @@ typedef struct piece {
 } piece;
 
 typedef struct {
-    size_t size; /* of its own struct, which begins with a `source` */
+    size_t size;     /* of its own struct, which begins with a `source` */
+    bool reads_urls; /* and no paths, for which there is: */
     bool (*recognises)(const struct stat *file);
     /* Fills in the source, which has only its paths. `close` follows even after a failure. */
     collate_status (*open)(source *source, const settings *settings, collate_error *error);
@@ -57,7 +60,12 @@ typedef struct {
     /* Only for a type that has such values. The buffers are the calling thread's. */
     collate_status (*read_indirect)(const location *value, buffer *into, buffer *spare,
                                     collate_error *error);
-    /* Puts the file's name before the message, which the three above leave out. */
+    /* For remote values, in place of those three. The second takes the failure of a read that found
+     * wrong bytes or none, and puts its cause in its place if that is not the record's. */
+    remote_value (*find_remote)(const location *value);
+    collate_status (*explain_failure)(const location *value, const atomic_bool *is_cancelled,
+                                      collate_error *error);
+    /* Puts the file's name before the message, which those above leave out. */
     void (*name_file)(const source *source, int64_t file, collate_error *error);
     /* As collate_dataset_verify. */
     collate_status (*verify)(const source *source, collate_damage_fn report, void *context,
@@ -72,8 +80,8 @@ typedef struct {
     const int64_t *checksum_offsets; /* [records + 1], or NULL */
     const value_form *forms;         /* those that its values have, if the source lists them */
     size_t form_count;
-    bool rate_varies;  /* between those */
-    int64_t revision;  /* how often its values have been replaced */
+    bool rate_varies; /* between those */
+    int64_t revision; /* how often its values have been replaced */
 } field_index;
 
 struct source {
@@ -81,9 +89,9 @@ struct source {
     char *path;      /* as it was given */
     char *real_path; /* absolute, for opening its files again */
     collate_summary summary;
-        uint64_t checksum; /* tells it from other sources, wherever it lies. Added fields leave it */
-    uint64_t origin;   /* its checksum before any records were added, or 0 if none were */
-index_guard *guard; /* of the field indexes and the keys; NULL if they were checked at open */
+    uint64_t checksum;  /* tells it from other sources, wherever it lies. Added fields leave it */
+    uint64_t origin;    /* its checksum before any records were added, or 0 if none were */
+    index_guard *guard; /* of the field indexes and the keys; NULL if they were checked at open */
 
     size_t field_count;
     collate_field *fields; /* this, each one's `classes` and the next are freed at close */

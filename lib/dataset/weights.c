@@ -84,17 +84,39 @@ typedef struct {
     const collate_dataset *dataset;
     size_t field;
     bool is_multi_hot, skips_damage;
+    const uint32_t *records;
+    int64_t count;
     reader reader;
+    hold run; /* if they are remote: the records from `run_start` on, asked for together */
+    int64_t run_start;
     buffer stored, ids; /* of one record; the ids are uint64_t */
     class_table totals;
 } balancer;
 
-static collate_status load_value(balancer *self, int64_t record, location *value,
+static collate_status ask_for_run(balancer *self, int64_t at, collate_error *error) {
+    enum { RUN_RECORDS = 4096 };
+    if (!self->run.shelf)
+        TRY(shelf_create(&self->run.shelf, error));
+    else if (at - at % RUN_RECORDS == self->run_start)
+        return COLLATE_OK;
+    self->reader.hold.shelf = self->run.shelf;
+    self->run_start = at - at % RUN_RECORDS;
+    hold_release(&self->run);
+    for (at = self->run_start; at < size_min(self->run_start + RUN_RECORDS, self->count); at++) {
+        piece whole = dataset_piece(self->dataset, self->field, self->records[at]);
+        reader_hold(&self->run, &whole);
+    }
+    return hold_send(&self->run, error);
+}
+
+static collate_status load_value(balancer *self, int64_t at, location *value,
                                  collate_error *error) {
-    piece whole = dataset_piece(self->dataset, self->field, record);
+    piece whole = dataset_piece(self->dataset, self->field, self->records[at]);
     *value = whole.location;
     if (value->memory)
         return COLLATE_OK;
+    if (value->is_remote)
+        TRY(ask_for_run(self, at, error));
     TRY(buffer_reserve(&self->stored, whole.bytes, error));
     value->memory = self->stored.data;
     collate_status status = reader_copy(&self->reader, &whole, self->stored.data, error);
@@ -124,9 +146,10 @@ static collate_status check_distinct(const balancer *self, int64_t record, colla
     return COLLATE_OK;
 }
 
-static collate_status list_classes(balancer *self, int64_t record, collate_error *error) {
+static collate_status list_classes(balancer *self, int64_t at, collate_error *error) {
+    int64_t record = self->records[at];
     location value;
-    TRY(load_value(self, record, &value, error));
+    TRY(load_value(self, at, &value, error));
     bool is_text = value.dtype == COLLATE_TEXT;
     TRY(buffer_reserve(&self->ids, is_text ? 8 : 8 * (value.length + 1), error));
     uint64_t *ids = BUFFER_ITEMS(self->ids, uint64_t), *next = ids;
@@ -146,16 +169,15 @@ static collate_status list_classes(balancer *self, int64_t record, collate_error
 }
 
 /* As lists of ids, two or more values that are all 0 or 1 would tell no records apart. */
-static collate_status look_for_multi_hot(balancer *self, const uint32_t *records, int64_t count,
-                                         collate_error *error) {
+static collate_status look_for_multi_hot(balancer *self, collate_error *error) {
     const collate_dataset *dataset = self->dataset;
     const collate_field *info = &dataset->fields[self->field];
     bool holds_ids = !dtype_is_float(info->dtype) && info->dtype != COLLATE_BOOL;
     self->is_multi_hot = info->ndim == 1 && (!holds_ids || info->shape[0] > 1) &&
                          info->total_length == size_mul(info->shape[0], dataset->summary.records);
-    for (int64_t at = 0; self->is_multi_hot && at < count; at++) {
+    for (int64_t at = 0; self->is_multi_hot && at < self->count; at++) {
         location value;
-        TRY(load_value(self, records[at], &value, error));
+        TRY(load_value(self, at, &value, error));
         for (int64_t i = 0; i < value.length; i++)
             self->is_multi_hot &= number_at(&value, i) == 0 || number_at(&value, i) == 1;
     }
@@ -163,22 +185,21 @@ static collate_status look_for_multi_hot(balancer *self, const uint32_t *records
 }
 
 /* Each class shares a weight of 1 among its records, and a record gets the sum of its shares. */
-static collate_status balance(balancer *self, const uint32_t *records, int64_t count,
-                              double *weights, collate_error *error) {
+static collate_status balance(balancer *self, double *weights, collate_error *error) {
     const collate_field *info = &self->dataset->fields[self->field];
     if (!info->is_audio)
-        TRY(look_for_multi_hot(self, records, count, error));
+        TRY(look_for_multi_hot(self, error));
     if (info->is_audio || info->ndim > 1 || (dtype_is_float(info->dtype) && !self->is_multi_hot))
         return REFUSE(error,
                       "option balance: field \"%s\" must be text, a class id, a list of ids, or a "
                       "0 or 1 for each class",
                       info->name);
     for (int pass = 0; pass < 2; pass++) {
-        for (int64_t i = 0; i < count; i++) {
+        for (int64_t i = 0; i < self->count; i++) {
             if (weights[i] == 0)
                 continue;
             self->ids.size = 0;
-            TRY(list_classes(self, records[i], error));
+            TRY(list_classes(self, i, error));
             double sum = 0;
             for (int64_t at = 0; at < BUFFER_COUNT(self->ids, uint64_t); at++) {
                 uint64_t id = BUFFER_ITEMS(self->ids, uint64_t)[at];
@@ -204,11 +225,13 @@ collate_status weights_find(const collate_dataset *dataset, const settings *sett
     int field;
     TRY(fields_find(dataset->fields, dataset->field_count, "balance", settings->balance, &field,
                     error));
-    balancer self = {dataset, .field = (size_t)field,
+    balancer self = {dataset, .field = (size_t)field, .records = records, .count = count,
                      .skips_damage = settings->on_bad_record == BAD_RECORD_SKIP};
     reader_start(&self.reader, dataset, NULL);
-    collate_status status = balance(&self, records, count, weights, error);
+    collate_status status = balance(&self, weights, error);
     reader_stop(&self.reader);
+    hold_free(&self.run);
+    shelf_destroy(self.run.shelf);
     buffer_free(&self.stored);
     buffer_free(&self.ids);
     free(self.totals.slots);

@@ -168,6 +168,50 @@ collate_status hdf5_open_file(const char *path, int fd, hid_t *file, collate_err
     return status;
 }
 
+/* HDF5 would copy an image twice. With these, each copy is the map itself. */
+static void *lend_image(size_t bytes, H5FD_file_image_op_t op, void *map) {
+    (void)bytes, (void)op;
+    return map;
+}
+
+static void *skip_copy(void *to, const void *from, size_t bytes, H5FD_file_image_op_t op,
+                       void *map) {
+    (void)from, (void)bytes, (void)op, (void)map;
+    return to;
+}
+
+static herr_t keep_image(void *image, H5FD_file_image_op_t op, void *map) {
+    (void)image, (void)op, (void)map;
+    return 0;
+}
+
+static void *share_context(void *map) {
+    return map;
+}
+
+static herr_t keep_context(void *map) {
+    (void)map;
+    return 0;
+}
+
+collate_status hdf5_open_map(const file_map *map, hid_t *file, collate_error *error) {
+    void *data = (void *)map->data;
+    H5FD_file_image_callbacks_t lent = {lend_image,    skip_copy,    NULL, keep_image,
+                                        share_context, keep_context, data};
+    char name[64]; /* which no file may have, and by which HDF5 tells images apart */
+    snprintf(name, sizeof name, "/dev/null/%p", data);
+    hid_t access = H5Pcreate(H5P_FILE_ACCESS);
+    *file = H5I_INVALID_HID;
+    if (access >= 0 && H5Pset_fapl_core(access, 1, false) >= 0 &&
+        H5Pset_file_image_callbacks(access, &lent) >= 0 &&
+        H5Pset_file_image(access, data, (size_t)map->bytes) >= 0)
+        *file = H5Fopen(name, H5F_ACC_RDONLY, access);
+    collate_status status =
+        *file < 0 ? FAIL_HDF5(error, COLLATE_ERROR_DATA, "HDF5 cannot open it") : COLLATE_OK;
+    hdf5_close(access);
+    return status;
+}
+
 collate_status hdf5_renew_file(hid_t file, int fresh, collate_error *error) {
     void *handle;
     if (H5Fget_vfd_handle(file, H5P_DEFAULT, &handle) < 0)

@@ -3,7 +3,7 @@
 
 #include <hdf5.h>
 
-#include "base/error.h"
+#include "base/file.h"
 
 /* Every HDF5 call, the ones below included, goes between these two. */
 void hdf5_enter(void);
@@ -31,6 +31,8 @@ void hdf5_close(hid_t id);
 /* Opens the file that `fd` is open on for reading, without the locking that fails on Lustre and
  * NFS. Close `*file` even after a failure. */
 collate_status hdf5_open_file(const char *path, int fd, hid_t *file, collate_error *error);
+/* The same for a file that need not have a name. The map must outlive it. */
+collate_status hdf5_open_map(const file_map *map, hid_t *file, collate_error *error);
 /* Has an open file go on through a copy of the descriptor `fresh`. */
 collate_status hdf5_renew_file(hid_t file, int fresh, collate_error *error);
 /* A new little-endian type that h5py maps to NumPy's; negative on failure. */

@@ -3,4 +3,5 @@
 #include "formats/hdf5/source.h"
 #include "formats/native/native.h"
 
-const source_type *const source_types[] = {&native_source_type, &hdf5_source_type, NULL};
+const source_type *const source_types[] = {&native_source_type, &hdf5_source_type,
+                                           &remote_source_type, NULL};

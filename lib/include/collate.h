@@ -61,6 +61,12 @@ typedef void (*collate_log_fn)(void *context, collate_log_level level, const cha
  * `log` runs only on a thread that is inside a call to the library. */
 COLLATE_API void collate_log_set(collate_log_fn log, void *context);
 
+typedef bool (*collate_cancel_fn)(void *context);
+/* For the calling thread only. While it opens, reads or verifies a dataset at a URL, `cancel` is
+ * asked some twenty times a second, and true ends the call with COLLATE_ERROR_CANCELLED. NULL, the
+ * default, never does. For batches there is collate_loader_wait. */
+COLLATE_API void collate_cancel_set(collate_cancel_fn cancel, void *context);
+
 /* ---- Element types ------------------------------------------------------------------------ */
 
 typedef enum collate_dtype {

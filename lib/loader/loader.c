@@ -7,7 +7,7 @@
 #include "base/machine.h"
 #include "base/thread.h"
 #include "group/group.h"
-#include "loader/deal.h"
+#include "loader/lookahead.h"
 #include "loader/resident.h"
 #include "loader/ring.h"
 
@@ -20,8 +20,10 @@ struct collate_loader {
     setup setup;
     cursor cursor; /* only plan_next moves its dealing end while the ring runs */
     pool *pool;
-    ring *ring;         /* NULL if this rank's epochs have no steps */
-    resident *resident; /* or NULL */
+    ring *ring;           /* NULL if this rank's epochs have no steps */
+    resident *resident;   /* or NULL */
+    lookahead *lookahead; /* NULL if all records are local */
+    lookahead_config ahead;
     int prefetch, ranks_here;
     int64_t pool_bytes;
     int64_t most_skipped, skipped; /* in an epoch, or since a seek; the most is 0 for errors */
@@ -31,7 +33,23 @@ struct collate_loader {
 static void plan_next(void *context, slot *slot) {
     collate_loader *loader = context;
     slot->resident = loader->resident;
-    deal_rows(&loader->setup, &loader->cursor, slot);
+    if (loader->lookahead)
+        lookahead_deal(loader->lookahead, slot);
+    else
+        deal_rows(&loader->setup, &loader->cursor, slot);
+}
+
+/* Drops all that was dealt ahead, before the cursor is moved. */
+static void pause_dealing(collate_loader *loader) {
+    ring_pause(loader->ring);
+    lookahead_clear(loader->lookahead);
+}
+
+static void destroy_ring(collate_loader *loader) {
+    ring_destroy(loader->ring);
+    lookahead_destroy(loader->lookahead);
+    loader->ring = NULL;
+    loader->lookahead = NULL;
 }
 
 static bool replace_failed(void *context, slot *slot) {
@@ -111,6 +129,7 @@ static collate_status allocate(collate_loader *loader, int ranks_here, collate_e
         return COLLATE_ERROR_MEMORY;
     }
     TRY(stock_pool(loader, loader->prefetch + HELD_BATCHES, error));
+    TRY(lookahead_create(&loader->ahead, &loader->lookahead, error));
     ring_config config = {loader->setup.dataset,
                           layout,
                           pool_backend(loader->pool),
@@ -118,7 +137,8 @@ static collate_status allocate(collate_loader *loader, int ranks_here, collate_e
                           loader->most_skipped > 0 ? replace_failed : NULL,
                           loader,
                           loader->prefetch,
-                          loader->stats.workers};
+                          loader->stats.workers,
+                          lookahead_shelf(loader->lookahead)};
     return ring_create(&config, &loader->ring, error);
 }
 
@@ -130,10 +150,8 @@ static collate_status make_room(collate_loader *loader, collate_error *error) {
     pool_limit_growth(loader->pool, SIZE_HUGE);
     collate_status status = allocate(loader, loader->ranks_here, error);
     pool_limit_growth(loader->pool, loader->pool_bytes);
-    if (status != COLLATE_OK) {
-        ring_destroy(loader->ring);
-        loader->ring = NULL;
-    }
+    if (status != COLLATE_OK)
+        destroy_ring(loader);
     return status;
 }
 
@@ -141,6 +159,8 @@ static collate_status start(collate_loader *loader, const settings *settings, in
                             collate_error *error) {
     loader->ranks_here = (int)size_min(local_size, loader->stats.world_size);
     loader->pool_bytes = settings->pool_bytes;
+    loader->ahead = (lookahead_config){&loader->setup, &loader->cursor, loader->prefetch,
+                                       settings->remote_bytes, settings->cache_bytes > 0};
     collate_status status = make_room(loader, error);
     if (status == COLLATE_ERROR_MEMORY)
         explain_size(loader, error);
@@ -233,7 +253,7 @@ collate_status collate_loader_open(const char *path, const collate_options *opti
 
 static void *destroy(void *argument) {
     collate_loader *loader = argument;
-    ring_destroy(loader->ring);
+    destroy_ring(loader);
     resident_destroy(loader->resident);
     cursor_free(&loader->cursor);
     setup_free(&loader->setup); /* its instances of ops need the pool's back end */
@@ -359,6 +379,7 @@ collate_status collate_loader_next(collate_loader *loader, collate_stream stream
     TRY(check_skipped(loader, ready, error));
     TRY(batch_use_stream(ready->batch, stream, error));
     report_skipped(loader, ready);
+    record_cache_report();
     count_batch(loader, ready);
     *batch = ready->batch;
     ring_pop(loader->ring);
@@ -389,7 +410,7 @@ collate_status collate_loader_seek(collate_loader *loader, int64_t epoch, int64_
     if (!failed && !jumped)
         return COLLATE_OK;
     if (ring)
-        ring_pause(ring);
+        pause_dealing(loader);
     cursor_rewind(&loader->cursor);
     if (ring)
         ring_resume(ring);
@@ -409,7 +430,7 @@ collate_status collate_loader_restore(collate_loader *loader, const char *state,
     REQUIRE(error, state);
     TRY(pool_check_process(loader->pool, error));
     if (loader->ring)
-        ring_pause(loader->ring);
+        pause_dealing(loader);
     cursor_rewind(&loader->cursor); /* the pause has dropped what was read ahead */
     collate_status status = setup_resume(&loader->setup, &loader->cursor, state, error);
     if (loader->ring)
@@ -422,8 +443,7 @@ collate_status collate_loader_restore(collate_loader *loader, const char *state,
 
 /* Swaps the set-up's bounds with these. Workers read them, so the ring goes first. */
 static collate_status resize(collate_loader *loader, batch_bounds *bounds, collate_error *error) {
-    ring_destroy(loader->ring);
-    loader->ring = NULL;
+    destroy_ring(loader);
     pool_trim(loader->pool);
     batch_bounds old = loader->setup.bounds;
     loader->setup.bounds = *bounds;
@@ -446,7 +466,7 @@ static collate_status take_batches(collate_loader *loader, own_batches *own, bat
             return status;
         }
     }
-    ring_pause(loader->ring);
+    pause_dealing(loader);
     cursor_set_own(&loader->cursor, own);
     ring_resume(loader->ring);
     loader->skipped = 0;

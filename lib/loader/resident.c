@@ -7,6 +7,7 @@
 #include "dataset/reader.h"
 
 enum { UPLOAD_BYTES = 8 << 20 }; /* at a time, which a read of a tensor may have to wait for */
+enum { RUN_BYTES = 32 << 20, RUN_RECORDS = 4096 }; /* of remote records, asked for together */
 
 struct resident {
     const setup *setup;
@@ -28,6 +29,7 @@ struct resident {
 
     /* The thread's. On a device, bytes from `sent` to `filled` wait in the stage. */
     reader reader;
+    hold runs[2]; /* the remote records that are being loaded, and those after them */
     backend_stage *stage;
     char *staged;
     int64_t sent, filled;
@@ -136,8 +138,36 @@ static collate_status load_value(resident *self, int64_t record, const piece *va
     return COLLATE_OK;
 }
 
+/* Asks for the next run of remote records in place of the one before last, and gives its end. */
+static int64_t ask_for_run(resident *self, int64_t record) {
+    hold run = self->runs[0];
+    hold_release(&run);
+    int64_t end = size_min(record + RUN_RECORDS, self->count);
+    for (int64_t bytes = 0; record < end && bytes < RUN_BYTES; record++) {
+        int64_t within = record;
+        int set = set_of(self, &within);
+        for (size_t field = 0; field < pipeline_of(self)->sets[set].field_count; field++) {
+            piece value;
+            if (self->places[record] < 0 || !locate_kept(self, set, within, field, &value))
+                continue;
+            bytes += value.bytes;
+            if (value.bytes <= RUN_BYTES) /* the reader takes a longer one in parts */
+                reader_hold(&run, &value);
+        }
+    }
+    hold_send(&run, NULL);
+    self->runs[0] = self->runs[1];
+    self->runs[1] = run;
+    return record;
+}
+
 static collate_status load_records(resident *self, collate_error *error) {
+    int64_t next_run = 0, asked = self->reader.hold.shelf ? ask_for_run(self, 0) : 0;
     for (int64_t record = 0; record < self->count; record++) {
+        if (self->reader.hold.shelf && record == next_run) {
+            next_run = asked;
+            asked = ask_for_run(self, asked);
+        }
         bool is_chosen = self->places[record] >= 0;
         int64_t within = record;
         int set = set_of(self, &within);
@@ -157,6 +187,8 @@ static void *load(void *argument) {
     resident *self = argument;
     self->failure.status = load_records(self, &self->failure);
     reader_stop(&self->reader);
+    hold_free(&self->runs[0]);
+    hold_free(&self->runs[1]);
     self->is_done = true;
     return NULL;
 }
@@ -195,6 +227,9 @@ collate_status resident_create(const setup *setup, const backend *backend, int64
     TRY(choose_records(self, budget, error));
     TRY(allocate(self, budget, room, error));
     reader_start(&self->reader, setup->dataset, &self->stopping);
+    if (setup_is_remote(setup))
+        TRY(shelf_create(&self->reader.hold.shelf, error));
+    self->runs[0].shelf = self->runs[1].shelf = self->reader.hold.shelf;
     TRY(thread_start(&self->thread, load, self, error));
     self->has_thread = true;
     return COLLATE_OK;
@@ -228,6 +263,7 @@ void resident_destroy(resident *self) {
                                        self->fence);
     for (size_t i = 0; i < COUNT_OF(self->is_read); i++)
         free(self->is_read[i]);
+    shelf_destroy(self->reader.hold.shelf);
     free(self->places);
     free(self);
 }

@@ -251,6 +251,7 @@ collate_status ring_create(const ring_config *config, ring **out, collate_error 
         self->workers[i] =
             (worker){self, .workspace = memory_create(config->layout->workspace_bytes)};
         reader_start(&self->workers[i].reader, config->dataset, &self->paused);
+        self->workers[i].reader.hold.shelf = config->shelf;
         if (!self->workers[i].workspace)
             return FAIL_MEMORY(error);
     }

@@ -24,6 +24,7 @@ typedef struct {
     ring_replace_fn replace; /* if NULL, a row that fails is the batch's error */
     void *plan_context;
     int slots, workers;
+    shelf *shelf; /* where the workers find remote bytes that were asked for; or NULL */
 } ring_config;
 
 /* Call ring_destroy afterwards, even after a failure. */

@@ -281,6 +281,13 @@ collate_status setup_check_indexes(const setup *self, collate_error *error) {
     return COLLATE_OK;
 }
 
+bool setup_is_remote(const setup *self) {
+    for (int i = 0; i < self->pipeline.set_count; i++)
+        if (dataset_is_remote(self->pipeline.sets[i].dataset))
+            return true;
+    return false;
+}
+
 void setup_free(setup *self) {
     free(self->delivered);
     free(self->shapes);

@@ -36,6 +36,8 @@ collate_status setup_make(setup *setup, const char *path, const collate_options 
                           int world_size, collate_error *error);
 /* Fails once damage has been met in the index of the dataset or of a side dataset. */
 collate_status setup_check_indexes(const setup *setup, collate_error *error);
+/* Whether any of those is at a URL. */
+bool setup_is_remote(const setup *setup);
 void setup_free(setup *setup);
 
 /* The part that turns the options into a plan, in planning.c. */

@@ -9,8 +9,9 @@
 
 /* ---- Its memory --------------------------------------------------------------------------- */
 
-static collate_status reserve_lists(slot *self, collate_error *error) {
-    const batch_layout *layout = self->layout;
+collate_status slot_reserve_lists(slot *self, const batch_layout *layout, collate_error *error) {
+    self->layout = layout;
+    TRY(recipe_reserve(&self->recipe, layout->rows, error));
     int64_t nodes = layout->pipeline->node_count, tensors = (int64_t)layout->tensor_count;
     int64_t calls = tensors + nodes + 1; /* with that of the numbers */
     int64_t pieces = layout->rows * layout->pipeline->piece_count, places = layout->rows * nodes;
@@ -68,9 +69,7 @@ static collate_status reserve_scratch(slot *self, collate_error *error) {
 collate_status slot_reserve(slot *self, const backend *backend, const batch_layout *layout,
                             collate_error *error) {
     self->backend = backend;
-    self->layout = layout;
-    TRY(recipe_reserve(&self->recipe, layout->rows, error));
-    TRY(reserve_lists(self, error));
+    TRY(slot_reserve_lists(self, layout, error));
     TRY(reserve_scratch(self, error));
     if (self->stage && layout->stage_bytes <= self->stage_capacity)
         return COLLATE_OK;
@@ -182,8 +181,7 @@ static void start_rows(slot *self) {
     }
 }
 
-static void place_piece(slot *self, int64_t row, const pipeline_node *node) {
-    const batch_layout *layout = self->layout;
+static inline piece *cut_piece(slot *self, int64_t row, const pipeline_node *node) {
     const row_shape *shape = &shapes_of(self, row)[node->position];
     piece *piece = piece_of(self, row, node);
     if (node->owner && shape->record >= 0)
@@ -191,6 +189,29 @@ static void place_piece(slot *self, int64_t row, const pipeline_node *node) {
     else if (node->owner)
         *piece = (struct piece){.location.dtype = COLLATE_FLOAT32};
     piece_cut(piece, &node->records->fields[node->stored], shape->made.first, shape->made.count);
+    return piece;
+}
+
+void slot_hold_pieces(slot *self, hold *hold) {
+    const pipeline *pipeline = self->layout->pipeline;
+    start_rows(self);
+    pipeline_walk(pipeline, self->rows, self->recipe.count);
+    for (int64_t row = 0; row < self->recipe.count; row++) {
+        for (int i = 0; i < pipeline->needed_count; i++) {
+            const pipeline_node *node = needed_node(self, i);
+            const piece *piece = node->type ? NULL : cut_piece(self, row, node);
+            int64_t record = shapes_of(self, row)[node->position].record;
+            if (piece && piece->location.is_remote &&
+                !(self->resident && resident_find(self->resident, node, record)))
+                reader_hold(hold, piece);
+        }
+    }
+}
+
+static void place_piece(slot *self, int64_t row, const pipeline_node *node) {
+    const batch_layout *layout = self->layout;
+    const row_shape *shape = &shapes_of(self, row)[node->position];
+    const piece *piece = cut_piece(self, row, node);
     self->totals.stored_bytes += piece->bytes;
 
     row_place *place = &places_of(self, row)[node->position];

@@ -65,7 +65,12 @@ typedef struct {
 /* Makes room for batches of `layout`, which it borrows. All zeros is a slot with no room. */
 collate_status slot_reserve(slot *slot, const backend *backend, const batch_layout *layout,
                             collate_error *error);
+/* Makes room only for dealing rows, and for slot_hold_pieces. */
+collate_status slot_reserve_lists(slot *slot, const batch_layout *layout, collate_error *error);
 void slot_free(slot *slot);
+
+/* Adds the remote bytes that the recipe's rows will read to a hold. */
+void slot_hold_pieces(slot *slot, hold *hold);
 
 collate_status slot_begin(slot *slot, collate_error *error);
 /* Orders the recipe's rows, if the layout asks for that. */

@@ -13,6 +13,9 @@ static collate_status open_side(const partner *self, const pipeline *pipeline,
     own.io = pipeline->settings->io;
     own.cache_dir = pipeline->settings->cache_dir;
     own.verify = pipeline->settings->verify;
+    own.cache_dir = pipeline->settings->cache_dir;
+    own.cache_bytes = pipeline->settings->cache_bytes;
+    own.retry_seconds = pipeline->settings->retry_seconds;
     own.on_bad_record = pipeline->settings->on_bad_record;
     own.sample_rate = self->sample_rate;
     own.fields.given = true;

@@ -1,6 +1,7 @@
 """Runs the manual's Python, C and collate-* samples. The migration page and the job scripts need
 several processes, and are run by tests/python/test_examples.py and tests/group. The Hugging Face
-page needs models, and is run by tests/huggingface."""
+page needs models, and is run by tests/huggingface, and that on URLs needs the servers of
+tests/remote."""
 
 import csv
 import json
@@ -20,7 +21,7 @@ import torch
 from support import BUILD, ROOT, run
 
 PAGES = [*sorted(ROOT.glob("*.md")), *sorted((ROOT / "docs").glob("*.md"))]
-ELSEWHERE = {"huggingface.md", "migrating.md"}
+ELSEWHERE = {"huggingface.md", "migrating.md", "remote.md"}
 COMMAND = re.compile(r"^collate-(?!.*(?:FOLDER|DATASET)).*", re.M)  # with no placeholder
 
 

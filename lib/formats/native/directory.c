@@ -41,7 +41,8 @@ collate_status directory_open(directory *self, const file_map *index, const form
     if (format_checksum(index) != header->checksum)
         return refuse_mismatch(error);
     hdf5_enter();
-    collate_status status = hdf5_open_file(path, fd, &self->file, error);
+    collate_status status = path ? hdf5_open_file(path, fd, &self->file, error)
+                                 : hdf5_open_map(index, &self->file, error);
     hdf5_leave();
     return status;
 }

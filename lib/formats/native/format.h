@@ -38,7 +38,11 @@ typedef struct {
     seek_mark mark;
 } format_mark;
 
-enum { FORMAT_PLACE_COLUMNS = sizeof(format_place) / sizeof(int64_t), FORMAT_MARK_COLUMNS = sizeof(format_mark) / sizeof(int64_t), FORMAT_MOST_FORMS = 65536 };
+enum {
+    FORMAT_PLACE_COLUMNS = sizeof(format_place) / sizeof(int64_t),
+    FORMAT_MARK_COLUMNS = sizeof(format_mark) / sizeof(int64_t),
+    FORMAT_MOST_FORMS = 65536
+};
 
 typedef struct {
     char text[32];
@@ -53,7 +57,11 @@ bool format_is_shard_name(const char *name);
 /* An array's path in its file, to be freed; or NULL. `group` and `field` may be empty. */
 char *format_array_path(const char *group, const char *field, const char *name);
 
+collate_status format_check_header(const format_header *header, const char *magic,
+                                   int64_t file_bytes, collate_error *error);
 /* Reads and checks the header of an open file, its size included. */
 collate_status format_read_header(int fd, const char *magic, format_header *header,
                                   collate_error *error);
 uint64_t format_checksum(const file_map *file);
+/* Whether the file has this header, which has been checked, and every byte that goes with it. */
+bool format_index_is_sound(const file_map *file, const format_header *header);

@@ -41,10 +41,20 @@ typedef struct {
     struct shard_file *shard_files;
 } native_source;
 
-extern const source_type native_source_type;
+extern const source_type native_source_type, remote_source_type;
+
+/* Fails unless the header is that of the shard which the index describes. */
+collate_status shard_check_identity(const native_source *source, int64_t shard,
+                                    const format_header *header, collate_error *error);
+/* Checks all of a shard's bytes. Sets `*is_opened` once its header has passed. */
+typedef collate_status (*shard_check_fn)(const native_source *source, int64_t shard,
+                                         bool *is_opened, collate_error *error);
+/* As collate_dataset_verify. */
+collate_status shards_verify(const native_source *source, shard_check_fn check,
+                             collate_damage_fn report, void *context, collate_error *error);
 
 /* Maps the index that is open as `fd`, and fills in all that comes from it. Version 1 is checked
- * whole, and version 2 as it is used. `path` is a name of the same file. */
+ * whole, and version 2 as it is used. `path` is a name of the same file, or NULL. */
 collate_status index_read_file(native_source *source, int fd, const char *path,
                                collate_error *error);
 /* The same for the index in the source's folder. */

@@ -104,17 +104,24 @@ static collate_status open_link(const native_source *self, int64_t file, io_file
                 found, size);
 }
 
+collate_status shard_check_identity(const native_source *self, int64_t shard,
+                                    const format_header *header, collate_error *error) {
+    if (header->checksum == self->shard_checksums[shard])
+        return COLLATE_OK;
+    return FAIL(error, COLLATE_ERROR_DATA,
+                "it is not the shard that the index describes: it was replaced or damaged");
+}
+
 /* Opens a shard for the caller alone, once its header shows that it is the index's. */
 static collate_status open_shard(const native_source *self, int64_t shard, int *fd,
                                  collate_error *error) {
     *fd = open_in_folder(self, format_shard_name(shard).text);
-        if (*fd < 0)
+    if (*fd < 0)
         return refuse_open(error);
-format_header header;
+    format_header header;
     collate_status status = format_read_header(*fd, FORMAT_SHARD_MAGIC, &header, error);
-    if (status == COLLATE_OK && header.checksum != self->shard_checksums[shard])
-        status = FAIL(error, COLLATE_ERROR_DATA,
-                      "it is not the shard that the index describes: it was replaced or damaged");
+    if (status == COLLATE_OK)
+        status = shard_check_identity(self, shard, &header, error);
     if (status != COLLATE_OK)
         close(*fd);
     return status;
@@ -207,37 +214,52 @@ static collate_status check_file(int fd, char *room, collate_error *error) {
     return COLLATE_OK;
 }
 
-/* Whether it opens, but its bytes are wrong, is in `*has_bad_records`. */
-static bool shard_is_whole(const native_source *self, int64_t shard, char *room,
-                           bool *has_bad_records, collate_damage_fn report, void *context) {
-    collate_error damage;
+static collate_status check_shard(const native_source *self, int64_t shard, bool *is_opened,
+                                  collate_error *error) {
     int fd;
-    bool opened = open_shard(self, shard, &fd, &damage) == COLLATE_OK;
-    bool whole = opened && check_file(fd, room, &damage) == COLLATE_OK;
-    if (opened)
-        close(fd);
-    *has_bad_records = opened && !whole;
-    if (!whole && report) {
-        name_file(&self->head, shard, &damage);
-        report(context, damage.message);
-    }
-    return whole;
+    TRY(open_shard(self, shard, &fd, error));
+    *is_opened = true;
+    char *room = malloc(VERIFIED_BYTES);
+    collate_status status = room ? check_file(fd, room, error) : FAIL_MEMORY(error);
+    free(room);
+    close(fd);
+    return status;
 }
 
-static collate_status verify(const source *head, collate_damage_fn report, void *context,
-                             collate_error *error) {
-    const native_source *self = native_of(head);
+/* A disk that fails at one shard may well give the next. A server that fails has had its time. */
+static bool is_damage(const source *head, collate_status status) {
+    if (head->type->reads_urls)
+        return status == COLLATE_ERROR_DATA || status == COLLATE_ERROR_NOT_FOUND;
+    return status != COLLATE_ERROR_MEMORY;
+}
+
+collate_status shards_verify(const native_source *self, shard_check_fn check,
+                             collate_damage_fn report, void *context, collate_error *error) {
+    const source *head = &self->head;
     TRY(index_verify(self, error));
-    char *room = malloc(VERIFIED_BYTES + (size_t)head->summary.shards);
-    if (!room)
+    bool *suspects = calloc((size_t)head->summary.shards + 1, sizeof *suspects);
+    if (!suspects)
         return FAIL_MEMORY(error);
-    bool *suspects = (bool *)room + VERIFIED_BYTES;
     int64_t shards = 0, linked = 0;
-    for (int64_t shard = 0; shard < head->summary.shards; shard++)
-        shards += !shard_is_whole(self, shard, room, &suspects[shard], report, context);
+    for (int64_t shard = 0; shard < head->summary.shards; shard++) {
+        collate_error failure;
+        collate_status status = check(self, shard, &suspects[shard], &failure);
+        if (status == COLLATE_OK) {
+            suspects[shard] = false;
+            continue;
+        }
+        name_file(head, shard, &failure);
+        if (!is_damage(head, status)) {
+            free(suspects);
+            return FAIL(error, status, "%s", failure.message);
+        }
+        shards++;
+        if (report)
+            report(context, failure.message);
+    }
     if (self->links.count > 0 || (shards && report))
         linked = verify_records(head, suspects, report, context);
-    free(room);
+    free(suspects);
     TRY(source_check(head, error));
     if (shards)
         return FAIL(error, COLLATE_ERROR_DATA,
@@ -250,6 +272,11 @@ static collate_status verify(const source *head, collate_damage_fn report, void 
                     "Restore them, or make the index again.",
                     head->path, linked);
     return COLLATE_OK;
+}
+
+static collate_status verify(const source *head, collate_damage_fn report, void *context,
+                             collate_error *error) {
+    return shards_verify(native_of(head), check_shard, report, context, error);
 }
 
 const source_type native_source_type = {.size = sizeof(native_source),

@@ -24,7 +24,19 @@ def _entries(paths: Path | Sequence[Path]) -> list[str]:
     return [os.fsdecode(path) for path in paths]
 
 
+def is_url(entry: str) -> bool:
+    return re.match(r"[A-Za-z0-9]+://", entry) is not None
+
+
 def _spell(entry: str) -> str:
+    if is_url(entry):
+        # The library refuses these too, but a repr could show one before that.
+        if re.match(r"(?i)[^/]+//[^/]*@|(?!s3:).*[?#]", entry):
+            raise ValueError(
+                "a dataset's URL cannot have a password or a query, as a signed link does. "
+                "Use s3:// with the AWS variables"
+            )
+        return re.sub(r"(?<!\\),", r"\\,", entry)
     if os.path.exists(entry):
         return _escape(os.path.abspath(entry))
     return os.path.join(_escape(os.getcwd()), re.sub(r"(?<!\\),", r"\\,", entry))

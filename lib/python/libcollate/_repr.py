@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from . import _native
 from ._messages import printable
 from ._options import TABLE, Option, Options
-from ._paths import names_a_file
+from ._paths import is_url, names_a_file
 
 if TYPE_CHECKING:
     from ._batch import Batch
@@ -190,8 +190,9 @@ def describe_dataset(dataset: Dataset) -> Iterator[str]:
 
 
 def _dataset_of(loader: Loader) -> _native._Handle | None:
-    """None for an HDF5 file, whose open reads through all of its records."""
-    if names_a_file(_paths(loader._path)):
+    """None for an HDF5 file, whose open reads through all of its records, and for a URL."""
+    paths = _paths(loader._path)
+    if any(map(is_url, paths)) or names_a_file(paths):
         return None
     return _native.dataset_open(loader._path, loader._options.to_native())
 

@@ -70,7 +70,9 @@ collate_status open_reporting(handle_opener open, const char *path, const collat
                               PyObject *report, void **pointer, collate_error *error) {
     reporter self = {report, PyEval_SaveThread()};
     collate_private_report_indexing(report ? on_event : NULL, &self);
+    collate_cancel_set(was_interrupted, self.thread);
     collate_status status = open(path, options, pointer, error);
+    collate_cancel_set(NULL, NULL);
     collate_private_report_indexing(NULL, NULL);
     PyEval_RestoreThread(self.thread);
     return status;

@@ -60,7 +60,8 @@ PyObject *value_to_python(const collate_value *value) {
 static PyObject *record_to_python(const collate_record *record) {
     PyObject *values = PyList_New(0);
     for (size_t i = 0; values && i < record->value_count; i++)
-        list_append(&values, Py_BuildValue("(Ni)", value_to_python(&record->values[i]), record->values[i].sample_rate));
+        list_append(&values, Py_BuildValue("(Ni)", value_to_python(&record->values[i]),
+                                           record->values[i].sample_rate));
     return values ? Py_BuildValue("(NN)", text_to_python(record->key), values) : NULL;
 }
 
@@ -72,7 +73,7 @@ static PyObject *dataset_read(PyObject *Py_UNUSED(module), PyObject *arguments) 
     collate_record *record;
     collate_error error;
     collate_status status;
-    WITHOUT_GIL(status = collate_dataset_read(dataset, index, &record, &error));
+    INTERRUPTIBLY(status = collate_dataset_read(dataset, index, &record, &error));
     PyObject *result = succeeded(status, &error) ? record_to_python(record) : NULL;
     collate_record_free(record);
     return result;
@@ -109,7 +110,7 @@ static PyObject *dataset_texts(PyObject *Py_UNUSED(module), PyObject *arguments)
     if (!PyArg_ParseTuple(arguments, "O&n", as_dataset, &dataset, &field))
         return NULL;
     PyObject *list = PyList_New(0);
-        int64_t i = 0;
+    int64_t i = 0;
     for (collate_value value; list; i++) {
         if (field < 0 ? !(value.data = collate_dataset_key(dataset, i))
                       : !collate_dataset_peek(dataset, i, (size_t)field, &value))

@@ -61,7 +61,19 @@ static PyObject *exception_type(collate_status status) {
     }
 }
 
+/* A handler may itself call the library. */
+bool was_interrupted(void *thread) {
+    collate_cancel_set(NULL, NULL);
+    PyEval_RestoreThread(thread);
+    bool has_raised = PyErr_Occurred() || PyErr_CheckSignals() != 0;
+    PyEval_SaveThread();
+    collate_cancel_set(was_interrupted, thread);
+    return has_raised;
+}
+
 bool succeeded(collate_status status, const collate_error *error) {
+    if (status == COLLATE_ERROR_CANCELLED && PyErr_Occurred())
+        return false;
     if (!log_pending())
         return false;
     if (status >= COLLATE_OK)

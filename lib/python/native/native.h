@@ -64,6 +64,18 @@ PyObject *handle_open(const handle_kind *kind, handle_opener open, PyObject *arg
         PyEval_RestoreThread(thread);                                                              \
     } while (0)
 
+/* The same for a call that can wait for a server. Python's signal handlers run meanwhile, and an
+ * exception of theirs ends the call. */
+#define INTERRUPTIBLY(statement)                                                                   \
+    do {                                                                                           \
+        PyThreadState *thread = PyEval_SaveThread();                                               \
+        collate_cancel_set(was_interrupted, thread);                                               \
+        statement;                                                                                 \
+        collate_cancel_set(NULL, NULL);                                                            \
+        PyEval_RestoreThread(thread);                                                              \
+    } while (0)
+bool was_interrupted(void *thread);
+
 /* Takes over `item`, which is NULL if making it failed. On failure `*list` is dropped. */
 void list_append(PyObject **list, PyObject *item);
 PyObject *texts_to_python(const char *const *texts, size_t count);

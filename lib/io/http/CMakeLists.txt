@@ -1,0 +1,10 @@
+pkg_check_modules(CURL QUIET IMPORTED_TARGET libcurl>=7.75)
+if(NOT CURL_FOUND)
+  message(STATUS "Leaving out the plug-in for s3:// and https://: no libcurl 7.75 or later")
+  return()
+endif()
+add_library(collate-http MODULE address.c aws.c engine.c plugin.c transfer.c)
+target_link_libraries(collate-http PRIVATE collate_support PkgConfig::CURL)
+target_link_options(collate-http PRIVATE
+  LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map LINKER:--no-undefined)
+install(TARGETS collate-http LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR})
