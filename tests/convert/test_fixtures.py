@@ -80,7 +80,7 @@ def test_pickles(fixtures, convert, refuse):
 
 def test_hdf5_files(fixtures, convert, refuse, monkeypatch):
     monkeypatch.setenv("LSAN_OPTIONS", "detect_leaks=0")  # HDF5 leaks on a format that it lacks
-    refusals = {"lzf.h5": "lzf", "libver_latest_hdf5_2.h5": "version"}
+    refusals = {"libver_latest_hdf5_2.h5": "version"}
     for name, wanted in expected(fixtures / "hdf5").items():
         if name in refusals:
             assert refusals[name] in refuse(fixtures / "hdf5" / name).lower()

@@ -48,7 +48,7 @@ def test_events_come_in_order_and_are_logged(clips, tmp_path, caplog):
     with caplog.at_level(logging.WARNING, "libcollate"):
         libcollate.convert([manifest], tmp_path / "out", progress=seen.append, **options)
     events = list(dict.fromkeys(each.event for each in seen))
-    assert events == ["reading", "writing", "note", "skipped", "finishing", "done"]
+    assert events == ["reading", "note", "writing", "skipped", "finishing", "done"]
     assert seen[0].text == str(manifest)
     assert "averaged" in caplog.text and "3.wav" in caplog.text
 
