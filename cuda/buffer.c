@@ -97,6 +97,11 @@ static bool is_reachable(const consumer *consumer) {
     return consumer->stream != cudaStreamPerThread || consumer->thread == this_thread();
 }
 
+static void note_consumer(backend_fence *fence, cudaStream_t stream) {
+    consumer *added = &fence->consumers[fence->consumer_count++];
+    *added = (consumer){stream, this_thread(), added->finished, false};
+}
+
 static cudaError_t add_consumer(backend_fence *fence, cudaStream_t stream) {
     consumer *added = &fence->consumers[fence->consumer_count];
     if (!added->finished)
@@ -110,13 +115,12 @@ static cudaError_t add_consumer(backend_fence *fence, cudaStream_t stream) {
     } else { /* it may not wait for work outside its graph */
         CUDA_TRY(cudaEventSynchronize(fence->written));
     }
-    *added = (consumer){stream, this_thread(), added->finished, false};
-    fence->consumer_count++;
+    note_consumer(fence, stream);
     return cudaSuccess;
 }
 
 collate_status fence_use(backend_context *context, backend_fence *fence, collate_stream stream,
-                         collate_error *error) {
+                         bool has_waited, collate_error *error) {
     cudaStream_t named = stream ? stream : cudaStreamLegacy;
     for (int i = 0; i < fence->consumer_count; i++)
         if (fence->consumers[i].stream == named && is_reachable(&fence->consumers[i]))
@@ -124,6 +128,10 @@ collate_status fence_use(backend_context *context, backend_fence *fence, collate
     if (fence->consumer_count == MOST_CONSUMERS)
         return FAIL(error, COLLATE_ERROR_STATE, "a tensor can be used on at most %d streams",
                     MOST_CONSUMERS);
+    if (has_waited && fence->consumers[fence->consumer_count].finished) {
+        note_consumer(fence, named);
+        return COLLATE_OK;
+    }
     RETURN_ON_DEVICE(context, add_consumer(fence, named), "make the stream wait for the batch",
                      error);
 }

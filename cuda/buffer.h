@@ -11,7 +11,7 @@ collate_status device_buffer_read(backend_context *context, backend_fence *fence
                                   const void *memory, int64_t bytes, collate_error *error);
 collate_status device_free_bytes(backend_context *context, int64_t *bytes, collate_error *error);
 collate_status fence_use(backend_context *context, backend_fence *fence, collate_stream stream,
-                         collate_error *error);
+                         bool has_waited, collate_error *error);
 bool fence_release(backend_context *context, backend_fence *fence);
 
 /* These two go around the work on `stream` that writes the buffer, inside context_enter. */

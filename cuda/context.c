@@ -5,15 +5,29 @@
 #include "library.h"
 #include "pad.h"
 
+static _Thread_local const backend_context *adopted_by;
+
 /* The runtime cannot say that a thread has no device, and restoring the 0 that it gives instead
  * would create a context on device 0. So the driver's context is saved and restored. */
 cudaError_t context_enter(const backend_context *context, visit *self) {
     *self = (visit){.capture_mode = cudaStreamCaptureModeRelaxed};
-    self->saved_context = context->driver.get_current(&self->driver_context) == 0;
-    CUDA_TRY(cudaSetDevice(context->device));
+    if (adopted_by == context)
+        return cudaSuccess;
+    bool is_known = context->driver.get_current(&self->driver_context) == 0;
+    if (!is_known || !context->primary || self->driver_context != context->primary) {
+        self->saved_context = is_known;
+        CUDA_TRY(cudaSetDevice(context->device));
+    }
     CUDA_TRY(cudaThreadExchangeStreamCaptureMode(&self->capture_mode));
     self->saved_mode = true;
     return cudaSuccess;
+}
+
+/* It enters, and never leaves. After a failure, each call enters for itself and reports it. */
+void context_adopt_thread(backend_context *context) {
+    visit unused;
+    if (context_enter(context, &unused) == cudaSuccess)
+        adopted_by = context;
 }
 
 collate_status context_leave(const backend_context *context, const visit *visit, cudaError_t result,
@@ -66,6 +80,8 @@ static cudaError_t create_streams(backend_context *context) {
     CUDA_TRY(cudaStreamCreateWithPriority(&context->copies, cudaStreamNonBlocking, highest));
     CUDA_TRY(cudaStreamCreateWithPriority(&context->kernels, cudaStreamNonBlocking, highest));
     CUDA_TRY(cudaStreamCreateWithPriority(&context->reads, cudaStreamNonBlocking, highest));
+    if (context->driver.get_current(&context->primary) != 0)
+        context->primary = NULL;
     return pad_load();
 }
 

@@ -7,6 +7,7 @@
 
 struct backend_context {
     int device;
+    void *primary; /* the device's driver context, once it is known */
     /* Separate, so that one batch is copied while another is padded. */
     cudaStream_t copies, kernels, reads;
     struct {
@@ -45,4 +46,5 @@ static inline cudaError_t create_event(cudaEvent_t *event) {
 
 collate_status context_count_devices(int *count, collate_error *error);
 collate_status context_open(int device, backend_context **context, collate_error *error);
+void context_adopt_thread(backend_context *context);
 void context_close(backend_context *context);

@@ -29,6 +29,7 @@ const backend_table *collate_backend_entry(void) {
                                         .instance_destroy = instance_destroy,
                                         .submit = stage_submit,
                                         .count_devices = context_count_devices,
+                                        .adopt_thread = context_adopt_thread,
                                         .stage_wait = stage_wait,
                                         .upload = stage_upload,
                                         .free_bytes = device_free_bytes,

@@ -8,10 +8,14 @@
 #include "instance.h"
 #include "pad.h"
 
+/* A copy this small takes less time than the calls that would put it on a stream of its own. */
+enum { SMALL_COPY_BYTES = 16 << 10 };
+
 struct backend_stage {
     void *pinned, *device;
     cudaEvent_t copied;   /* after it, `pinned` may be written again */
     cudaEvent_t consumed; /* after it, `device` may */
+    bool owes_consumed;   /* the last job has left that event to whoever needs it */
     bool unsettled;       /* a submit failed part way, so the events do not cover all its work */
 };
 
@@ -56,6 +60,8 @@ void stage_destroy(backend_context *context, backend_stage *stage) {
     context_enter(context, &visit);
     if (stage->device) {
         wait_for_copy(context, stage);
+        if (stage->owes_consumed)
+            cudaStreamSynchronize(context->kernels);
         cudaEventSynchronize(stage->consumed);
         cudaFree(stage->device);
     }
@@ -92,15 +98,28 @@ collate_status stage_upload(backend_context *context, backend_stage *stage, void
     RETURN_ON_DEVICE(context, upload(context, stage, into, bytes), "copy records", error);
 }
 
+static cudaError_t copy_in(backend_stage *stage, int64_t bytes, cudaStream_t stream) {
+    CUDA_TRY(cudaMemcpyAsync(stage->device, stage->pinned, (size_t)bytes, cudaMemcpyHostToDevice,
+                             stream));
+    return cudaEventRecord(stage->copied, stream);
+}
+
+/* Beside the kernels of other batches, but after those of the stage's last. */
+static cudaError_t copy_aside(const backend_context *context, backend_stage *stage,
+                              const backend_job *job) {
+    if (stage->owes_consumed)
+        CUDA_TRY(cudaEventRecord(stage->consumed, context->kernels));
+    CUDA_TRY(cudaStreamWaitEvent(context->copies, stage->consumed, 0));
+    CUDA_TRY(copy_in(stage, job->stage_bytes, context->copies));
+    return cudaStreamWaitEvent(context->kernels, stage->copied, 0);
+}
+
 static cudaError_t queue(const backend_context *context, backend_stage *stage,
                          const backend_job *job) {
+    bool is_small = job->stage_bytes <= SMALL_COPY_BYTES;
     stage->unsettled = true;
-    CUDA_TRY(cudaStreamWaitEvent(context->copies, stage->consumed, 0));
-    CUDA_TRY(cudaMemcpyAsync(stage->device, stage->pinned, (size_t)job->stage_bytes,
-                             cudaMemcpyHostToDevice, context->copies));
-    CUDA_TRY(cudaEventRecord(stage->copied, context->copies));
-
-    CUDA_TRY(cudaStreamWaitEvent(context->kernels, stage->copied, 0));
+    CUDA_TRY(is_small ? copy_in(stage, job->stage_bytes, context->kernels)
+                      : copy_aside(context, stage, job));
     for (size_t i = 0; i < job->op_count; i++) {
         const op_call *op = &job->ops[i];
         CUDA_TRY(fence_begin_write(job->fences[i], context->kernels));
@@ -108,7 +127,9 @@ static cudaError_t queue(const backend_context *context, backend_stage *stage,
                               : pad_launch(op, stage->device, context->kernels));
         CUDA_TRY(fence_end_write(job->fences[i], context->kernels));
     }
-    CUDA_TRY(cudaEventRecord(stage->consumed, context->kernels));
+    if (!is_small)
+        CUDA_TRY(cudaEventRecord(stage->consumed, context->kernels));
+    stage->owes_consumed = is_small;
     stage->unsettled = false;
     return cudaSuccess;
 }

@@ -22,6 +22,11 @@ static inline bool backend_is_host(const backend *backend) {
     return backend->table->write != NULL;
 }
 
+static inline void backend_adopt_thread(const backend *backend) {
+    if (backend->table->adopt_thread)
+        backend->table->adopt_thread(backend->context);
+}
+
 static inline void backend_range_push(const backend *backend, const char *name) {
     if (backend->table->range_push)
         backend->table->range_push(name);

@@ -1,12 +1,13 @@
 /* The functions that a back end fills in. A plug-in exports them through BACKEND_ENTRY.
  *
- * Any thread may call them. None leaves a trace on its thread, such as a current device. */
+ * Any thread may call them. None but `adopt_thread` leaves a trace on its thread, such as a
+ * current device. */
 #pragma once
 
 #include "backend/op.h"
 
 #define BACKEND_ENTRY "collate_backend_entry"
-#define BACKEND_INTERFACE 6 /* raise it with every change to this file or those it includes */
+#define BACKEND_INTERFACE 7 /* raise it with every change to this file or those it includes */
 
 #define BACKEND_NO_DRIVER (-1) /* as a count of devices */
 
@@ -57,6 +58,9 @@ typedef struct {
 
     /* 0 if the machine has no device. One that is there but cannot be used is an error. */
     collate_status (*count_devices)(int *count, collate_error *error);
+    /* Makes the calling thread's later calls cheaper. It must be one of the library's own, which
+     * serves no other context and ends before this one does. */
+    void (*adopt_thread)(backend_context *context);
     /* Waits until the last job no longer needs the stage's host memory. */
     collate_status (*stage_wait)(backend_context *context, backend_stage *stage,
                                  collate_error *error);
@@ -65,10 +69,11 @@ typedef struct {
     collate_status (*upload)(backend_context *context, backend_stage *stage, void *into,
                              int64_t bytes, collate_error *error);
     collate_status (*free_bytes)(backend_context *context, int64_t *bytes, collate_error *error);
-    /* Makes the caller's stream wait for the buffer, and notes it as a consumer. The caller owns
-     * the stream; the fence owns the events. */
+    /* Makes the caller's stream wait for the buffer, and notes it as a consumer. With `has_waited`
+     * it uses a later output of the same job already. The caller owns the stream; the fence owns
+     * the events. */
     collate_status (*use)(backend_context *context, backend_fence *fence, collate_stream stream,
-                          collate_error *error);
+                          bool has_waited, collate_error *error);
     /* Marks the end of the consumers' work. On false it could not, as during a graph capture:
      * the buffer must not be written until a later call gives true. */
     bool (*release)(backend_context *context, backend_fence *fence);

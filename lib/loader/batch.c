@@ -90,11 +90,13 @@ collate_status batch_create(pool *pool, const batch_layout *layout, bool loosely
     return status;
 }
 
+/* The numbers are written last, so one wait serves all. */
 collate_status batch_use_stream(collate_batch *batch, collate_stream stream, collate_error *error) {
+    TRY(block_use_stream(batch->device_numbers, stream, false, error));
     for (size_t i = 0; i < batch->count; i++)
         if (batch->tensors[i].values != batch->device_numbers)
-            TRY(block_use_stream(batch->tensors[i].values, stream, error));
-    return block_use_stream(batch->device_numbers, stream, error);
+            TRY(block_use_stream(batch->tensors[i].values, stream, true, error));
+    return COLLATE_OK;
 }
 
 void collate_batch_release(collate_batch *batch) {
@@ -136,7 +138,7 @@ void collate_tensor_release(const collate_tensor *tensor) {
 collate_status collate_tensor_use_stream(const collate_tensor *tensor, collate_stream stream,
                                          collate_error *error) {
     REQUIRE(error, tensor);
-    return block_use_stream(((const batch_tensor *)tensor)->values, stream, error);
+    return block_use_stream(((const batch_tensor *)tensor)->values, stream, false, error);
 }
 
 collate_status collate_tensor_read(const collate_tensor *tensor, int64_t first, int64_t count,

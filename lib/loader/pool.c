@@ -217,14 +217,15 @@ void block_release(block *block) {
     drop_user(pool);
 }
 
-collate_status block_use_stream(block *block, collate_stream stream, collate_error *error) {
+collate_status block_use_stream(block *block, collate_stream stream, bool has_waited,
+                                collate_error *error) {
     if (!block || !block->fence || stream == COLLATE_NO_STREAM)
         return COLLATE_OK;
     pool *pool = block->pool;
     TRY(pool_check_process(pool, error));
     pthread_mutex_lock(&pool->lock);
     collate_status status =
-        pool->backend.table->use(pool->backend.context, block->fence, stream, error);
+        pool->backend.table->use(pool->backend.context, block->fence, stream, has_waited, error);
     pthread_mutex_unlock(&pool->lock);
     return status;
 }

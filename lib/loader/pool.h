@@ -32,6 +32,8 @@ collate_status pool_check_process(const pool *pool, collate_error *error);
 collate_status pool_take(pool *pool, int64_t bytes, bool for_host, block **block,
                          collate_error *error);
 void block_release(block *block);
-collate_status block_use_stream(block *block, collate_stream stream, collate_error *error);
+/* As the back end's `use`. */
+collate_status block_use_stream(block *block, collate_stream stream, bool has_waited,
+                                collate_error *error);
 /* Frees the blocks that are idle. */
 void pool_trim(pool *pool);

@@ -207,6 +207,7 @@ static void resume_if_idle(ring *ring) {
 static void *work(void *argument) {
     worker *self = argument;
     ring *ring = self->ring;
+    backend_adopt_thread(ring->config.backend);
     pthread_mutex_lock(&ring->lock);
     while (!ring->stopping) {
         resume_if_idle(ring);

@@ -474,7 +474,8 @@ static void call_tensor_op(slot *self, size_t position) {
         add_to_job(self, call, self->batch->tensors[position].values->fence);
 }
 
-/* The numbers cross the bus in the batch's one copy, as a single row of bytes. */
+/* The numbers cross the bus in the batch's one copy, as a single row of bytes. They are the
+ * job's last output, which batch_use_stream relies on. */
 static void stage_numbers(slot *self) {
     const collate_batch *batch = self->batch;
     int64_t bytes = self->layout->number_bytes;

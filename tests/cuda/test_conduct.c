@@ -48,6 +48,33 @@ Test(conduct, a_batch_is_one_copy_without_padding_and_no_allocation) {
     cr_assert_eq(emulator_count().live_objects, 0);
 }
 
+/* As a trainer does it, on a thread that has the device. One slot makes the count exact. */
+static int64_t calls_for_a_batch(const char *options) {
+    enum { STEPS = 4 };
+    cr_assert_eq(cudaSetDevice(0), cudaSuccess);
+    collate_loader *loader = when_resident(open_loader(
+        scratch("sample"), options_from("device=cuda batch_size=32 prefetch=1 %s", options)));
+    int64_t before = 0;
+    for (int step = -STEPS; step < STEPS; step++) {
+        if (step == 0)
+            before = emulator_count().all_calls;
+        collate_batch_release(next_batch(loader, NULL));
+        OK(collate_loader_wait(loader, 60, &error));
+    }
+    int64_t calls = emulator_count().all_calls - before;
+    collate_loader_close(loader);
+    return calls / STEPS;
+}
+
+Test(conduct, a_batch_takes_few_calls) {
+    sample_dataset(32 * 9);
+    int64_t streamed = calls_for_a_batch("resident_bytes=0");
+    int64_t resident = calls_for_a_batch("resident_bytes=all");
+    int64_t masked = calls_for_a_batch("resident_bytes=all mask=audio");
+    cr_assert(streamed <= 30 && resident <= 27 && masked <= 36, "%d, %d and %d", (int)streamed,
+              (int)resident, (int)masked);
+}
+
 Test(conduct, new_lengths_make_no_new_plan_and_take_no_more_memory) {
     collate_loader *loader = open_loader(
         sample_dataset(120), options_from("fft_mag=true features=nemo n_mels=4 batch_size=8"));

@@ -128,6 +128,13 @@ Test(handover, loading_does_not_break_a_graph_capture) {
     collate_loader_close(loader);
 }
 
+/* Stages of over 16 KiB go through another stream than the smaller ones, which share their slot. */
+Test(handover, small_and_large_batches_take_turns_in_one_slot) {
+    collate_loader_close(start());
+    consume_late(open_loader("@sample", options_from("device=cuda:0 batch_size=3 prefetch=1")),
+                 new_stream());
+}
+
 Test(handover, the_collator_does_not_overwrite_a_slot_in_flight) {
     collate_loader_close(start());
     collate_dataset *dataset;

@@ -12,7 +12,8 @@ extern "C" {
 #endif
 
 typedef struct {
-    int64_t calls; /* that can be made to fail */
+    int64_t calls;     /* that can be made to fail */
+    int64_t all_calls; /* with those that free and restore */
     int64_t allocations, live_objects;
     int64_t uploads, uploaded_bytes;
     int64_t stored_bytes, stored_bytes_wide; /* by kernels; wide is 16 at a time */

@@ -23,6 +23,7 @@ int device_count() {
 } // namespace
 
 call::call(kind what) : guard(lock) {
+    counts.all_calls++;
     if (what == kind::cleanup)
         return;
     if (++counts.calls == failing_call)
@@ -67,7 +68,7 @@ cudaError_t launch(dim3 grid, dim3 block, size_t shared_bytes, cudaStream_t stre
 using namespace emulator;
 
 emulator_counts emulator_count() {
-    call locked(kind::cleanup);
+    std::lock_guard<std::mutex> locked(lock);
     return counts;
 }
 
@@ -109,11 +110,13 @@ cudaError_t cudaGetDevice(int *device) {
 
 // A driver context is its device's number plus one.
 extern "C" int cuCtxGetCurrent(void **context) {
+    call counted(kind::cleanup);
     *context = reinterpret_cast<void *>(intptr_t{thread_device} + 1);
     return 0;
 }
 
 extern "C" int cuCtxSetCurrent(void *context) {
+    call counted(kind::cleanup);
     thread_device = static_cast<int>(reinterpret_cast<intptr_t>(context) - 1);
     return 0;
 }
