@@ -190,7 +190,8 @@ static collate_status begin_epoch(const json_t *root, int64_t epoch, int64_t ste
                       "%" PRId64 ". Resume from an epoch's start, or leave the state out and give "
                       "epoch=%" PRId64 ".",
                       epoch, epoch + 1);
-    saved->earlier.epoch = epoch + is_over;
+    saved->earlier.epoch = epoch;
+    saved->step = is_over ? INT64_MAX : 0; /* an empty pass is left, as it would have been */
     return COLLATE_OK;
 }
 

@@ -1,9 +1,10 @@
 """A dataset and saved states, with what they must give for ever.
 
-Run this file at a release that changes the format or the planner. It adds a folder for that
-version. Those that exist are never written again.
+At a release that changes the format or the planner, make `make` use what is new, and run this file
+with a name for the new folder. Those that exist are never written again.
 """
 
+import io
 import json
 import sys
 from itertools import islice
@@ -11,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import soundfile
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
@@ -91,18 +93,40 @@ def resume(dataset: Path, options: dict[str, Any], state: dict[str, Any]) -> lis
     return lines
 
 
-def make(folder: Path) -> None:
+def as_file(record: dict[str, Any]) -> dict[str, Any]:
+    data = io.BytesIO()
+    soundfile.write(data, (record["audio"] * 32768).astype("int16"), 8000, format="FLAC")
+    return record | {"audio": data.getvalue()}
+
+
+def make_linked(folder: Path) -> None:
+    """Links are absolute, so these go through the current folder. A test has to be in `folder`."""
+    time = np.arange(4 * 8000)[:, None] / 8000
+    tones = 0.3 * np.sin(2 * np.pi * (200 + 40 * time) * time * [1, 2])
     folder.mkdir()
+    lines = ["id,path,start,end"]
+    for kind, subtype in [("wav", "PCM_16"), ("mp3", None), ("ogg", None), ("opus", "OPUS")]:
+        samples = tones[:, 0] if kind == "wav" else tones
+        container = "OGG" if subtype == "OPUS" else None
+        soundfile.write(folder / f"tone.{kind}", samples, 8000, subtype, format=container)
+        lines += [f"{kind}-{at},/proc/self/cwd/tone.{kind},{at},{at + 0.25}" for at in (0, 2.5, 3.5)]
+    (folder / "list.csv").write_text("\n".join(lines) + "\n")
+    run("convert", "list.csv", "-o", "index", "--codec=link", cwd=folder)
+
+
+def make(folder: Path) -> None:
+    """The dataset has every codec, and has grown by records and by fields."""
+    folder.mkdir()
+    make_linked(folder / "linked")
     dataset, cases = folder / "dataset", {}
-    records = map(as_written, range(RECORDS))
-    libcollate.write(
-        records,
-        dataset,
-        sample_rate=8000,
-        shard_bytes="48K",
-        dtype={"brain": "bfloat16"},
-        classes={"word": WORDS},
-    )
+    records = [as_written(i) for i in range(RECORDS)]
+    feats = [record.pop("feats") for record in records]
+    options = {"sample_rate": 8000, "shard_bytes": "48K", "append": True}
+    options |= {"dtype": {"brain": "bfloat16"}, "classes": {"word": WORDS}}
+    libcollate.write(records[:12], dataset, codec="raw", **options)
+    libcollate.write(records[12:24], dataset, codec="flac", **options)
+    libcollate.write(map(as_file, records[24:]), dataset, codec="keep", **options)
+    libcollate.add_fields(dataset, {"feats": feats}, shard_bytes="48K", field_rate={"feats": 0})
     run("inspect", "verify", dataset)
     for name, (saved_with, changes) in RESUMES.items():
         with open_loader(dataset, saved_with, 0) as loader:
@@ -115,4 +139,4 @@ def make(folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    make(Path(__file__).with_name(libcollate.__version__))
+    make(Path(__file__).with_name(sys.argv[1]))

@@ -212,7 +212,7 @@ def test_after_records_are_added_a_state_resumes_only_between_epochs(folder, opt
     start, middle, end = (state_after(folder, steps, epoch=2, **options)[0] for steps in (0, 1, 3))
     grow(folder)
     assert resume(folder, start, **options) == state_after(folder, 0, epoch=2, **options)[1]
-    assert resume(folder, end, **options) == state_after(folder, 0, epoch=3, **options)[1]
+    assert resume(folder, end, **options) == []
     with pytest.raises(ValueError, match="records have been added.*middle of epoch 2"):
         resume(folder, middle, **options)
     with pytest.raises(ValueError, match="seed is 0 in the state"):
