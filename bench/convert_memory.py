@@ -54,7 +54,9 @@ def measure(*command: object, env: dict[str, str] | None = None) -> tuple[int, f
 def run_all(build: Path, scratch: Path, count: int, letters: int) -> dict[str, tuple[int, float]]:
     manifest, output, tools = scratch / "list.jsonl", scratch / "out", build / "bin"
     write_manifest(manifest, count, letters)
-    found = {"convert": measure(tools / "collate-convert", manifest, "-o", output, "--shard-bytes=32M")}
+    found = {
+        "convert": measure(tools / "collate-convert", manifest, "-o", output, "--shard-bytes=32M")
+    }
     manifest.unlink()
     first_batch = ["--device=cpu", "--batch-seconds=1", "--steps=1"]
     found["first batch"] = measure(tools / "collate-inspect", "dump", output, *first_batch)

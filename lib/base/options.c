@@ -78,7 +78,8 @@ settings settings_for(const settings *all, unsigned reader) {
     return own;
 }
 
-collate_status options_copy_some(const collate_options *options, bool (*wants)(const collate_option *option),
+collate_status options_copy_some(const collate_options *options,
+                                 bool (*wants)(const collate_option *option),
                                  collate_options **copy, uint64_t *sum, collate_error *error) {
     collate_status status = collate_options_create(copy, error);
     *sum = 0;
@@ -90,7 +91,8 @@ collate_status options_copy_some(const collate_options *options, bool (*wants)(c
         if (wants && !wants(&each->info))
             continue;
         status = apply(*copy, each, entry + 2, entry[1], error);
-        uint64_t parts[] = {*sum, checksum(each->info.name, strlen(each->info.name)), checksum(entry + 2, length)};
+        uint64_t parts[] = {*sum, checksum(each->info.name, strlen(each->info.name)),
+                            checksum(entry + 2, length)};
         *sum = checksum(parts, sizeof parts);
     }
     if (status != COLLATE_OK) {

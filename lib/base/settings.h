@@ -73,7 +73,7 @@ typedef struct settings {
 #undef OPTION
     /* These are no options. */
     const collate_options *options; /* that these are of, or NULL */
-    const field_user *user;  /* can be NULL */
+    const field_user *user;         /* can be NULL */
     buffer subset_positions; /* int64_t, in place of `subset`; given unless its data is NULL */
 } settings;
 
@@ -86,5 +86,6 @@ const setting_item *setting_find(const setting_list *list, const char *field);
 collate_status options_copy(const collate_options *options, collate_options **copy,
                             collate_error *error);
 /* A copy of only those options that `wants` names. `*sum` tells it from other such copies. */
-collate_status options_copy_some(const collate_options *options, bool (*wants)(const collate_option *option),
+collate_status options_copy_some(const collate_options *options,
+                                 bool (*wants)(const collate_option *option),
                                  collate_options **copy, uint64_t *sum, collate_error *error);

@@ -63,7 +63,8 @@ static void own(arena *self, void *memory, int64_t bytes) {
 static bool refill_from_spool(arena *self, int64_t bytes) {
     char *memory = NULL;
     int64_t room = size_max(size_max(bytes, LEAST_SPOOLED), self->bytes / 64);
-    if (bytes == SIZE_HUGE || spool_resize(self->spool, &memory, room, &spool_failure) != COLLATE_OK)
+    if (bytes == SIZE_HUGE ||
+        spool_resize(self->spool, &memory, room, &spool_failure) != COLLATE_OK)
         return false;
     spool_settle(self->spool, memory);
     self->next = memory;

@@ -15,7 +15,8 @@ enum { NOTE_BYTES = 1024 };
 
 /* libarchive gives names in the locale's encoding, and the C library reads numbers by it. */
 void conversion_init(conversion *self, const convert_call *call) {
-    *self = (conversion){.call = call, .own_records = -1,
+    *self = (conversion){.call = call,
+                         .own_records = -1,
                          .request = {.channel = CHANNELS_AVERAGE,
                                      .subsampling = 1,
                                      .time_unit = UNSET,
@@ -28,7 +29,7 @@ void conversion_init(conversion *self, const convert_call *call) {
 }
 
 void conversion_free(conversion *self) {
-for (int64_t i = 0; i < BUFFER_COUNT(self->datasets, void *); i++)
+    for (int64_t i = 0; i < BUFFER_COUNT(self->datasets, void *); i++)
         collate_dataset_close(BUFFER_ITEMS(self->datasets, void *)[i]);
     for (class_list *list = self->classes; list; list = list->next)
         string_set_free(&list->names);
@@ -73,13 +74,15 @@ static bool take_note(conversion *self, char text[NOTE_BYTES]) {
 
 static void call_back(conversion *self, collate_event event, const char *text) {
     if (!self->call || self->stopped.status != COLLATE_OK ||
- (self->is_quiet && (event == COLLATE_EVENT_NOTE || event == COLLATE_EVENT_DONE)))
+        (self->is_quiet && (event == COLLATE_EVENT_NOTE || event == COLLATE_EVENT_DONE)))
         return;
     collate_progress progress = self->progress;
     progress.event = event;
     progress.text = text;
     progress.options = event == COLLATE_EVENT_HDF5 ? progress.options : NULL;
-    progress.records = (self->own_records < 0 ? BUFFER_COUNT(self->items, void *) : self->own_records) + self->skipped_at_open;
+    progress.records =
+        (self->own_records < 0 ? BUFFER_COUNT(self->items, void *) : self->own_records) +
+        self->skipped_at_open;
     progress.skipped += self->skipped_at_open;
     collate_error why = {.message = "the conversion was cancelled, and no dataset was written"};
     uselocale(self->callers_locale);

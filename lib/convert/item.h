@@ -13,8 +13,8 @@ typedef struct {
     arena arena;            /* lasts until the record is written */
     collate_record *stored; /* the record of a dataset that the values come from */
     collate_record record;
-    origin_list clips;         /* where its audio came from, for the writer */
-    prepared_record *prepared; /* or NULL */
+    origin_list clips;            /* where its audio came from, for the writer */
+    prepared_record *prepared;    /* or NULL */
     struct audio_origin *origins; /* of the values that were decoded from files */
     const char *filtered;         /* why the record is left out on request, or NULL */
     int sample_rate;              /* of its main audio, or 0 */

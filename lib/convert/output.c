@@ -73,7 +73,8 @@ static void count_written(output *self, const job *work) {
 
 static collate_status leave_out(output *self, collate_event event, collate_error *error) {
     collate_error why = *error;
-    ++*(event == COLLATE_EVENT_SKIPPED ? &self->conversion->progress.skipped : &self->conversion->progress.filtered);
+    ++*(event == COLLATE_EVENT_SKIPPED ? &self->conversion->progress.skipped
+                                       : &self->conversion->progress.filtered);
     if (self->note_left_out)
         return self->note_left_out(self, event, why.message, error);
     return conversion_tell(self->conversion, event, why.message, error);
@@ -89,7 +90,8 @@ static collate_status take_job(output *self, job *work, collate_error *error) {
     if (status == COLLATE_OK) {
         if (collate_private_writer.codec(self->writer) < CODEC_KEEP)
             TRY(check_rates(self, work, error));
-        status = collate_private_writer.add(self->writer, &work->record, work->clips, work->prepared, error);
+        status = collate_private_writer.add(self->writer, &work->record, work->clips,
+                                            work->prepared, error);
         if (status == COLLATE_OK)
             count_written(self, work);
         if (status != COLLATE_ERROR_RECORD)
@@ -119,7 +121,8 @@ collate_status output_begin(output *self, conversion *run, collate_error *error)
     return roles_set_options(run, run->call->options, error);
 }
 
-collate_status output_start_loading(output *self, int64_t first, int64_t end, collate_error *error) {
+collate_status output_start_loading(output *self, int64_t first, int64_t end,
+                                    collate_error *error) {
     return pool_start(self->conversion, first, end, &self->loaders, error);
 }
 

@@ -28,7 +28,8 @@ collate_status output_write(conversion *conversion, collate_error *error);
 /* Its steps, for a process that has a share of the items. Run them under memory_guard. */
 collate_status output_begin(output *output, conversion *conversion, collate_error *error);
 /* The conversion's `writer` prepares these items, and must stay open until output_stop_loading. */
-collate_status output_start_loading(output *output, int64_t first, int64_t end, collate_error *error);
+collate_status output_start_loading(output *output, int64_t first, int64_t end,
+                                    collate_error *error);
 /* Gives the next of them to the output's writer. */
 collate_status output_take_next(output *output, collate_error *error);
 void output_stop_loading(output *output);

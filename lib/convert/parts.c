@@ -44,7 +44,8 @@ static part_report *report_of(const sharing *self) {
 }
 
 static const char *folder_of(const sharing *self, arena *memory, int64_t first) {
-    return arena_format(memory, "%s/%016" PRIx64 "-%" PRId64, team_folder(self->team), self->stamp, first);
+    return arena_format(memory, "%s/%016" PRIx64 "-%" PRId64, team_folder(self->team), self->stamp,
+                        first);
 }
 
 static uint64_t mix(uint64_t sum, uint64_t more) {
@@ -203,9 +204,11 @@ static bool has_shard(const char *folder, arena *memory) {
 static bool is_finished(sharing *self, arena *memory, int64_t first, int64_t stripe_end) {
     const char *folder = folder_of(self, memory, first);
     if (read_report(self, folder, memory, first) && report_of(self)->end <= stripe_end &&
-        report_of(self)->stamp == stamp_items(self->output.conversion, first, report_of(self)->end) &&
+        report_of(self)->stamp ==
+            stamp_items(self->output.conversion, first, report_of(self)->end) &&
         (report_of(self)->written == 0 ||
-         (path_exists(path_inside(memory, folder, FORMAT_INDEX_NAME)) && has_shard(folder, memory))))
+         (path_exists(path_inside(memory, folder, FORMAT_INDEX_NAME)) &&
+          has_shard(folder, memory))))
         return true;
     team_remove(folder);
     return false;
@@ -267,7 +270,8 @@ static collate_status write_share(sharing *self, int rank, collate_error *error)
 static collate_status tell_messages(sharing *self, collate_error *error) {
     conversion *run = self->output.conversion;
     const char *end = self->report.data + self->report.size;
-    for (const char *at = self->report.data + sizeof(part_report); at < end; at += strlen(at + 1) + 2) {
+    for (const char *at = self->report.data + sizeof(part_report); at < end;
+         at += strlen(at + 1) + 2) {
         if (*at == COLLATE_EVENT_NOTE)
             note(run, "%s", at + 1);
         else
@@ -289,7 +293,8 @@ static collate_status join_parts(sharing *self, collate_error *error) {
             return FAIL(error, COLLATE_ERROR_DATA,
                         "%s is missing or damaged. Run the command again to make it anew", folder);
         if (report_of(self)->written > 0)
-            TRY(collate_private_writer.add_part(output->writer, folder, &report_of(self)->tally, error));
+            TRY(collate_private_writer.add_part(output->writer, folder, &report_of(self)->tally,
+                                                error));
         count_in(self, report_of(self), 1);
         TRY(tell_messages(self, error));
     }
@@ -306,8 +311,8 @@ static collate_status inherit_codec(const conversion *run, collate_error *error)
         return COLLATE_OK;
     collate_dataset *old;
     TRY(collate_dataset_open(run->request.output, NULL, &old, error));
-    collate_status status =
-        collate_options_set(run->call->options, "codec", collate_dataset_summary(old)->codec, error);
+    collate_status status = collate_options_set(run->call->options, "codec",
+                                                collate_dataset_summary(old)->codec, error);
     collate_dataset_close(old);
     return status;
 }
@@ -330,8 +335,10 @@ static collate_status share_out(void *context, collate_error *error) {
         TRY(team_await_rank(self->team, rank, self->stamp, &is_done, error));
         if (is_done)
             continue;
-        note(run, "a rank has not come to %s or has stopped, so rank 0 does its share. If only rank "
-                  "0 is to convert, --world-size=1 saves the wait", run->request.output);
+        note(run,
+             "a rank has not come to %s or has stopped, so rank 0 does its share. If only rank "
+             "0 is to convert, --world-size=1 saves the wait",
+             run->request.output);
         TRY(write_share(self, rank, error));
     }
     return join_parts(self, error);
@@ -344,8 +351,8 @@ collate_status parts_write(conversion *run, team *team, collate_error *error) {
                     (int)given->rank,
                     (int)given->world_size,
                     .count = BUFFER_COUNT(run->items, void *)};
-    self.stripe =
-        size_min(size_max(size_ceil_div(self.count, given->world_size * STRIPES_A_RANK), 1), MOST_IN_STRIPE);
+    self.stripe = size_min(
+        size_max(size_ceil_div(self.count, given->world_size * STRIPES_A_RANK), 1), MOST_IN_STRIPE);
     self.stamp = mix(mix(mix(run->input_stamp, run->call->options_stamp), (uint64_t)self.stripe),
                      mix((uint64_t)self.count, checksum(COLLATE_VERSION, sizeof COLLATE_VERSION)));
     collate_status status = memory_guard(share_out, &self, error);

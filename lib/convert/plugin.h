@@ -5,8 +5,8 @@
 
 #include "base/plugin.h"
 #include "base/settings.h"
-#include "writer/origin.h"
 #include "convert/row_reader.h"
+#include "writer/origin.h"
 
 typedef struct {
     const char *const *inputs;
@@ -17,13 +17,14 @@ typedef struct {
     collate_progress_fn report;
     void *context;
     uint64_t options_stamp; /* of those options that bear on the records */
-    buffer *stamps; /* or NULL. Gets a file_stamp and a path for each list and folder that is read */
+    buffer
+        *stamps; /* or NULL. Gets a file_stamp and a path for each list and folder that is read */
 } convert_call;
 
 /* Gets the samples, which last until it returns, the channels that were averaged for them, and
  * their origin or NULL. */
-typedef collate_status (*clip_fn)(void *context, const collate_value *clip, int channels, const clip_origin *origin,
-                                  collate_error *error);
+typedef collate_status (*clip_fn)(void *context, const collate_value *clip, int channels,
+                                  const clip_origin *origin, collate_error *error);
 
 typedef struct {
     const char *version;

@@ -63,7 +63,8 @@ static void *work(void *context) {
     return NULL;
 }
 
-collate_status pool_start(conversion *run, int64_t first, int64_t end, pool **started, collate_error *error) {
+collate_status pool_start(conversion *run, int64_t first, int64_t end, pool **started,
+                          collate_error *error) {
     pool *self = *started = calloc(1, sizeof *self);
     if (!self)
         return FAIL_MEMORY(error);

@@ -6,7 +6,8 @@
 typedef struct pool pool;
 
 /* For the items from `first` to before `end`. */
-collate_status pool_start(conversion *conversion, int64_t first, int64_t end, pool **pool, collate_error *error);
+collate_status pool_start(conversion *conversion, int64_t first, int64_t end, pool **pool,
+                          collate_error *error);
 /* Waits for the next item's job, which is valid until the next call. Call it once per item. */
 job *pool_next(pool *pool);
 void pool_stop(pool *pool);

@@ -37,7 +37,8 @@ static collate_status check_combination(const settings *given, collate_error *er
     if (given->ctc_filter && given->features != UNSET)
         return REFUSE(error, "--ctc-filter goes by stored frames. Convert with --features first, "
                              "and then convert that dataset with --ctc-filter");
-    if (given->world_size > 1 ? given->rank == UNSET || given->rank >= given->world_size : given->rank > 0)
+    if (given->world_size > 1 ? given->rank == UNSET || given->rank >= given->world_size
+                              : given->rank > 0)
         return REFUSE(error, "--world-size needs a --rank below it, and --rank a --world-size");
     if (given->classes && given->tokens)
         return REFUSE(error, "--classes and --tokens would both make the label; give one");

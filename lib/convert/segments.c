@@ -101,7 +101,8 @@ static int by_first_item(const void *one, const void *other) {
 }
 
 /* What starts where its file does needs no help. */
-static collate_status list_segments(segments *self, int64_t first, int64_t end, collate_error *error) {
+static collate_status list_segments(segments *self, int64_t first, int64_t end,
+                                    collate_error *error) {
     self->list.spool = self->conversion->spool;
     for (int64_t number = first; number < end; number++) {
         const item *each = BUFFER_ITEMS(self->conversion->items, item *)[number];
@@ -130,7 +131,8 @@ static collate_status group_segments(segments *self, collate_error *error) {
     return COLLATE_OK;
 }
 
-collate_status segments_open(conversion *run, int64_t first, int64_t end, segments **opened, collate_error *error) {
+collate_status segments_open(conversion *run, int64_t first, int64_t end, segments **opened,
+                             collate_error *error) {
     segments *self = *opened = calloc(1, sizeof *self);
     if (!self)
         return FAIL_MEMORY(error);

@@ -16,9 +16,10 @@ collate_status frame_range_of(const audio_source *source, int rate, frame_range 
 
 typedef struct segments segments;
 
-/* Finds the shared recordings among those of the conversion's items, and sets `segment` in their sources.
- * Close it after a failure too. */
-collate_status segments_open(conversion *conversion, int64_t first, int64_t end, segments **segments, collate_error *error);
+/* Finds the shared recordings among those of the conversion's items, and sets `segment` in their
+ * sources. Close it after a failure too. */
+collate_status segments_open(conversion *conversion, int64_t first, int64_t end,
+                             segments **segments, collate_error *error);
 /* Makes the work in hand fail soon. Any thread may call it. */
 void segments_cancel(segments *segments);
 void segments_close(segments *segments);

@@ -1,5 +1,6 @@
-/* Verifies a mapped index a block at a time, as it is used. Damage is remembered, and whoever met it
- * goes on with a harmless value; so call guard_check before handing out anything from the index. */
+/* Verifies a mapped index a block at a time, as it is used. Damage is remembered, and whoever met
+ * it goes on with a harmless value; so call guard_check before handing out anything from the index.
+ */
 #pragma once
 
 #include <stdatomic.h>
@@ -30,7 +31,8 @@ collate_status guard_check(const index_guard *guard, collate_error *error);
 static inline bool guard_admits(index_guard *guard, const void *at, int64_t bytes) {
     if (!guard || bytes == 0)
         return true;
-    uint64_t first = (uint64_t)((const char *)at - guard->data), block = first / CHECKSUM_BLOCK_BYTES;
+    uint64_t first = (uint64_t)((const char *)at - guard->data),
+             block = first / CHECKSUM_BLOCK_BYTES;
     return (block == (first + (uint64_t)bytes - 1) / CHECKSUM_BLOCK_BYTES &&
             atomic_load_explicit(&guard->is_sound[block], memory_order_relaxed)) ||
            guard_verify(guard, at, bytes);

@@ -32,7 +32,7 @@ int64_t verify_records(const source *source, const bool *suspects, collate_damag
                 sound = value.is_linked ? value : sound;
                 continue;
             }
-damaged++;
+            damaged++;
             if (report)
                 report(context, damage.message);
         }

@@ -132,10 +132,12 @@ static collate_status identify(setup *self, const settings *settings, collate_er
     json_t *identity = json_pack("{so sI sI sb}", "dataset", state_checksum(dataset->checksum),
                                  "records", (json_int_t)dataset->summary.records, "seed",
                                  (json_int_t)settings->seed, "shuffle", settings->shuffle);
-    self->terms = (state_terms){identity, name_of(self, &self->plan.config.length),
-                                name_of(self, &self->plan.config.label), revision_of(self, &self->plan.config.length), revision_of(self, &self->plan.config.label)};
+    self->terms = (state_terms){
+        identity, name_of(self, &self->plan.config.length), name_of(self, &self->plan.config.label),
+        revision_of(self, &self->plan.config.length), revision_of(self, &self->plan.config.label)};
     if (!identity || set_filter(identity, self, settings) || set_choice(identity, self, settings) ||
-        set_numbers(identity, "weights", &settings->weights) || set_origins(identity, &self->pipeline))
+        set_numbers(identity, "weights", &settings->weights) ||
+        set_origins(identity, &self->pipeline))
         return FAIL_MEMORY(error);
     return pipeline_identify(&self->pipeline, identity, error);
 }

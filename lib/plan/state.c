@@ -32,10 +32,12 @@ static json_t *write_tally(const state_terms *terms, const tally *received) {
 }
 
 static uint64_t layout_of(const state_terms *terms, const plan *plan) {
-    return plan_layout(plan) ^ (uint64_t)terms->length_revision << 32 ^ (uint64_t)terms->label_revision;
+    return plan_layout(plan) ^ (uint64_t)terms->length_revision << 32 ^
+           (uint64_t)terms->label_revision;
 }
 
-/* Takes `state` over. Only a dataset that has been changed since can make a reader look at these. */
+/* Takes `state` over. Only a dataset that has been changed since can make a reader look at these.
+ */
 static json_t *add_for_growth(json_t *state, const state_terms *terms, bool is_over) {
     int failed = is_over ? json_object_set_new(state, "is_over", json_true()) : 0;
     if (terms->length_revision || terms->label_revision)
@@ -60,10 +62,10 @@ json_t *state_write(const state_terms *terms, schedule *schedule, int64_t step,
     schedule_received(schedule, step, latest.counts);
     bool in_sampler_order = is_resumed ? earlier->in_sampler_order : !plan->has_buckets;
     json_t *state = json_pack("{si sI sI sO ss so so}", "planner", PLANNER_VERSION, "epoch",
-                     (json_int_t)schedule->epoch, "step", (json_int_t)step, "identity",
-                     terms->identity, "order", in_sampler_order ? "sampler" : "buckets", "layout",
-                     state_checksum(layout_of(terms, plan)), "received",
-                     json_append(tallies, write_tally(terms, &latest)));
+                              (json_int_t)schedule->epoch, "step", (json_int_t)step, "identity",
+                              terms->identity, "order", in_sampler_order ? "sampler" : "buckets",
+                              "layout", state_checksum(layout_of(terms, plan)), "received",
+                              json_append(tallies, write_tally(terms, &latest)));
     return add_for_growth(state, terms, step > 0 && step == schedule->steps);
 }
 
@@ -142,18 +144,20 @@ static bool follows_records(const char *name) {
 
 /* Whether this run's datasets are the state's, with more records. */
 static bool has_grown(const json_t *saved, const json_t *own) {
-    const json_t *origins = json_object_get(own, "origins"), *before = json_object_get(saved, "origins");
+    const json_t *origins = json_object_get(own, "origins"),
+                 *before = json_object_get(saved, "origins");
     const json_t *sides = json_object_get(saved, "side_datasets");
     bool is_same = json_array_size(origins) == json_array_size(sides) + 1;
     for (size_t i = 0; is_same && i < json_array_size(origins); i++)
         is_same = json_equal(json_array_get(origins, i), before ? json_array_get(before, i)
                                                          : i    ? json_array_get(sides, i - 1)
-                                                                : json_object_get(saved, "dataset"));
+                                                             : json_object_get(saved, "dataset"));
     json_int_t added = json_integer_value(json_object_get(own, "records")) -
                        size_max(json_integer_value(json_object_get(saved, "records")), 0);
     return is_same &&
-           (added > 0 || (json_equal(json_object_get(own, "dataset"), json_object_get(saved, "dataset")) &&
-                          sides && !json_equal(json_object_get(own, "side_datasets"), sides)));
+           (added > 0 ||
+            (json_equal(json_object_get(own, "dataset"), json_object_get(saved, "dataset")) &&
+             sides && !json_equal(json_object_get(own, "side_datasets"), sides)));
 }
 
 static collate_status check_identity(json_t *saved, json_t *own, bool has_grown,
@@ -209,7 +213,7 @@ static collate_status check_revisions(const state_terms *terms, const json_t *ro
                                       const tally *received, collate_error *error) {
     bool is_length = differs_in_revision(root, 0, terms->length_revision);
     bool is_label = differs_in_revision(root, 1, terms->label_revision);
-int64_t total = 0;
+    int64_t total = 0;
     for (int i = 0; i < received->edges.count; i++)
         total += received->counts[i];
     if (received->edges.count == 1 || total == 0 ||

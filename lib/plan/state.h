@@ -15,7 +15,7 @@ typedef struct {
     /* An object of all that settles an epoch's entries and their order. A member that is absent
      * equals no other value, so adding one for a new option leaves old states valid. */
     json_t *identity;
-    const char *length_field, *label_field; /* NULL where there is none */
+    const char *length_field, *label_field;  /* NULL where there is none */
     int64_t length_revision, label_revision; /* how often their values have been replaced */
 } state_terms;
 

@@ -118,8 +118,8 @@ static collate_status code_audio(audio_fields *self, int64_t codec, const settin
     if (*coded && (*coded)->form.codec && (*coded)->form.sample_rate == state->rate)
         return COLLATE_OK;
     *coded = &state->coded;
-    return coding_run(codec, value, state->rate, origin_find(record->origins, settings, value->name),
-                      &state->coded, error);
+    return coding_run(codec, value, state->rate,
+                      origin_find(record->origins, settings, value->name), &state->coded, error);
 }
 
 static collate_status examine(audio_fields *self, const index_builder *builder,
@@ -133,8 +133,9 @@ static collate_status examine(audio_fields *self, const index_builder *builder,
     return status;
 }
 
-collate_status audio_fields_take(audio_fields *self, index_builder *builder, const settings *settings,
-                                 incoming_record *record, collate_error *error) {
+collate_status audio_fields_take(audio_fields *self, index_builder *builder,
+                                 const settings *settings, incoming_record *record,
+                                 collate_error *error) {
     schema *schema = &builder->schema;
     if (schema->audio < 0)
         return COLLATE_OK;
@@ -151,7 +152,8 @@ collate_status audio_fields_take(audio_fields *self, index_builder *builder, con
             state->rate_record = schema->records;
         }
         if (builder->codec != CODEC_RAW) {
-            coding_tally_add(&self->tally, &BUFFER_ITEMS(self->coded, const coded_value *)[i]->tally);
+            coding_tally_add(&self->tally,
+                             &BUFFER_ITEMS(self->coded, const coded_value *)[i]->tally);
             continue;
         }
         state->value = *record->values[i];
@@ -163,7 +165,7 @@ collate_status audio_fields_take(audio_fields *self, index_builder *builder, con
 
 /* One such sample spreads to all of its frames, to every statistic and to the loss. */
 void audio_fields_warn_of_nan(const settings *settings, const collate_record *given,
-                        const char *key) {
+                              const char *key) {
     const collate_value *main_audio = record_find_audio(given, settings->audio_field);
     for (size_t i = 0; i < given->value_count; i++) {
         const collate_value *audio = &given->values[i];

@@ -25,5 +25,6 @@ collate_status audio_fields_settle(audio_fields *audio, schema *schema, const se
 collate_status audio_fields_take(audio_fields *audio, index_builder *builder,
                                  const settings *settings, incoming_record *record,
                                  collate_error *error);
-void audio_fields_warn_of_nan(const settings *settings, const collate_record *given, const char *key);
+void audio_fields_warn_of_nan(const settings *settings, const collate_record *given,
+                              const char *key);
 void audio_fields_free(audio_fields *audio);

@@ -142,7 +142,7 @@ static void swap_in_ids(naming *self, collate_field *info, builder_field *field)
 }
 
 collate_status builder_store_classes(builder_field *field, const string_set *classes,
-                                  collate_error *error) {
+                                     collate_error *error) {
     json_t *list = json_array();
     int failed = !list;
     for (int64_t i = 0; i < classes->count && !failed; i++)
@@ -162,7 +162,12 @@ collate_status builder_set_classes(index_builder *builder, int position, const c
         return FAIL(error, COLLATE_ERROR_ARGUMENT, "field \"%s\" is not text, so it needs names",
                     info->name);
 
-    naming self = {builder, field, has_lists, .are_names_given = names != NULL, .ids.spool = builder->spool, .offsets.spool = builder->spool};
+    naming self = {builder,
+                   field,
+                   has_lists,
+                   .are_names_given = names != NULL,
+                   .ids.spool = builder->spool,
+                   .offsets.spool = builder->spool};
     collate_status status = add_names(&self.classes, names, names ? count : 0, error);
     if (status == COLLATE_OK && is_text)
         status = make_ids(&self, error);

@@ -221,7 +221,7 @@ void coding_tally_log(const coding_tally *tally, int64_t codec) {
                 ? "are stored as FLAC: only whole FLAC, MP3, Opus and Vorbis files that are "
                   "not resampled can be kept"
                 : "are copied into shards, not linked: they are resampled, packed, arrays, or of a "
-                          "format that only ffmpeg reads");
+                  "format that only ffmpeg reads");
     if (tally->rounded > 0)
         log_message(COLLATE_LOG_WARNING,
                     "%" PRId64 " clips are rounded for FLAC, to 16 bits or to 24 where their files "

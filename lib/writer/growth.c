@@ -82,9 +82,9 @@ collate_status growth_check_fields(const growth *self, const schema *added,
 static collate_status merge(growth *self, collate_error *error) {
     const source *old = self->old, *added = self->added;
     index_builder *merged = &self->merged;
-        merged->identity = old->checksum;
+    merged->identity = old->checksum;
     merged->origin = old->origin;
-if (self->kind == GROWTH_RECORDS) {
+    if (self->kind == GROWTH_RECORDS) {
         TRY(take_old_records(self, format_codec_number(added->summary.codec), error));
         merged->identity = checksum((uint64_t[]){old->checksum, added->checksum}, 16);
         merged->origin = old->origin ? old->origin : old->checksum;

@@ -40,12 +40,14 @@ collate_status builder_add_indexed(collate_field *info, builder_field *field,
     }
     TRY(column_append(&field->indexed, value->data, value->dtype, value_elements(value), false,
                       error));
-    return value->ndim ? buffer_append_int64(&field->offsets, info->total_length, error) : COLLATE_OK;
+    return value->ndim ? buffer_append_int64(&field->offsets, info->total_length, error)
+                       : COLLATE_OK;
 }
 
 static bool is_same_form(const value_form *one, const value_form *other) {
     return one->codec == other->codec && one->dtype == other->dtype &&
-           one->sample_rate == other->sample_rate && one->channel == other->channel && one->is_marked == other->is_marked;
+           one->sample_rate == other->sample_rate && one->channel == other->channel &&
+           one->is_marked == other->is_marked;
 }
 
 collate_status builder_add_place(builder_field *field, const format_place *place,
@@ -59,7 +61,8 @@ collate_status builder_add_place(builder_field *field, const format_place *place
                     FORMAT_MOST_FORMS);
     if (number == count)
         TRY(buffer_append(&field->forms, form, sizeof *form, error));
-    TRY(buffer_append(&field->form_numbers, &(uint16_t){(uint16_t)number}, sizeof(uint16_t), error));
+    TRY(buffer_append(&field->form_numbers, &(uint16_t){(uint16_t)number}, sizeof(uint16_t),
+                      error));
     return buffer_append(&field->places, place, sizeof *place, error);
 }
 
@@ -96,13 +99,15 @@ collate_status builder_add_checksums(builder_field *field, const uint64_t *check
     _Static_assert(sizeof *checksums == sizeof *seek_points, "so the sizes of the two compare");
     int64_t bytes = count * (int64_t)sizeof *checksums;
     if (seek_points) {
-        TRY(append_zeros(&field->seek_points, field->checksums.size - field->seek_points.size, error));
+        TRY(append_zeros(&field->seek_points, field->checksums.size - field->seek_points.size,
+                         error));
         TRY(buffer_append(&field->seek_points, seek_points, bytes, error));
     }
     TRY(buffer_append(&field->checksums, checksums, bytes, error));
     if (field->seek_points.size == 0)
         return COLLATE_OK;
-    return append_zeros(&field->seek_points, field->checksums.size - field->seek_points.size, error);
+    return append_zeros(&field->seek_points, field->checksums.size - field->seek_points.size,
+                        error);
 }
 
 /* The segments of a recording have the checksums that its first one brought. */
@@ -188,7 +193,8 @@ void builder_free(index_builder *builder) {
         builder_field *field = &builder->fields[i];
         buffer *all[] = {&field->indexed.bytes, &field->offsets,      &field->shard.bytes,
                          &field->places,        &field->form_numbers, &field->forms,
-                         &field->checksums,     &field->seek_points,  &field->shared_checksums, &field->marks};
+                         &field->checksums,     &field->seek_points,  &field->shared_checksums,
+                         &field->marks};
         for (size_t j = 0; j < COUNT_OF(all); j++)
             buffer_free(all[j]);
         string_set_free(&field->shared_files);

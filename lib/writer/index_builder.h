@@ -12,12 +12,12 @@ typedef struct {
     char *classes;  /* a JSON array, or NULL */
     int64_t revision;
     /* Arrays only: */
-    column shard;     /* of bytes, for coded audio */
-    bool is_coded;    /* its values come as coded_value */
-    bool is_large;    /* too long for the index */
-    bool is_unplaced; /* some of its values are only in the index, so all must be */
-    buffer places, marks; /* format_place, format_mark */
-    buffer form_numbers, forms; /* uint16_t, value_form */
+    column shard;                  /* of bytes, for coded audio */
+    bool is_coded;                 /* its values come as coded_value */
+    bool is_large;                 /* too long for the index */
+    bool is_unplaced;              /* some of its values are only in the index, so all must be */
+    buffer places, marks;          /* format_place, format_mark */
+    buffer form_numbers, forms;    /* uint16_t, value_form */
     buffer checksums, seek_points; /* the second is empty, or has one for each of the first */
     string_set shared_files;       /* linked, with an int64 in `shared_checksums` for each */
     buffer shared_checksums;
@@ -36,10 +36,10 @@ typedef struct {
     buffer link_sizes;    /* int64 */
     buffer first_records; /* int64: of each shard, the one that is filling included */
     buffer shard_checksums;
-    int64_t shard_count; /* written so far */
-    int64_t shard_bytes; /* in the shard that is filling */
-    int64_t bytes;       /* of the shards written so far */
-        uint64_t identity, origin; /* a source's checksum and origin, if it has grown; else 0 */
+    int64_t shard_count;       /* written so far */
+    int64_t shard_bytes;       /* in the shard that is filling */
+    int64_t bytes;             /* of the shards written so far */
+    uint64_t identity, origin; /* a source's checksum and origin, if it has grown; else 0 */
 } index_builder;
 
 /* Makes the fields of the builder's schema. The first builder_add does it too. */
@@ -56,7 +56,7 @@ collate_status builder_add_place(builder_field *field, const format_place *place
                                  const value_form *form, collate_error *error);
 /* Moves the place's start into a new row of marks. */
 collate_status builder_add_mark(builder_field *field, const seek_mark *mark, format_place *place,
- collate_error *error);
+                                collate_error *error);
 /* Gives a link's number as a place's file. */
 collate_status builder_add_link(index_builder *builder, const char *path, int64_t size,
                                 int64_t *file, collate_error *error);

@@ -73,9 +73,10 @@ static int describe_second_version(const index_builder *builder, json_t *root) {
     const schema *schema = &builder->schema;
     json_t *audio =
         schema->audio < 0 ? json_null() : json_string(schema->fields[schema->audio].name);
-    int failed = json_object_set_new(root, "audio_field", audio) |
-                 json_object_set_new(root, "codec", json_string(format_codec_name(builder->codec))) |
-                 json_object_set_new(root, "longest_key", json_integer(longest_key(&builder->keys)));
+    int failed =
+        json_object_set_new(root, "audio_field", audio) |
+        json_object_set_new(root, "codec", json_string(format_codec_name(builder->codec))) |
+        json_object_set_new(root, "longest_key", json_integer(longest_key(&builder->keys)));
     for (size_t i = 0; i < schema->count; i++) {
         const collate_field *info = &schema->fields[i];
         json_t *entry = json_array_get(json_object_get(root, "fields"), i);
@@ -89,12 +90,13 @@ static int describe_second_version(const index_builder *builder, json_t *root) {
 }
 
 static int describe_history(const index_builder *builder, json_t *root) {
-        int failed = 0;
-for (size_t i = 0; i < builder->schema.count; i++)
+    int failed = 0;
+    for (size_t i = 0; i < builder->schema.count; i++)
         if (builder->fields[i].revision)
             failed |= json_object_set_new(json_array_get(json_object_get(root, "fields"), i),
                                           "revision", json_integer(builder->fields[i].revision));
-    return failed | json_object_set_new(root, "origin", json_sprintf("%016" PRIx64, builder->origin)) |
+    return failed |
+           json_object_set_new(root, "origin", json_sprintf("%016" PRIx64, builder->origin)) |
            json_object_set_new(root, "identity", json_sprintf("%016" PRIx64, builder->identity));
 }
 
@@ -153,7 +155,8 @@ static collate_status add_by_shard(index_writer *self, const char *name, const b
 static collate_status add_places(container *file, const char *name, const builder_field *field,
                                  collate_error *error) {
     static const collate_field place = {.ndim = 2, .shape = {0, FORMAT_PLACE_COLUMNS}},
-                               mark = {.ndim = 2, .shape = {0, FORMAT_MARK_COLUMNS}}, point = {.ndim = 2, .shape = {0, 2}};
+                               mark = {.ndim = 2, .shape = {0, FORMAT_MARK_COLUMNS}},
+                               point = {.ndim = 2, .shape = {0, 2}};
     TRY(container_add(file, "fields", name, "places", COLLATE_INT64, field->places.data,
                       BUFFER_COUNT(field->places, format_place), &place, error));
     TRY(container_add(file, "fields", name, "marks", COLLATE_INT64, field->marks.data,

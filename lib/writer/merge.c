@@ -44,8 +44,10 @@ static const char *difference(const collate_field *own, const collate_field *add
     if (is_text && own->class_count > 0)
         return "is text here, but lists of classes in the dataset. Give the option multi_label";
     if (is_text || own->dtype == COLLATE_TEXT)
-        return is_text ? "is text here, but not in the dataset" : "is text in the dataset, but not here";
-    bool are_empty = own->ndim > 0 && added->ndim > 0 && !(own->total_length && added->total_length);
+        return is_text ? "is text here, but not in the dataset"
+                       : "is text in the dataset, but not here";
+    bool are_empty =
+        own->ndim > 0 && added->ndim > 0 && !(own->total_length && added->total_length);
     if (!are_empty && !has_same_shape(own, added))
         return "has another shape than in the dataset";
     if (own->is_audio != added->is_audio)
@@ -77,8 +79,8 @@ static collate_status compare_field(const index_builder *builder, const collate_
     return COLLATE_OK;
 }
 
-collate_status merge_compare(const index_builder *builder, const collate_field *fields, size_t count,
-                             int audio, collate_error *error) {
+collate_status merge_compare(const index_builder *builder, const collate_field *fields,
+                             size_t count, int audio, collate_error *error) {
     const schema *schema = &builder->schema;
     for (size_t i = 0; i < count; i++)
         TRY(compare_field(builder, &fields[i], error));
@@ -135,13 +137,14 @@ static collate_status take_keys(index_builder *builder, const source *from, int6
         }
         TRY(string_set_add(&builder->keys, key, &number, error));
         if (number != expected)
-            return FAIL(error, COLLATE_ERROR_DATA, "record \"%s\": an earlier record has the same key",
-                        key);
+            return FAIL(error, COLLATE_ERROR_DATA,
+                        "record \"%s\": an earlier record has the same key", key);
     }
     return COLLATE_OK;
 }
 
-static collate_status take_shards(index_builder *builder, const source *from, collate_error *error) {
+static collate_status take_shards(index_builder *builder, const source *from,
+                                  collate_error *error) {
     const native_source *native = (const native_source *)from;
     int64_t count = from->summary.shards, codec = format_codec_number(from->summary.codec);
     builder->codec = size_max(builder->codec, codec);
@@ -157,8 +160,9 @@ static collate_status take_shards(index_builder *builder, const source *from, co
 
 collate_status merge_records(index_builder *builder, const source *from, bool is_part,
                              int64_t first_position, collate_error *error) {
-    TRY(builder->fields ? merge_compare(builder, from->fields, from->field_count, from->audio, error)
-                        : take_fields(builder, from, NULL, error));
+    TRY(builder->fields
+            ? merge_compare(builder, from->fields, from->field_count, from->audio, error)
+            : take_fields(builder, from, NULL, error));
     TRY(take_keys(builder, from, first_position, error));
     for (size_t i = 0; i < from->field_count; i++)
         TRY(merge_column(builder, from, i, is_part, error));

@@ -29,7 +29,8 @@ static collate_status match_classes(merging *self, collate_error *error) {
     json_t *own = self->field->classes ? json_loads(self->field->classes, 0, NULL) : NULL;
     collate_status status = self->field->classes && !own ? FAIL_MEMORY(error) : COLLATE_OK;
     for (size_t i = 0; i < json_array_size(own) && status == COLLATE_OK; i++)
-        status = string_set_add(&self->classes, json_string_value(json_array_get(own, i)), NULL, error);
+        status =
+            string_set_add(&self->classes, json_string_value(json_array_get(own, i)), NULL, error);
     json_decref(own);
     TRY(status);
     for (size_t i = 0; self->info->dtype != COLLATE_TEXT && i < self->theirs->class_count; i++) {
@@ -47,7 +48,8 @@ static int64_t id_at(const collate_value *value, int64_t at) {
 
 static collate_status refuse_id(const merging *self, int64_t record, int64_t id,
                                 collate_error *error) {
-    return FAIL(error, COLLATE_ERROR_DATA, "record \"%s\", field \"%s\": class %" PRId64 " has no name",
+    return FAIL(error, COLLATE_ERROR_DATA,
+                "record \"%s\", field \"%s\": class %" PRId64 " has no name",
                 source_key(self->from, record), self->info->name, id);
 }
 
@@ -109,10 +111,11 @@ static collate_status add_to_index(merging *self, const location *found, collate
 
 static collate_status add_place(merging *self, const location *found, collate_error *error) {
     const field_index *index = &self->from->field_indexes[self->position];
-    format_place place = {found->file + self->builder->shard_count, found->offset,
-                          found->stored_bytes,
-                          self->first_checksum + (found->checksums - index->checksums), found->start};
-    value_form form = found->form ? *found->form : (value_form){&raw_codec, found->dtype, .channel = CHANNELS_ALL};
+    format_place place = {
+        found->file + self->builder->shard_count, found->offset, found->stored_bytes,
+        self->first_checksum + (found->checksums - index->checksums), found->start};
+    value_form form = found->form ? *found->form
+                                  : (value_form){&raw_codec, found->dtype, .channel = CHANNELS_ALL};
     form.sample_rate = found->sample_rate;
     if (found->is_linked) {
         int64_t size;
@@ -141,10 +144,11 @@ static collate_status choose_home(merging *self, bool is_part, collate_error *er
         return COLLATE_OK;
     field->is_unplaced |= self->from->field_indexes[self->position].values || self->renumbers;
     if (field->is_unplaced && field->is_large)
-        return REFUSE(error,
-                      "field \"%s\" is too long for the index, so its classes cannot be given other "
-                      "ids. Give the dataset's classes, in their order",
-                      self->info->name);
+        return REFUSE(
+            error,
+            "field \"%s\" is too long for the index, so its classes cannot be given other "
+            "ids. Give the dataset's classes, in their order",
+            self->info->name);
     int64_t bytes =
         self->theirs->total_length * field_width(self->theirs) * dtype_size(self->theirs->dtype);
     int64_t records = self->builder->schema.records + self->from->summary.records;
@@ -177,14 +181,15 @@ static collate_status add_values(merging *self, bool is_part, collate_error *err
     self->field->revision =
         size_max(self->field->revision, self->from->field_indexes[self->position].revision);
     self->info->class_count = (size_t)self->classes.count;
-    return self->classes.count ? builder_store_classes(self->field, &self->classes, error) : COLLATE_OK;
+    return self->classes.count ? builder_store_classes(self->field, &self->classes, error)
+                               : COLLATE_OK;
 }
 
 collate_status merge_column(index_builder *builder, const source *from, size_t field, bool is_part,
                             collate_error *error) {
     int64_t own = string_set_find(&builder->schema.names, from->fields[field].name);
     merging self = {builder, &builder->schema.fields[own], &builder->fields[own],
-                    from,    &from->fields[field], .position = field};
+                    from,    &from->fields[field],         .position = field};
     reader_start(&self.reader, NULL, NULL);
     collate_status status = add_values(&self, is_part, error);
     reader_stop(&self.reader);

@@ -7,7 +7,7 @@
 typedef struct {
     const char *field;
     audio_info info;
-    int64_t start; /* the first sample */
+    int64_t start;  /* the first sample */
     seek_mark mark; /* from which it can be reached; all zeros for none */
     bool is_whole;
     int channel; /* as in value_form */

@@ -12,7 +12,8 @@ typedef struct idle_deriver {
 } idle_deriver;
 
 void preparer_start(preparer *self, const settings *settings, int64_t codec) {
-    *self = (preparer){settings, codec, deriver_has_work(settings), .lock = PTHREAD_MUTEX_INITIALIZER};
+    *self =
+        (preparer){settings, codec, deriver_has_work(settings), .lock = PTHREAD_MUTEX_INITIALIZER};
 }
 
 void preparer_free(preparer *self) {
@@ -58,7 +59,8 @@ static bool copy_derived(prepared_record *self, const collate_record *given) {
         if (is_given(given, value))
             continue;
         value->name = keep_copy(self, value->name, (int64_t)strlen(value->name) + 1);
-        value->data = keep_copy(self, value->data, value_elements(value) * dtype_size(value->dtype));
+        value->data =
+            keep_copy(self, value->data, value_elements(value) * dtype_size(value->dtype));
         if (!value->name || !value->data)
             return false;
     }
@@ -92,11 +94,13 @@ static bool code(const preparer *self, origin_list origins, prepared_record *pre
     const collate_record *stored = &prepared->stored;
     prepared->coded = calloc(stored->value_count + 1, sizeof *prepared->coded);
     const collate_value *main_audio = record_find_audio(stored, settings->audio_field);
-    for (size_t i = 0; prepared->coded && self->codec != CODEC_RAW && i < stored->value_count; i++) {
+    for (size_t i = 0; prepared->coded && self->codec != CODEC_RAW && i < stored->value_count;
+         i++) {
         const collate_value *value = &stored->values[i];
-        int rate = value->sample_rate ? value->sample_rate : (int)size_max(settings->sample_rate, 0);
-        if ((value == main_audio || setting_find(&settings->audio_fields, value->name)) && rate > 0 &&
-            dtype_holds_samples(value->dtype) && value->ndim > 0 && value->ndim <= 2 &&
+        int rate =
+            value->sample_rate ? value->sample_rate : (int)size_max(settings->sample_rate, 0);
+        if ((value == main_audio || setting_find(&settings->audio_fields, value->name)) &&
+            rate > 0 && dtype_holds_samples(value->dtype) && value->ndim > 0 && value->ndim <= 2 &&
             coding_run(self->codec, value, rate, origin_find(origins, settings, value->name),
                        &prepared->coded[i], NULL) != COLLATE_OK)
             return false;

@@ -20,7 +20,7 @@ typedef struct prepared_record {
     int derived_rate;      /* as deriver_rate */
     coded_value *coded;    /* for each of its values; those without a codec were left */
     int64_t copied_bytes;
-    buffer memory;         /* `void *`, to be freed */
+    buffer memory; /* `void *`, to be freed */
 } prepared_record;
 
 void preparer_start(preparer *preparer, const settings *settings, int64_t codec);

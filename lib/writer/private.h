@@ -33,7 +33,8 @@ typedef struct {
     int64_t (*measure)(const prepared_record *prepared); /* its memory, in bytes */
     void (*release)(prepared_record *prepared);
     /* In place of `add`: takes all records of a finished part, which may be removed afterwards. */
-    collate_status (*add_part)(collate_writer *writer, const char *folder, const coding_tally *tally, collate_error *error);
+    collate_status (*add_part)(collate_writer *writer, const char *folder,
+                               const coding_tally *tally, collate_error *error);
 } private_writer;
 
 extern COLLATE_API const private_writer collate_private_writer;

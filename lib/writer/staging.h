@@ -28,7 +28,8 @@ typedef enum { STAGING_REFUSES, STAGING_REPLACES, STAGING_EXTENDS } staging_mode
 collate_status staging_open(staging *staging, const char *folder, staging_mode mode,
                             collate_error *error);
 staged_path staging_path(const staging *staging, const char *name);
-/* Brings in another dataset's shards, as `first` and on. They stay where they are too, if they can. */
+/* Brings in another dataset's shards, as `first` and on. They stay where they are too, if they can.
+ */
 collate_status staging_take_shards(const staging *staging, const char *folder, int64_t first,
                                    int64_t count, collate_error *error);
 collate_status staging_commit(staging *staging, int64_t shard_count, collate_error *error);

@@ -135,7 +135,8 @@ static collate_status add(collate_writer *writer, const collate_record *given, c
     collate_record record = incoming->prepared ? incoming->prepared->stored : *given;
     if (!incoming->prepared)
         TRY(deriver_run(&writer->deriver, settings, given, &record, error));
-    TRY(schema_check(&builder->schema, &record, stored_audio_field(settings), &writer->values, error));
+    TRY(schema_check(&builder->schema, &record, stored_audio_field(settings), &writer->values,
+                     error));
     if (is_first)
         TRY(audio_fields_settle(&writer->audio, &builder->schema, settings, error));
     incoming->values = BUFFER_ITEMS(writer->values, const collate_value *);
@@ -235,10 +236,12 @@ collate_status collate_writer_finish(collate_writer *writer, collate_error *erro
         TRY(write_shard(writer, error));
     index_builder *builder = &writer->builder;
     int64_t shards = builder->shard_count, codec = builder->codec;
-    TRY(builder_write_index(builder, staging_path(&writer->staging, FORMAT_INDEX_NAME).text, error));
+    TRY(builder_write_index(builder, staging_path(&writer->staging, FORMAT_INDEX_NAME).text,
+                            error));
     builder_free(builder);
-    TRY(writer->growth.kind == GROWTH_NONE ? staging_commit(&writer->staging, shards, error)
-                                           : growth_commit(&writer->growth, &writer->staging, error));
+    TRY(writer->growth.kind == GROWTH_NONE
+            ? staging_commit(&writer->staging, shards, error)
+            : growth_commit(&writer->growth, &writer->staging, error));
     let_go(writer);
     if (writer->kind != WRITES_PART)
         coding_tally_log(&writer->audio.tally, codec);
@@ -282,7 +285,8 @@ static prepared_record *prepare(collate_writer *writer, const collate_record *re
     return preparer_run(&writer->preparer, record, origins);
 }
 
-static collate_status add_part(collate_writer *writer, const char *folder, const coding_tally *tally, collate_error *error) {
+static collate_status add_part(collate_writer *writer, const char *folder,
+                               const coding_tally *tally, collate_error *error) {
     TRY(check_usable(writer, error));
     writer->stage = ENDED;
     int64_t first = writer->builder.shard_count;
@@ -300,7 +304,15 @@ static collate_status add_part(collate_writer *writer, const char *folder, const
     return COLLATE_OK;
 }
 
-const private_writer collate_private_writer = {.open_part = open_part, .open_fields = open_fields,
- .codec = codec_of, .prepares = prepares, .has_key = has_key, .is_full = is_full, .tally = tally_of,
- .prepare = prepare, .add = add_prepared, .measure = prepared_bytes, .release = prepared_free,
- .add_part = add_part};
+const private_writer collate_private_writer = {.open_part = open_part,
+                                               .open_fields = open_fields,
+                                               .codec = codec_of,
+                                               .prepares = prepares,
+                                               .has_key = has_key,
+                                               .is_full = is_full,
+                                               .tally = tally_of,
+                                               .prepare = prepare,
+                                               .add = add_prepared,
+                                               .measure = prepared_bytes,
+                                               .release = prepared_free,
+                                               .add_part = add_part};

@@ -139,7 +139,9 @@ def test_a_newer_format_is_named(tmp_path):
 
 def test_other_files_are_told_apart(tmp_path):
     (tmp_path / "empty").touch()
-    assert "neither a dataset's folder nor an HDF5 file" in refusal(tmp_path / "empty")
+    assert "is not a dataset, and cannot be indexed" in refusal(tmp_path / "empty")
+    (tmp_path / "empty.h5").touch()
+    assert "neither a dataset's folder nor an HDF5 file" in refusal(tmp_path / "empty.h5")
     run("convert", write(tmp_path, {"a": CLIP}), "-o", tmp_path / "out")
     for name in ("index.h5", "shard-00000.h5"):
         assert "Open the folder" in refusal(tmp_path / "out" / name, status=2)

@@ -11,9 +11,8 @@ import numpy as np
 import pytest
 import soundfile
 import xxhash
+from forging import BLOCK, vouch_for
 from support import BUILD, run
-
-BLOCK = 65536
 
 
 def attempt(*arguments):
@@ -28,16 +27,6 @@ def attempt(*arguments):
 def where(folder, name):
     with h5py.File(folder / "index.h5") as index:
         return index[name].id.get_offset(), index[name].id.get_storage_size()
-
-
-def vouch_for(index):
-    """Makes the checksums fit the bytes, as docs/format.md gives them."""
-    (trailer,) = struct.unpack_from("<q", index, 32)
-    for block, start in enumerate(range(0, trailer, BLOCK)):
-        part = index[max(start, 512) : min(start + BLOCK, trailer)]
-        struct.pack_into("<Q", index, trailer + 8 * block, xxhash.xxh3_64_intdigest(part))
-    struct.pack_into("<Q", index, 24, xxhash.xxh3_64_intdigest(index[trailer:]))
-    return index
 
 
 @pytest.fixture(scope="module")

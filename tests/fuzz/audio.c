@@ -31,8 +31,8 @@ static void try_marks(decoder *file, const audio_info *info, const uint8_t *last
         for (int i = 0; i < 2; i++) {
             if (decoder_resume(file, &mark, mark.frame + last_bytes[0], NULL) == COLLATE_OK)
                 read_some(file, info, 2);
-            int64_t *numbers[] = {&mark.frame, &mark.offset, &mark.state[0], &mark.state[1],
-                                  &mark.state[2], &mark.state[3]};
+            int64_t *numbers[] = {&mark.frame,    &mark.offset,   &mark.state[0],
+                                  &mark.state[1], &mark.state[2], &mark.state[3]};
             *numbers[last_bytes[1] % COUNT_OF(numbers)] ^= INT64_C(1) << last_bytes[2] % 56;
         }
     }

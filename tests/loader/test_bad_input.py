@@ -60,7 +60,10 @@ def test_without_a_gpu_cuda_is_an_error_and_auto_is_the_cpu(sample):
 
 
 def test_what_is_not_a_dataset_is_named(tmp_path):
-    assert "has no index.h5" in run("inspect", "info", tmp_path, status=1).stderr
+    assert (
+        "is not a dataset, and cannot be indexed"
+        in run("inspect", "info", tmp_path, status=1).stderr
+    )
     assert "No such file" in run("inspect", "info", tmp_path / "none", status=1).stderr
 
 

@@ -109,7 +109,9 @@ def make_linked(folder: Path) -> None:
         samples = tones[:, 0] if kind == "wav" else tones
         container = "OGG" if subtype == "OPUS" else None
         soundfile.write(folder / f"tone.{kind}", samples, 8000, subtype, format=container)
-        lines += [f"{kind}-{at},/proc/self/cwd/tone.{kind},{at},{at + 0.25}" for at in (0, 2.5, 3.5)]
+        lines += [
+            f"{kind}-{at},/proc/self/cwd/tone.{kind},{at},{at + 0.25}" for at in (0, 2.5, 3.5)
+        ]
     (folder / "list.csv").write_text("\n".join(lines) + "\n")
     run("convert", "list.csv", "-o", "index", "--codec=link", cwd=folder)
 

@@ -48,14 +48,18 @@ def test_old_states_resume_on_the_same_records_and_lengths(version):
         assert batches == case["batches"], name
 
 
-@pytest.mark.parametrize("folder", sorted(Path(__file__).parent.glob("*/linked")), ids=lambda path: path.parent.name)
+@pytest.mark.parametrize(
+    "folder", sorted(Path(__file__).parent.glob("*/linked")), ids=lambda path: path.parent.name
+)
 def test_old_links_give_the_samples_that_their_files_decode_to(folder, tmp_path, monkeypatch):
     monkeypatch.chdir(folder)
     libcollate.convert("list.csv", tmp_path)
     found, wanted = (libcollate.Dataset(each, framework="numpy") for each in ("index", tmp_path))
     assert len(found) == len(wanted) == 12
     for one, other in zip(found, wanted, strict=True):
-        np.testing.assert_allclose(one["audio"], other["audio"], atol=3e-3, err_msg=one["record_key"])
+        np.testing.assert_allclose(
+            one["audio"], other["audio"], atol=3e-3, err_msg=one["record_key"]
+        )
 
 
 def test_no_public_name_is_dropped_or_changed_and_new_ones_are_listed():

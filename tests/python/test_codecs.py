@@ -204,7 +204,7 @@ def test_damaged_bytes_are_an_error_without_verify_too(tmp_path, codec):
     content = bytearray(shard.read_bytes())
     content[content.rindex(stored_bytes(tmp_path, 2)) + 900] ^= 1
     shard.write_bytes(content)
-    with pytest.raises(libcollate.DataError, match='record "2".*checksum mismatch'):
+    with pytest.raises(libcollate.DataError, match=r'record "2".*checksum mismatch'):
         batches(tmp_path, verify=False)
     (batch,) = batches(tmp_path, verify=False, on_bad_record="skip", batch_size=3, shuffle=False)
     assert list(batch["record_valid"]) == [True, True, False]

@@ -7,7 +7,7 @@ import h5py
 import numpy as np
 import pytest
 import soundfile
-import xxhash
+from forging import vouch_for
 from support import records, run
 
 import libcollate
@@ -86,7 +86,7 @@ def test_a_header_of_another_version_than_its_schema_is_refused(tmp_path, option
     index = write(tmp_path, **options) / "index.h5"
     data = index.read_bytes()
     index.write_bytes(data[:8] + bytes([claimed]) + data[9:])
-    with pytest.raises(libcollate.DataError, match="not of the header's format version"):
+    with pytest.raises(libcollate.DataError, match="its header is damaged"):
         open_dataset(tmp_path)
 
 
@@ -101,9 +101,7 @@ def test_a_header_of_another_version_than_its_schema_is_refused(tmp_path, option
 )
 def test_a_schema_that_cannot_be_is_refused(tmp_path, old, new, words):
     index = write(tmp_path, **ROLES) / "index.h5"
-    data = bytearray(index.read_bytes().replace(old, new))
-    struct.pack_into("<Q", data, 24, xxhash.xxh3_64_intdigest(data[512:]))
-    index.write_bytes(data)
+    index.write_bytes(vouch_for(bytearray(index.read_bytes().replace(old, new))))
     with pytest.raises(libcollate.DataError, match=words):
         open_dataset(tmp_path)
 

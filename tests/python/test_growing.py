@@ -213,7 +213,7 @@ def test_after_records_are_added_a_state_resumes_only_between_epochs(folder, opt
     grow(folder)
     assert resume(folder, start, **options) == state_after(folder, 0, epoch=2, **options)[1]
     assert resume(folder, end, **options) == []
-    with pytest.raises(ValueError, match="records have been added.*middle of epoch 2"):
+    with pytest.raises(ValueError, match=r"records have been added.*middle of epoch 2"):
         resume(folder, middle, **options)
     with pytest.raises(ValueError, match="seed is 0 in the state"):
         resume(folder, start, seed=1, **options)

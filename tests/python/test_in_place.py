@@ -59,7 +59,7 @@ def test_a_changed_list_is_read_anew(tmp_path):
         (tmp_path / "list.csv").write_text(lines, encoding="cp1252")
         dataset = Dataset(tmp_path / "list.csv", encoding="cp1252")
         assert dataset["clip0"]["text"] == f"{text} é"
-    with pytest.raises(libcollate.DataError, match="cannot be indexed.*--encoding"):
+    with pytest.raises(libcollate.DataError, match=r"cannot be indexed.*--encoding"):
         Dataset(tmp_path / "list.csv")
 
 
@@ -95,7 +95,7 @@ def test_a_changed_audio_file_is_an_error(tmp_path, change):
     os.utime(path, ns=(about.st_atime_ns, about.st_mtime_ns))
     if change == "gone":
         path.unlink()
-    with pytest.raises(OSError, match="clip1.wav.*(has changed|No such file)"):
+    with pytest.raises(OSError, match=r"clip1.wav.*(has changed|No such file)"):
         load(tmp_path / "list.csv", verify=False)
     result = run("inspect", "verify", tmp_path / "list.csv", status=1)
     assert "clip1.wav" in result.stdout + result.stderr and "clip0" not in result.stdout
@@ -118,7 +118,7 @@ def test_ranks_that_start_together_make_it_once(tmp_path):
 def test_a_bad_file_stops_it_unless_it_may_be_skipped(tmp_path):
     clips = write_wavs(tmp_path, 2)
     (tmp_path / "bad.wav").write_bytes(b"RIFF and no more")
-    with pytest.raises(libcollate.DataError, match="bad.wav"):
+    with pytest.raises(libcollate.DataError, match=r"bad.wav"):
         load(tmp_path)
     assert_clips(load(tmp_path, on_bad_record="skip"), clips)
 
@@ -144,5 +144,5 @@ def by_first_key(batches):
 def test_a_dataset_that_has_lost_its_index_is_not_taken_for_a_corpus(tmp_path):
     write_wavs(tmp_path, 1)
     (tmp_path / "shard-00000.h5").touch()
-    with pytest.raises(FileNotFoundError, match="no index.h5"):
+    with pytest.raises(FileNotFoundError, match=r"no index.h5"):
         by_key(Dataset(tmp_path))

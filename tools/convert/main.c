@@ -74,7 +74,10 @@ static void print_summary(const collate_progress *end, double seconds) {
 static collate_status on_event(void *context, const collate_progress *now, collate_error *error) {
     task *run = context;
     switch (now->event) {
-    case COLLATE_EVENT_READING: if (run->is_first) progress_announce("Reading", now->text); break;
+    case COLLATE_EVENT_READING:
+        if (run->is_first)
+            progress_announce("Reading", now->text);
+        break;
     case COLLATE_EVENT_HDF5:
         TRY(trial_of_hdf5(now->text, now->options, error));
         signals_blame_crashes_on(now->text);
@@ -82,7 +85,7 @@ static collate_status on_event(void *context, const collate_progress *now, colla
     case COLLATE_EVENT_WRITING:
         signals_defer(true);
         if (run->is_first)
- progress_update(&run->line, now);
+            progress_update(&run->line, now);
         break;
     case COLLATE_EVENT_NOTE: progress_print("note", now->text); break;
     case COLLATE_EVENT_FILTERED: progress_print("filtered", now->text); break;

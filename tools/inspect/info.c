@@ -20,16 +20,19 @@ static audio_totals measure(const collate_dataset *dataset, size_t position) {
     int rate = field->sample_rate;
     audio_totals totals = {rate ? (double)field->total_length / rate : 0, rate, rate};
     collate_value value;
-    for (int64_t i = 0; field->is_audio && !rate && collate_dataset_peek(dataset, i, position, &value) && value.sample_rate; i++) {
+    for (int64_t i = 0; field->is_audio && !rate &&
+                        collate_dataset_peek(dataset, i, position, &value) && value.sample_rate;
+         i++) {
         totals.seconds += (double)value.shape[0] / value.sample_rate;
-        totals.lowest_rate = i ? (int)size_min(totals.lowest_rate, value.sample_rate) : value.sample_rate;
+        totals.lowest_rate =
+            i ? (int)size_min(totals.lowest_rate, value.sample_rate) : value.sample_rate;
         totals.highest_rate = (int)size_max(totals.highest_rate, value.sample_rate);
     }
     return totals;
 }
 
 static json_t *describe_field(const collate_field *field, audio_totals totals) {
-json_t *shape = json_array(), *classes = json_array();
+    json_t *shape = json_array(), *classes = json_array();
     int failed = 0;
     for (int i = 0; i < field->ndim; i++)
         failed |= json_array_append_new(shape, i ? json_integer(field->shape[i]) : json_null());
@@ -38,9 +41,8 @@ json_t *shape = json_array(), *classes = json_array();
     json_t *entry = json_pack(
         "{ss so sI sI sb si sf so so}", "dtype", collate_dtype_name(field->dtype), "shape", shape,
         "longest", (json_int_t)field->shape[0], "total_length", (json_int_t)field->total_length,
-        "audio", field->is_audio, "sample_rate", field->sample_rate, "seconds",
-        totals.seconds, "classes", classes, "rate",
-        field->has_rate ? json_real(field->rate) : json_null());
+        "audio", field->is_audio, "sample_rate", field->sample_rate, "seconds", totals.seconds,
+        "classes", classes, "rate", field->has_rate ? json_real(field->rate) : json_null());
     if (!failed)
         return entry;
     json_decref(entry);
@@ -52,7 +54,8 @@ static collate_status print_json(const collate_dataset *dataset, collate_error *
     json_t *fields = json_object();
     const collate_field *field;
     for (size_t i = 0; (field = collate_dataset_field(dataset, i)); i++) {
-        if (json_object_set_new(fields, field->name, describe_field(field, measure(dataset, i))) != 0) {
+        if (json_object_set_new(fields, field->name, describe_field(field, measure(dataset, i))) !=
+            0) {
             json_decref(fields);
             return FAIL_MEMORY(error);
         }
@@ -68,8 +71,8 @@ static collate_status print_json(const collate_dataset *dataset, collate_error *
 }
 
 /* `main_audio` is NULL unless there are several audio fields to tell it from. */
-static void print_field(const collate_field *field, audio_totals totals, int name_width, int64_t records,
-                        const char *main_audio) {
+static void print_field(const collate_field *field, audio_totals totals, int name_width,
+                        int64_t records, const char *main_audio) {
     printf("  %-*s  %s", name_width, text_escaped(field->name).text,
            collate_dtype_name(field->dtype));
     double mean = (double)field->total_length / (double)records;
@@ -79,11 +82,12 @@ static void print_field(const collate_field *field, audio_totals totals, int nam
             printf(", %" PRId64, field->shape[i]);
         printf("], T %.1f on average and %" PRId64 " at most", mean, field->shape[0]);
     }
-        if (totals.lowest_rate < totals.highest_rate)
-        printf("; %s of audio at %d to %d Hz", spell_seconds(totals.seconds).text, totals.lowest_rate, totals.highest_rate);
+    if (totals.lowest_rate < totals.highest_rate)
+        printf("; %s of audio at %d to %d Hz", spell_seconds(totals.seconds).text,
+               totals.lowest_rate, totals.highest_rate);
     else if (field->is_audio && totals.lowest_rate > 0)
         printf("; %s of audio at %d Hz", spell_seconds(totals.seconds).text, totals.lowest_rate);
-else if (field->is_audio)
+    else if (field->is_audio)
         printf("; audio at an unknown rate");
     if (main_audio && strcmp(field->name, main_audio) == 0)
         printf("; the main audio field");

@@ -60,7 +60,7 @@ static collate_status read_rows(decoder *from, const audio_info *info, const cod
     int64_t target = wanted->start + wanted->first_row - dropped;
     if (target > 0)
         TRY(wanted->mark ? decoder_resume(from, wanted->mark, target, error)
- : decoder_seek(from, target, error));
+                         : decoder_seek(from, target, error));
     TRY(read_in_chunks(from, info, wanted->form, NULL, dropped, error));
     if (wanted->form->channel == CHANNELS_ALL)
         return read_exactly(from, into, wanted->rows, error);

@@ -148,10 +148,9 @@ static collate_status start(codec_state *state, collate_error *error) {
     if (!self)
         return FAIL_MEMORY(error);
     self->decoder = FLAC__stream_decoder_new();
-    if (!self->decoder ||
-        FLAC__stream_decoder_init_stream(self->decoder, feed, NULL, NULL, NULL, NULL, take_frame,
-                                         NULL, take_error,
-                                         self) != FLAC__STREAM_DECODER_INIT_STATUS_OK) {
+    if (!self->decoder || FLAC__stream_decoder_init_stream(
+                              self->decoder, feed, NULL, NULL, NULL, NULL, take_frame, NULL,
+                              take_error, self) != FLAC__STREAM_DECODER_INIT_STATUS_OK) {
         free_decoding(self);
         return FAIL_MEMORY(error);
     }

@@ -67,8 +67,8 @@ static bool run(FLAC__StreamEncoder *encoder, const flac_input *input, encoding 
     FLAC__stream_encoder_set_streamable_subset(encoder, false); /* which has only some rates */
     FLAC__stream_encoder_set_compression_level(encoder, LEVEL);
     FLAC__stream_encoder_set_blocksize(encoder, FLAC_FRAME_ROWS);
-    bool done = FLAC__stream_encoder_init_stream(encoder, take_bytes, NULL, NULL, take_info, self) ==
-                FLAC__STREAM_ENCODER_INIT_STATUS_OK;
+    bool done = FLAC__stream_encoder_init_stream(encoder, take_bytes, NULL, NULL, take_info,
+                                                 self) == FLAC__STREAM_ENCODER_INIT_STATUS_OK;
     for (int64_t at = 0; done && at < input->rows; at += ROWS_AT_ONCE)
         done = FLAC__stream_encoder_process_interleaved(
             encoder, input->samples + at * input->channels,

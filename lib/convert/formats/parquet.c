@@ -316,8 +316,9 @@ static void add_row(const parquet_file *self, int64_t position, const collate_re
     const collate_value *key = find_key(record);
     row->key = key ? as_key(run, key) : NULL;
     if (self->paths)
-        item_add_audio(run, row,
-                       (audio_source){.path = {.text = "", .list = self->path}, .column = self->paths->field});
+        item_add_audio(
+            run, row,
+            (audio_source){.path = {.text = "", .list = self->path}, .column = self->paths->field});
     const char *file = "";
     size_t next = 0;
     for (const parquet_column *each = self->columns; each < self->columns + self->count; each++) {

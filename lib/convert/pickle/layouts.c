@@ -275,7 +275,8 @@ collate_status py_read_arrays(py_file *file, py *dict, const char *format, colla
                     "folder. Otherwise pass its records to libcollate.write",
                     format);
     note(run, "each %s file is a record, and its arrays are the fields", format);
-    item_name_after_file(run, records.at[0], file->path, &(audio_source){.path = {.text = file->path}});
+    item_name_after_file(run, records.at[0], file->path,
+                         &(audio_source){.path = {.text = file->path}});
     return COLLATE_OK;
 }
 

@@ -307,7 +307,7 @@ static collate_status run_to_stop(machine *self, py **object, collate_error *err
         if (opcode == OP_STOP)
             break;
         TRY(step(self, (int)opcode, error));
-        }
+    }
     if (depth(self) != 1 || self->mark_count > 0)
         return damaged(self, error);
     *object = *BUFFER_ITEMS(self->stack, py *);

@@ -1,4 +1,5 @@
-/* Finding the arrays of a mapped index. They are used in place, so the ranks of a node share them. */
+/* Finding the arrays of a mapped index. They are used in place, so the ranks of a node share them.
+ */
 #pragma once
 
 #include "dataset/guard.h"
@@ -10,9 +11,9 @@
 
 typedef struct {
     const file_map *index;
-    hid_t file;            /* version 1 asks HDF5, once all of the index is verified */
-    struct json_t *places; /* version 2 has a list in its trailer, */
-    index_guard *guard;    /* and leaves the arrays to this */
+    hid_t file;                /* version 1 asks HDF5, once all of the index is verified */
+    struct json_t *places;     /* version 2 has a list in its trailer, */
+    index_guard *guard;        /* and leaves the arrays to this */
     const char *group, *field; /* where directory_find looks */
     int64_t found_count;
 } directory;

@@ -69,8 +69,8 @@ static collate_status read_array(index_reader *reader, const json_t *entry, coll
     if (in_index)
         return directory_find(&reader->arrays, "values", info->dtype,
                               info->total_length * field_width(info), &field->values, error);
-    return places_read(reader->dataset, &reader->arrays, (size_t)(info - reader->dataset->head.fields),
-                       entry, error);
+    return places_read(reader->dataset, &reader->arrays,
+                       (size_t)(info - reader->dataset->head.fields), entry, error);
 }
 
 static collate_status read_classes(const json_t *list, collate_field *info, collate_error *error) {
@@ -113,7 +113,8 @@ static collate_status read_field(index_reader *reader, json_t *entry, collate_fi
         return read_array(reader, entry, info, field, in_index, error);
     info->shape[0] = 1;
     info->total_length = reader->dataset->head.summary.records;
-    return directory_find(&reader->arrays, "values", info->dtype, info->total_length, &field->values, error);
+    return directory_find(&reader->arrays, "values", info->dtype, info->total_length,
+                          &field->values, error);
 }
 
 static collate_status read_description(index_reader *reader, json_t **fields,
@@ -168,7 +169,9 @@ static collate_status read_clock(native_source *dataset, const json_t *fields,
     for (size_t i = 0; i < head->field_count; i++)
         TRY(read_rate(json_array_get(fields, i), &head->fields[i], error));
     head->summary.codec = json_string_value(json_object_get(dataset->description, "codec"));
-    return head->summary.codec && format_codec_number(head->summary.codec) >= 0 ? COLLATE_OK : MALFORMED(error, "the codec");
+    return head->summary.codec && format_codec_number(head->summary.codec) >= 0
+               ? COLLATE_OK
+               : MALFORMED(error, "the codec");
 }
 
 static void read_checksum(const json_t *description, const char *name, uint64_t *checksum) {

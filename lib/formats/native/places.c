@@ -82,7 +82,8 @@ static collate_status read_form(json_t *entry, const collate_field *info, bool h
     form->is_marked = json_is_true(json_object_get(entry, "marked"));
     collate_status status = codec_find(codec, &form->codec, error);
     if (status == COLLATE_END)
-        return FAIL(error, COLLATE_ERROR_DATA, "it has the codec \"%s\". Upgrade libcollate", codec);
+        return FAIL(error, COLLATE_ERROR_DATA, "it has the codec \"%s\". Upgrade libcollate",
+                    codec);
     TRY(status);
     return can_decode(form, info, has_seek_points) ? COLLATE_OK
                                                    : MALFORMED(error, "a field's forms");
@@ -156,8 +157,9 @@ static bool locate_by_record(const native_source *self, location *value) {
     const shard_field *shards = &self->shard_fields[value->field];
     const format_place *place = &shards->places[value->record];
     const uint16_t *number = &shards->form_numbers[value->record];
-    if (!guard_admits(guard, place, sizeof *place) || !guard_admits(guard, number, sizeof *number) ||
-        *number >= field->form_count || !makes_sense(self, value, place, &field->forms[*number]))
+    if (!guard_admits(guard, place, sizeof *place) ||
+        !guard_admits(guard, number, sizeof *number) || *number >= field->form_count ||
+        !makes_sense(self, value, place, &field->forms[*number]))
         return false;
     int64_t sums = size_ceil_div(place->bytes, CHECKSUM_BLOCK_BYTES) * (int64_t)sizeof(uint64_t);
     value->checksums = field->checksums + place->first_checksum;

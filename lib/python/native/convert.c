@@ -83,11 +83,14 @@ typedef struct {
     PyThreadState *thread;
 } clip_taker;
 
-static collate_status take_clip(void *context, const collate_value *clip, int channels, const clip_origin *origin,
-                                collate_error *Py_UNUSED(error)) {
+static collate_status take_clip(void *context, const collate_value *clip, int channels,
+                                const clip_origin *origin, collate_error *Py_UNUSED(error)) {
     clip_taker *self = context;
     PyEval_RestoreThread(self->thread);
-    self->result = Py_BuildValue("(NiiN)", value_to_python(clip), clip->sample_rate, channels, origin ? PyBytes_FromStringAndSize((const char *)origin, sizeof *origin) : Py_NewRef(Py_None));
+    self->result =
+        Py_BuildValue("(NiiN)", value_to_python(clip), clip->sample_rate, channels,
+                      origin ? PyBytes_FromStringAndSize((const char *)origin, sizeof *origin)
+                             : Py_NewRef(Py_None));
     self->thread = PyEval_SaveThread();
     return COLLATE_OK;
 }

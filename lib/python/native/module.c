@@ -25,7 +25,7 @@ PyMODINIT_FUNC PyInit__native(void) {
                     PyModule_AddFunctions(module, convert_functions) == 0 &&
                     PyModule_AddFunctions(module, group_functions) == 0 &&
                     PyModule_AddFunctions(module, loader_functions) == 0 &&
-PyModule_AddFunctions(module, writer_functions) == 0 &&
+                    PyModule_AddFunctions(module, writer_functions) == 0 &&
                     PyModule_AddFunctions(module, dataset_functions) == 0))
         Py_CLEAR(module);
     return module;

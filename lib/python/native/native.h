@@ -134,4 +134,5 @@ PyObject *value_to_python(const collate_value *value);
 collate_status open_reporting(handle_opener open, const char *path, const collate_options *options,
                               PyObject *report, void **pointer, collate_error *error);
 
-extern PyMethodDef loader_functions[], dataset_functions[], writer_functions[], convert_functions[], group_functions[];
+extern PyMethodDef loader_functions[], dataset_functions[], writer_functions[], convert_functions[],
+    group_functions[];

@@ -8,8 +8,8 @@
 HANDLE_KIND(writer, collate_writer_close)
 HANDLE_OPENER(writer, collate_writer_open)
 
-static collate_status open_fields(const char *folder, const collate_options *options, void **pointer,
-                                  collate_error *error) {
+static collate_status open_fields(const char *folder, const collate_options *options,
+                                  void **pointer, collate_error *error) {
     collate_writer *opened = NULL;
     collate_status status = collate_private_writer.open_fields(folder, options, &opened, error);
     *pointer = opened;
@@ -22,7 +22,8 @@ static PyObject *writer_open_fields(PyObject *Py_UNUSED(module), PyObject *argum
 
 static PyObject *writer_prepares(PyObject *Py_UNUSED(module), PyObject *handle) {
     collate_writer *writer;
-    return as_writer(handle, &writer) ? PyBool_FromLong(collate_private_writer.prepares(writer)) : NULL;
+    return as_writer(handle, &writer) ? PyBool_FromLong(collate_private_writer.prepares(writer))
+                                      : NULL;
 }
 
 static PyObject *writer_has_key(PyObject *Py_UNUSED(module), PyObject *arguments) {
@@ -145,8 +146,9 @@ static PyObject *writer_prepare(PyObject *Py_UNUSED(module), PyObject *arguments
         return PyErr_NoMemory();
     PyObject *capsule = NULL;
     if (take_record(self, record, origins)) {
-        WITHOUT_GIL(self->prepared = collate_private_writer.prepare(
-                        writer, self->list.records, (origin_list){self->origins, self->origin_count}));
+        WITHOUT_GIL(
+            self->prepared = collate_private_writer.prepare(
+                writer, self->list.records, (origin_list){self->origins, self->origin_count}));
         capsule = PyCapsule_New(self, PENDING_NAME, close_pending);
     }
     if (!capsule)
@@ -164,9 +166,9 @@ static PyObject *writer_add_prepared(PyObject *Py_UNUSED(module), PyObject *argu
         return NULL;
     collate_error error;
     collate_status status;
-    WITHOUT_GIL(status = collate_private_writer.add(writer, self->list.records,
-                                                    (origin_list){self->origins, self->origin_count},
-                                                    self->prepared, &error));
+    WITHOUT_GIL(status = collate_private_writer.add(
+                    writer, self->list.records, (origin_list){self->origins, self->origin_count},
+                    self->prepared, &error));
     return succeeded(status, &error) ? Py_NewRef(Py_None) : NULL;
 }
 
