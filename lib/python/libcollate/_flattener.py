@@ -80,7 +80,7 @@ class Flattener:
         self._is_time_first = table.is_time_first
         self._key_field = key
         self._is_taken = is_taken
-        self._are_costly = are_costly or bool(self._rate or self._rates)
+        self._are_costly = are_costly
         self._turns: dict[str, bool] = {}
         self._has_made_keys = False
         self._files: dict[str, str | None] = {}  # the current record's audio files, by field
@@ -91,7 +91,7 @@ class Flattener:
         self._gather(as_mapping(record), "", given)
         key = self._key(given)
         given.pop("record_key", None)
-        is_costly = self._are_costly or any(map(self._is_file, given, given.values()))
+        is_costly = self._are_costly or any(map(self._needs_work, given, given.values()))
         if is_costly:  # a generator may fill the same array for its next record
             given = {name: _own_copy(value) for name, value in given.items()}
         fields = {name: self._convert(name, value) for name, value in given.items()}
@@ -134,6 +134,11 @@ class Flattener:
         return not isinstance(value, (int, float, np.ndarray)) and isinstance(
             value, (Mapping, os.PathLike, bytes, bytearray, memoryview)
         )
+
+    def _needs_work(self, name: str, value: Any) -> bool:
+        if isinstance(value, Clip):
+            return (self._rate or self._rates.get(name, value.rate)) != value.rate
+        return self._is_file(name, value)
 
     def _convert(self, name: str, value: Any) -> object:
         if name in self._multi_label:
