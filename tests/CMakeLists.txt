@@ -1,10 +1,20 @@
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
 
-add_library(tsan_runner STATIC harness/tsan/main.c)
-target_include_directories(tsan_runner PUBLIC harness/tsan)
+# Criterion's macros
+set(test_warnings -Wno-conversion -Wno-format-nonliteral -Wno-format-security)
+
+add_library(plain_runner STATIC harness/runner/main.c)
+target_include_directories(plain_runner PUBLIC harness/runner)
+if(NOT COLLATE_SANITIZE)
+  add_subdirectory(arm)
+endif()
+if(CMAKE_CROSSCOMPILING)
+  return()
+endif()
+
 if(COLLATE_SANITIZE MATCHES thread)
-  set(runner tsan_runner)
+  set(runner plain_runner)
 else()
   pkg_check_modules(CRITERION REQUIRED IMPORTED_TARGET criterion)
   set(runner PkgConfig::CRITERION)
@@ -14,6 +24,7 @@ endif()
 function(add_test_program name)
   add_executable(${name} harness/allocations.c harness/compare.c harness/corpus.c harness/harness.c
                  backend/pad_cases.c backend/test_pad.c backend/test_transforms.c
+                 backend/transform_cases.c
                  loader/test_lifetime.c loader/test_resident.c loader/test_loader.c
                  loader/test_pieces.c faults/faults.c faults/test_closing.c faults/test_scale.c
                  fuzz/test_lists.c ${ARGN})
@@ -22,8 +33,7 @@ function(add_test_program name)
   target_link_options(${name} PRIVATE
     LINKER:--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=aligned_alloc,--wrap=reallocarray
     LINKER:--wrap=strdup,--wrap=strndup,--wrap=asprintf)
-  # Criterion's macros
-  target_compile_options(${name} PRIVATE -Wno-conversion -Wno-format-nonliteral -Wno-format-security)
+  target_compile_options(${name} PRIVATE ${test_warnings})
 endfunction()
 
 add_test_program(collate-tests base/test_cgroup.c base/test_options.c writer/test_writer.c

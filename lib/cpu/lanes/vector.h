@@ -46,6 +46,8 @@ INLINE vec splat(float value) {
 INLINE vec rounded(vec value) {
 #ifdef __AVX2__
     __asm__("" : "+v"(value));
+#elif defined(__aarch64__)
+    __asm__("" : "+w"(value));
 #endif
     return value;
 }

@@ -1,5 +1,6 @@
-/* The part of Criterion's interface that our tests use, for the TSan build alone: Criterion maps
- * its shared memory at addresses that TSan keeps for itself, and so cannot start under it. */
+/* The part of Criterion's interface that our tests use, for where Criterion cannot start:
+ * it maps its shared memory at addresses that TSan keeps for itself, and it runs each test by
+ * executing the program anew, which takes it out of QEMU. */
 #pragma once
 
 #include <stdbool.h>
