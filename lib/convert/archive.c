@@ -9,6 +9,7 @@ typedef struct {
     struct archive *reader;
     span bytes;
     int64_t budget;
+    bool verifies;
 } listing;
 
 static collate_status fail_to_read(const listing *self, collate_error *error) {
@@ -53,6 +54,17 @@ static collate_status read_member(listing *self, int64_t size, span *bytes, coll
     return COLLATE_OK;
 }
 
+/* libarchive compares the checksum only when it is asked for what follows the last byte. */
+static collate_status verify_member(listing *self, collate_error *error) {
+    const void *block;
+    size_t got = 0;
+    la_int64_t offset;
+    int code = ARCHIVE_OK;
+    while (code == ARCHIVE_OK && got == 0)
+        code = archive_read_data_block(self->reader, &block, &got, &offset);
+    return code == ARCHIVE_EOF ? COLLATE_OK : fail_to_read(self, error);
+}
+
 static collate_status read_members(listing *self, buffer *members, collate_error *error) {
     struct archive_entry *entry;
     for (int code; (code = archive_read_next_header(self->reader, &entry)) != ARCHIVE_EOF;) {
@@ -65,6 +77,8 @@ static collate_status read_members(listing *self, buffer *members, collate_error
         archive_member member = {.name = arena_format(&self->conversion->arena, "%s", name)};
         if (archive_entry_filetype(entry) == AE_IFREG && !archive_entry_hardlink(entry))
             TRY(read_member(self, archive_entry_size(entry), &member.bytes, error));
+        if (self->verifies)
+            TRY(verify_member(self, error));
         TRY(buffer_append(members, &member, sizeof member, error));
         TRY(conversion_poll(self->conversion, error));
     }
@@ -75,15 +89,16 @@ static collate_status read_members(listing *self, buffer *members, collate_error
     return COLLATE_OK;
 }
 
-collate_status archive_list(conversion *run, span bytes, buffer *members, collate_error *error) {
-    listing self = {run, archive_read_new(), bytes, files_expansion_limit(bytes.size)};
+collate_status archive_list(conversion *run, span bytes, bool verifies, buffer *members,
+                            collate_error *error) {
+    listing self = {run, archive_read_new(), bytes, files_expansion_limit(bytes.size), verifies};
     if (!self.reader)
         return FAIL_MEMORY(error);
-    /* torch.save can be told to write no checksums, and torch.load checks none. */
     bool is_open =
         (SPAN_STARTS_WITH(bytes, ZIP_SIGNATURE)
              ? archive_read_support_format_zip_seekable(self.reader) == ARCHIVE_OK &&
-                   archive_read_set_options(self.reader, "zip:ignorecrc32") == ARCHIVE_OK
+                   (verifies ||
+                    archive_read_set_options(self.reader, "zip:ignorecrc32") == ARCHIVE_OK)
              : archive_read_support_format_tar(self.reader) == ARCHIVE_OK) &&
         archive_read_open_memory(self.reader, bytes.data, (size_t)bytes.size) == ARCHIVE_OK;
     collate_status status =

@@ -9,12 +9,9 @@
 
 enum { SAMPLES_ON_TRUST = 1 << 22, FRAMES_AT_FIRST = 1 << 16 };
 
-/* A lossy file has no depth of its own for a command to change. */
 static collate_status check_expected(const audio_source *source, const audio_origin *origin,
                                      collate_error *error) {
     const audio_info *info = &origin->info;
-    bool has_depth =
-        !origin->by_ffmpeg && (info->format == AUDIO_OTHER || info->format == AUDIO_FLAC);
     if (source->expected_rate && source->expected_rate != info->rate)
         return FAIL(error, COLLATE_ERROR_DATA,
                     "it is at %d Hz, and its command, which is not run, would resample it to %d. "
@@ -26,10 +23,6 @@ static collate_status check_expected(const audio_source *source, const audio_ori
                     "it has %d channels, and its command, which is not run, would make %d. Take "
                     "that out of the command: channels are averaged, unless --channel is given",
                     channels, source->expected_channels);
-    if (source->expects_int16 && has_depth && info->dtype != COLLATE_INT16)
-        return FAIL(error, COLLATE_ERROR_DATA,
-                    "its samples have more than 16 bits, and its command, which is not run, would "
-                    "round them. Take that out of the command");
     return COLLATE_OK;
 }
 

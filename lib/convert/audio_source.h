@@ -23,7 +23,6 @@ typedef struct {
     audio_extent extent;
     bool in_samples;
     /* What a command that is not run would make of the file, or 0. A file that differs is bad. */
-    bool expects_int16;
     int expected_rate, expected_channels;
     const int *channels; /* those to take, from 0; NULL for all */
     int channel_count;

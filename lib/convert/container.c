@@ -47,7 +47,7 @@ static bool is_hidden(const char *name) {
 collate_status container_list(conversion *run, const container *tar, buffer *files,
                               collate_error *error) {
     buffer members = {0};
-    collate_status status = archive_list(run, tar->bytes, &members, error);
+    collate_status status = archive_list(run, tar->bytes, false, &members, error);
     for (int64_t i = 0; status == COLLATE_OK && i < BUFFER_COUNT(members, archive_member); i++) {
         const archive_member *member = &BUFFER_ITEMS(members, archive_member)[i];
         const char *name = member->name + (strncmp(member->name, "./", 2) == 0 ? 2 : 0);

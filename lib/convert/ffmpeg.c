@@ -55,6 +55,10 @@ static const ffmpeg_format movie = {.name = "MP4 (m4a) or QuickTime", .demuxer =
 /* A box has its size and then its name. */
 static bool is_movie(span header) {
     static const char *const boxes[] = {"ftyp", "moov", "mdat", "wide"};
+    static const char *const pictures[] = {"ftyphei", "ftypmif", "ftypavi"}; /* HEIC and AVIF */
+    for (size_t i = 0; i < COUNT_OF(pictures); i++)
+        if (span_has(header, 4, pictures[i], 7))
+            return false;
     for (size_t i = 0; i < COUNT_OF(boxes); i++)
         if (span_has(header, 4, boxes[i], 4) && (uint8_t)header.data[0] < '\t')
             return true;

@@ -189,20 +189,28 @@ static collate_status list_entry(conversion *run, FTS *walk, FTSENT *entry,
     return buffer_append(files, &found, sizeof found, error);
 }
 
-collate_status files_list(conversion *run, const char *folder, bool (*wanted)(const char *path),
-                          buffer *files, collate_error *error) {
+collate_status files_search(conversion *run, const char *folder, bool (*wanted)(const char *path),
+                            int64_t most, buffer *files, collate_error *error) {
     char *roots[] = {(char *)path_inside(&run->arena, folder, ""), NULL};
     FTS *walk = fts_open(roots, FTS_LOGICAL | FTS_NOCHDIR, by_name);
     if (!walk)
         return FAIL_ERRNO(error, "cannot read");
     collate_status status = COLLATE_OK;
-    for (FTSENT *entry; status == COLLATE_OK && (errno = 0, entry = fts_read(walk));)
-        if ((status = conversion_poll(run, error)) == COLLATE_OK)
+    for (FTSENT *entry; status == COLLATE_OK && (errno = 0, entry = fts_read(walk));) {
+        most -= entry->fts_info != FTS_DP;
+        status = most < 0 ? COLLATE_END : conversion_poll(run, error);
+        if (status == COLLATE_OK)
             status = list_entry(run, walk, entry, wanted, files, error);
+    }
     if (status == COLLATE_OK && errno != 0)
         status = FAIL_ERRNO(error, "cannot read");
     fts_close(walk);
     return status;
+}
+
+collate_status files_list(conversion *run, const char *folder, bool (*wanted)(const char *path),
+                          buffer *files, collate_error *error) {
+    return files_search(run, folder, wanted, INT64_MAX, files, error);
 }
 
 bool path_exists(const char *path) {

@@ -43,6 +43,11 @@ typedef struct {
 collate_status files_list(conversion *conversion, const char *folder,
                           bool (*wanted)(const char *path), buffer *files, collate_error *error);
 
+/* A search that gives COLLATE_END where it meets more than `most` files and folders. */
+collate_status files_search(conversion *conversion, const char *folder,
+                            bool (*wanted)(const char *path), int64_t most, buffer *files,
+                            collate_error *error);
+
 /* A path as a list of files gives it. */
 typedef struct {
     const char *text;

@@ -11,6 +11,9 @@
 #define DIGITS "0123456789"
 
 enum { SAMPLED_LINES = 100 };
+/* A folder that the user did not name may be /tmp or a home, so its walk is kept to the job's size.
+ */
+enum { SEARCHED_FILES = 20000, SEARCHED_FILES_PER_LINE = 1000 };
 
 /* ---- Paths into a container ---- */
 
@@ -163,6 +166,8 @@ typedef struct search_root {
     struct search_root *next;
     const char *path;
     path_index files, tars, members;
+    int64_t given_up_at; /* the files after which its walk was, or 0 */
+    const char *remark;  /* on what was not searched, or NULL */
 } search_root;
 
 /* Where names are looked for. */
@@ -177,9 +182,17 @@ static bool is_worth_finding(const char *path) {
     return name_is_audio_file(path) || name_is_tar_file(path);
 }
 
-static collate_status walk(conversion *run, search_root *root, collate_error *error) {
+static collate_status walk(conversion *run, search_root *root, int64_t most, collate_error *error) {
     buffer found = {0}, audio = {0}, tars = {0};
-    collate_status status = files_list(run, root->path, is_worth_finding, &found, error);
+    collate_status status = files_search(run, root->path, is_worth_finding, most, &found, error);
+    if (status == COLLATE_END) { /* a part of it could hide a second match */
+        root->given_up_at = most;
+        root->remark = arena_format(
+            &run->arena, "%s has over %" PRId64 " files, and is searched only with --root",
+            root->path, most);
+        found.size = 0;
+        status = COLLATE_OK;
+    }
     if (!path_is_folder(root->path))
         BUFFER_PUSH(&tars, file_entry, (file_entry){.path = root->path});
     for (int64_t i = 0; i < BUFFER_COUNT(found, file_entry); i++) {
@@ -194,7 +207,7 @@ static collate_status walk(conversion *run, search_root *root, collate_error *er
     return status;
 }
 
-/* The tar files may have nothing to do with the list, so one that cannot be read is only noted. */
+/* The tar files may have nothing to do with the list, so one that cannot be read is no error. */
 static collate_status list_members(conversion *run, search_root *root, collate_error *error) {
     buffer all = {0};
     collate_status status = COLLATE_OK;
@@ -204,31 +217,33 @@ static collate_status list_members(conversion *run, search_root *root, collate_e
         path_index *members;
         collate_error why;
         if (!run->request.root && files_is_packed(path))
-            note(run, "%s is packed, and is searched only with --root", path);
+            root->remark =
+                arena_format(&run->arena, "%s is packed, and is searched only with --root", path);
         else if (container_open(run, path, &tar, &why) == COLLATE_OK &&
                  container_audio_members(run, tar, &members, &why) == COLLATE_OK)
             status = buffer_append(&all, members->files,
                                    members->count * (int64_t)sizeof(file_entry), error);
         else if ((status = conversion_poll(run, error)) == COLLATE_OK)
-            note(run, "%s is not searched: %s", path, why.message);
+            root->remark = arena_format(&run->arena, "%s is not searched: %s", path, why.message);
     }
     root->members = path_index_of(&run->arena, &all);
     buffer_free(&all);
     return status;
 }
 
-static collate_status index_of(conversion *run, place where, path_index **index,
-                               collate_error *error) {
+static collate_status open_root(conversion *run, place where, int64_t lines, search_root **opened,
+                                collate_error *error) {
+    int64_t most = run->request.root ? INT64_MAX : SEARCHED_FILES + SEARCHED_FILES_PER_LINE * lines;
     search_root *root = run->search_roots;
     while (root && strcmp(root->path, where.folder) != 0)
         root = root->next;
-    if (!root) {
+    if (!root || (root->given_up_at > 0 && root->given_up_at < most / 2)) {
         root = ARENA_NEW(&run->arena, search_root);
         *root = (search_root){.next = run->search_roots, .path = where.folder};
         run->search_roots = root;
-        TRY(walk(run, root, error));
+        TRY(walk(run, root, most, error));
     }
-    *index = where.in_tars ? &root->members : &root->files;
+    *opened = root;
     return where.in_tars && !root->members.files ? list_members(run, root, error) : COLLATE_OK;
 }
 
@@ -280,8 +295,10 @@ typedef struct {
     conversion *conversion;
     const mention *lines;
     int64_t count;
+    int64_t list_length; /* which `lines` may be only some of */
     arena scratch;
     bool is_partly_found; /* so that the rest can only be in the list's own folder */
+    const char *remark;   /* of the first place that has one */
 } search;
 
 static int64_t sampling_step(const search *self) {
@@ -312,8 +329,15 @@ static collate_status choose_place(search *self, place *chosen, path_index **ind
     place places[MOST_PLACES];
     int count = places_for(run, self->lines->source->path.list, places);
     for (int p = 0; p < count && (p == 0 || !self->is_partly_found); p++) {
+        search_root *root;
+        TRY(open_root(run, places[p], self->list_length, &root, error));
+        if (!self->remark)
+            self->remark = root->remark;
+        if (root->given_up_at > 0 &&
+            p > 0) /* so that the message names a place that was searched */
+            break;
         *chosen = places[p];
-        TRY(index_of(run, *chosen, index, error));
+        *index = chosen->in_tars ? &root->members : &root->files;
         for (int64_t i = 0; i < self->count; i += sampling_step(self)) {
             const char *name = name_to_find(run, &self->scratch, self->lines[i].source->path);
             if (name && look_up(*index, &self->scratch, name).first)
@@ -334,13 +358,16 @@ static void find_line(search *self, const mention *line, place where, path_index
     path_matches found = index ? look_up(index, &self->scratch, name) : (path_matches){0};
     if ((!found.first || found.second) && leads_to_file(run, &self->scratch, listed))
         return;
+    if (found.first && self->is_partly_found)
+        note(run, "%s: some of its audio is beside it, and some is found further down, under %s",
+             listed.list, where.folder);
     if (found.first)
         take_match(run, line->owner, line->source, found);
     else
         item_reject(run, line->owner,
-                    "%s: no such file under %s. If it is elsewhere, give --root FOLDER or "
+                    "%s: no such file under %s%s%s. If it is elsewhere, give --root FOLDER or "
                     "--replace-path OLD=NEW",
-                    name, where.folder);
+                    name, where.folder, self->remark ? ". " : "", self->remark ? self->remark : "");
 }
 
 /* With --root, a path that leads to a file from elsewhere must not keep it from being searched. */
@@ -378,7 +405,8 @@ static collate_status find_lines(search *self, collate_error *error) {
     return COLLATE_OK;
 }
 
-const char *finder_locate(conversion *run, arena *scratch, listed_path name, bool may_search) {
+const char *finder_locate(conversion *run, arena *scratch, listed_path name, int64_t list_length) {
+    bool may_search = list_length > 0;
     const char *path;
     if (path_find(run, scratch, name, &path, NULL) == COLLATE_OK && !path_is_folder(path))
         return path;
@@ -388,7 +416,7 @@ const char *finder_locate(conversion *run, arena *scratch, listed_path name, boo
     if (may_search && *name.text &&
         follow_into_container(run, &owner, &source, &ignored) == COLLATE_OK && source.bytes.data)
         return source.path.text;
-    search self = {run, &(mention){.source = &source}, 1, {0}, false};
+    search self = {run, &(mention){.source = &source}, 1, .list_length = list_length};
     path_index *index = NULL;
     const char *ending = may_search ? name_to_find(run, scratch, name) : NULL;
     if (ending && choose_place(&self, &(place){0}, &index, &ignored) != COLLATE_OK)
@@ -414,7 +442,8 @@ static collate_status resolve_column(conversion *run, item_range items, const ch
         if (status == COLLATE_OK && is_open(line.owner, line.source))
             status = buffer_append(&lines, &line, sizeof line, error);
     }
-    search self = {run, BUFFER_ITEMS(lines, mention), BUFFER_COUNT(lines, mention), {0}, false};
+    search self = {run, BUFFER_ITEMS(lines, mention), BUFFER_COUNT(lines, mention),
+                   .list_length = items.count};
     if (status == COLLATE_OK && self.count > 0)
         status = find_lines(&self, error);
     arena_free(&self.scratch);

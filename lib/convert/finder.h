@@ -6,8 +6,9 @@
 
 /* For the items of one list. An item whose audio is not found, or is found twice, is rejected. */
 collate_status finder_resolve(conversion *conversion, item_range items, collate_error *error);
-/* The path of a file that the name stands for, or NULL. */
+/* The path of a file that the name stands for, or NULL. The number of lines in its list bounds the
+ * search, and with 0 there is none. */
 const char *finder_locate(conversion *conversion, arena *scratch, listed_path name,
-                          bool may_search);
+                          int64_t list_length);
 /* Whether the text is "FILE:OFFSET", and audio starts there. */
 bool finder_points_at_audio(conversion *conversion, listed_path location);

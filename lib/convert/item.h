@@ -47,6 +47,7 @@ typedef struct field {
     bool is_audio : 1, drops_other_axis : 1, is_one_number : 1;
     bool is_time_first : 1; /* for certain, so that --time-axis has nothing left to settle */
     bool is_joined : 1;     /* text that was a list of several words */
+    bool is_one_name : 1;   /* text that cannot be a list or a sentence, as a folder's name */
     bool has_rate : 1;      /* in the dataset that it comes from */
 } field;
 

@@ -116,30 +116,47 @@ static collate_status check_spellings(const class_list *classes, collate_error *
     return status;
 }
 
-/* "dog,cat" is a list. "Chirp, tweet" is a name, unless "Chirp" also comes alone or in another. */
-static bool is_like_list(const class_list *classes, const char *name, string_set *parts) {
+typedef enum { ONE_NAME, SHARES_A_PART, SURE_LIST } list_likeness;
+
+/* "dog,cat" is a list, and so is "dog, cat" if both come alone too. "Chirp, tweet" is a name. */
+static list_likeness liken_to_list(const class_list *classes, const char *name, string_set *parts) {
     label_reader list;
     labels_start(&list, name, labels_separator(NULL, name));
     const char *mark = strpbrk(name, ",;|");
     if (list.is_quoted || (mark && mark[1] && mark[1] != ' '))
-        return true;
-    for (int64_t id; list.separator && labels_next(&list, true, &id);) {
-        if (id >= 0 || string_set_find(&classes->names, list.name) >= 0 ||
-            string_set_find(parts, list.name) >= 0)
-            return true;
+        return SURE_LIST;
+    int64_t count = 0, alone = 0, shared = 0;
+    for (int64_t id; list.separator && labels_next(&list, true, &id); count++) {
+        alone += id >= 0 || string_set_find(&classes->names, list.name) >= 0;
+        shared += string_set_find(parts, list.name) >= 0;
         must_have_memory(string_set_add(parts, list.name, NULL, NULL));
     }
-    return false;
+    if (alone + shared == 0)
+        return ONE_NAME;
+    return alone == count ? SURE_LIST : SHARES_A_PART;
+}
+
+/* Among many classes, a few share a part by chance: "Inside, small room", "Inside, public space".
+ */
+static const char *find_list(const class_list *classes) {
+    string_set parts = {0};
+    const char *sure = NULL, *likely = NULL;
+    int64_t sharing = 0;
+    for (int64_t i = 0; !sure && i < classes->names.count; i++) {
+        const char *name = string_set_at(&classes->names, i);
+        list_likeness likeness = liken_to_list(classes, name, &parts);
+        if (likeness == SURE_LIST)
+            sure = name;
+        else if (likeness == SHARES_A_PART && sharing++ == 0)
+            likely = name;
+    }
+    string_set_free(&parts);
+    return sure || 5 * sharing < classes->names.count ? sure : likely;
 }
 
 static collate_status check_not_lists(const class_list *classes, const char *joined_list,
                                       collate_error *error) {
-    string_set parts = {0};
-    const char *found = joined_list;
-    for (int64_t i = 0; !found && i < classes->names.count; i++)
-        if (is_like_list(classes, string_set_at(&classes->names, i), &parts))
-            found = string_set_at(&classes->names, i);
-    string_set_free(&parts);
+    const char *found = joined_list ? joined_list : find_list(classes);
     if (!found)
         return COLLATE_OK;
     return FAIL(error, COLLATE_ERROR_DATA,
@@ -169,11 +186,14 @@ static collate_status end_finding(conversion *run, const class_list *classes,
 static collate_status settle_one(conversion *run, const column *values, class_list *classes,
                                  collate_error *error) {
     int64_t texts = 0;
-    FOR_EACH_ENTRY (each, values)
+    bool are_names = true;
+    FOR_EACH_ENTRY (each, values) {
         texts += text_of(each) != NULL;
+        are_names &= each->field->is_one_name;
+    }
     if (texts == 0)
         return COLLATE_OK;
-    if (!classes && are_sentences(run, values, texts)) {
+    if (!classes && !are_names && are_sentences(run, values, texts)) {
         note(run, "\"%s\" holds transcripts, and stays text. --tokens turns it into ids",
              values->name);
         return COLLATE_OK;
@@ -187,7 +207,7 @@ static collate_status settle_one(conversion *run, const column *values, class_li
         if (text)
             each->field->data = take_name(run, classes, each->item, text);
     }
-    if (classes->is_found && !run->request.multi_label.given)
+    if (classes->is_found && !are_names && !run->request.multi_label.given)
         TRY(check_not_lists(classes, joined_list, error));
     return end_finding(run, classes, error);
 }

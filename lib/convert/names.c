@@ -20,6 +20,14 @@ bool name_is_audio_file(const char *path) {
     return name_is_in(name_extension(path), AUDIO_EXTENSIONS " " FOREIGN_AUDIO_EXTENSIONS);
 }
 
+bool name_is_video_file(const char *path) {
+    return name_is_in(name_extension(path), VIDEO_EXTENSIONS);
+}
+
+bool name_is_only_audio(const char *path) {
+    return name_is_audio_file(path) && !name_is_video_file(path);
+}
+
 size_t name_stem_length(const char *path) {
     const char *name = name_of_file(path), *dot = strrchr(name, '.');
     return dot && dot > name ? (size_t)(dot - path) : strlen(path);

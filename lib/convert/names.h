@@ -16,14 +16,17 @@
 #define AUDIO_EXTENSIONS "wav wave flac mp3 ogg oga opus sph aif aiff aifc au snd caf w64 rf64"
 /* Rarer audio, and video. The ffmpeg program decodes most of them. */
 #define FOREIGN_AUDIO_EXTENSIONS                                                                   \
-    "m4a m4b aac wma webm weba mka amr 3gp ac3 ape wv wv1 wv2 shn spx mp2 gsm mp4 m4v mov mkv "    \
-    "avi flv wmv mpg mpeg"
+    "m4a m4b aac wma webm weba mka amr 3gp ac3 ape wv wv1 wv2 shn spx mp2 gsm " VIDEO_EXTENSIONS
+#define VIDEO_EXTENSIONS "mp4 m4v mov mkv avi flv wmv mpg mpeg"
 
 /* The part of a path after its last slash or backslash. */
 const char *name_of_file(const char *path);
 /* The part of a file's name after its last dot, or "". */
 const char *name_extension(const char *path);
+/* Also true of a video, which gives way to audio that comes with it. */
 bool name_is_audio_file(const char *path);
+bool name_is_video_file(const char *path);
+bool name_is_only_audio(const char *path);
 /* The bytes of a path before the dot of its extension, or all of them. */
 size_t name_stem_length(const char *path);
 /* Whether one of the extensions ends the path, perhaps before ".gz". */

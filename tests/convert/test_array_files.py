@@ -113,3 +113,12 @@ def test_a_matlab_file_is_named(refuse, tmp_path):
     scipy.io.savemat(tmp_path / "clips.mat", {"audio": CLIPS})
     for path in tmp_path / "clips.mat", tmp_path:
         assert "it is a MATLAB file" in refuse(path)
+
+
+@pytest.mark.parametrize("name", ["a", "b"])
+def test_a_changed_value_in_an_npz_file_is_found(refuse, tmp_path, name):
+    arrays = {"a": clip(0), "b": clip(1)}
+    path = tmp_path / "clips.npz"
+    np.savez(path, **arrays)
+    path.write_bytes(path.read_bytes().replace(arrays[name][:8].tobytes(), bytes(16)))
+    assert "CRC" in refuse(path, "--sample-rate=8000")

@@ -91,6 +91,13 @@ def test_a_name_may_hold_a_comma(convert, table):
     assert len(classes(convert(table(labels=["a,b", "a"]), "--multi-label="))) == 2
 
 
+def test_a_few_of_many_names_may_share_a_part(convert, refuse, table):
+    names = ["Inside, hall", "Inside, room", "Music", "Rain", "Speech", "Wind"]
+    assert classes(convert(table(labels=names))) == names
+    assert "--multi-label=labels" in refuse(table(labels=[*names, "Rain, Wind"]))
+    assert "--multi-label=labels" in refuse(table(labels=["dog, cat", "dog, owl"]))
+
+
 def test_spaces_part_names_unless_a_class_has_one(convert, refuse, table, write):
     path, flag = table(labels=["dog bark", "cat"]), "--multi-label=labels"
     parted = convert(path, flag)

@@ -67,6 +67,28 @@ def test_further_columns_of_audio_are_searched_for_too(convert, write, tmp_path)
     assert dataset.column("noisy") + dataset.column("clean") == BOTH
 
 
+def test_the_name_of_a_clips_source_is_not_searched_for(convert, write, tmp_path):
+    write_audio(tmp_path / "cut/a.wav", clip(0))
+    write_audio(tmp_path / "raw/talk.wav", clip(1))
+    dataset = convert(write("cut/list.csv", "path,source\na.wav,talk.wav\n"))
+    assert dataset.column("audio") == BOTH[:1] and dataset.column("source") == ["talk.wav"]
+
+
+def test_a_short_list_does_not_search_a_large_tree(convert, refuse, write, tmp_path):
+    path = write_audio(tmp_path / "far/a.wav", clip(0))
+    for i in range(21_000):
+        (tmp_path / f"far/{i}").hardlink_to(path)
+    table = write("meta/list.csv", "path\na.wav\n")
+    assert "is searched only with --root" in refuse(table)
+    assert convert(table, "--root", tmp_path).column("audio") == BOTH[:1]
+
+
+def test_tar_files_that_are_not_searched_are_named_only_in_the_error(refuse, write):
+    write("other.tar.gz", gzip.compress(tar_bytes([("a.wav", audio_bytes(clip(0)))])))
+    message = refuse(write("meta/list.csv", "path\na.wav\n"))
+    assert "other.tar.gz is packed" in message and "note:" not in message
+
+
 def test_paths_into_a_tar_file(convert, refuse, write):
     members = [("./d/a.wav", audio_bytes(clip(0))), ("b.flac", audio_bytes(clip(1), "FLAC"))]
     path = write("s.tar", tar_bytes(members))
@@ -168,7 +190,8 @@ def test_what_lhotse_writes_gives_what_lhotse_loads(convert, refuse, tmp_path):
         lhotse.SupervisionSegment(f"d/s.{i}", name, start, 0.25, channel, f"t{i}", speaker="ann")
         for i, (name, start, channel) in enumerate(times)
     )
-    pair = [tmp_path / "supervisions.jsonl.gz", tmp_path / "recordings.json"]
+    (tmp_path / "lists").mkdir()
+    pair = [tmp_path / "lists/supervisions.jsonl.gz", tmp_path / "lists/recordings.json"]
     supervisions.to_file(pair[0])
     recordings.to_file(pair[1])
     cuts = lhotse.CutSet.from_manifests(recordings, supervisions)
@@ -176,7 +199,7 @@ def test_what_lhotse_writes_gives_what_lhotse_loads(convert, refuse, tmp_path):
     (tmp_path / "shar").mkdir()
     cuts.to_shar(tmp_path / "shar", fields={"recording": "flac"}, shard_size=2)
     joined = convert(*pair)
-    for dataset in joined, convert(tmp_path / "shar"):
+    for dataset in joined, convert(tmp_path / "shar"), convert(tmp_path / "lists"):
         assert dataset.keys == [cut.id for cut in cuts]
         assert dataset.column("text") == ["t0", "t1", "t2"]
         assert dataset.column("speaker") == ["ann"] * 3
@@ -184,3 +207,5 @@ def test_what_lhotse_writes_gives_what_lhotse_loads(convert, refuse, tmp_path):
     assert "4 input records: 3 written, 1 filtered" in joined.summary
     assert convert(pair[1]).keys == ["call", "talk", "no"]
     assert "no manifest of recordings" in refuse(pair[0])
+    shutil.copy(pair[0], tmp_path / "lists/supervisions_test.jsonl.gz")
+    assert "Give the lists that you want" in refuse(tmp_path / "lists")

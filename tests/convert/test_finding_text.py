@@ -1,5 +1,7 @@
 """Transcripts and classes of clips in folders and tar files, and tables without a header."""
 
+import json
+
 import pytest
 from convert.samples import audio_bytes, clip, scaled, tar_bytes
 
@@ -50,7 +52,7 @@ def clips(*names):
 def test_transcripts_are_found_in_a_folder_and_in_its_tar_file(convert, tree, write, files):
     folder = tree(files)
     dataset = convert(folder)
-    assert dataset.column("text") == SENTENCES and "label" not in dataset.fields
+    assert dataset.column("text") == SENTENCES
     assert dataset.column("audio") == [scaled(clip(i)).tolist() for i in range(2)]
     if not {"a.txt", "a.wav.txt", "a.normalized.txt"} & set(files):  # which are WebDataset's
         packed = write("corpus.tar", tar_bytes((n, (folder / n).read_bytes()) for n in files))
@@ -81,6 +83,75 @@ def test_numbers_that_are_spoken_stay_and_other_lists_are_pointed_out(convert, t
     folder = tree(clips("a.wav") | {"ids.txt": "a dog\n"})
     assert "ids.txt has lines for the clips" in convert(folder).notes
     assert convert(tree({"a.txt": "1 2 3 go"})).column("text") == ["1 2 3 go"]
+
+
+def test_class_folders_keep_their_label_beside_transcripts(convert, tree):
+    dataset = convert(tree(clips("glad/a.wav", "sad/b.wav") | singles("glad/a.txt", "sad/b.txt")))
+    assert dataset.column("label") == [0, 1] and dataset.column("text") == SENTENCES
+
+
+@pytest.mark.parametrize(
+    "rows", ["0.0\t0.5\tdog\n", "0 100 sil\n100 900 ah\n", "Name :\tann\n\nX\tY\n368\t173\n"]
+)
+def test_rows_of_numbers_are_no_transcripts(convert, tree, rows):
+    dataset = convert(tree(clips("a.wav", "b.wav") | {"a.txt": rows, "b.txt": rows}))
+    assert dataset.fields == {"audio"} and "no transcripts" in dataset.notes
+
+
+def test_the_transcripts_of_a_few_clips_are_kept(convert, tree):
+    dataset = convert(tree(clips("a.wav", "b.wav", "c.wav") | {"b.txt": "one"}))
+    assert dataset.column("partial_text") == ["", "one", ""]
+
+
+def test_json_beside_each_clip_is_read_if_it_has_text(convert, refuse, tree):
+    folder = tree(clips("a.wav", "b.wav") | {"a.json": '{"gain": 1}', "b.json": "{"})
+    assert convert(folder).fields == {"audio"}
+    rows = [json.dumps({"text": text, "score": i}) for i, text in enumerate(SENTENCES)]
+    dataset = convert(tree({"a.json": rows[0], "b.json": rows[1]}))
+    assert dataset.column("text") == SENTENCES and dataset.column("score") == [0, 1]
+    assert "JSON file is missing" in refuse(tree(clips("c.wav")))
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        ["cv", "de", "tr"],
+        ["dog", "train_horn", "train_whistle"],
+        ["a", "b", "c", "d", "e", "test", "train"],
+        ["Pop", "Pop,Rock", "Rock"],
+        ["one of two long names", "the other long name"],
+        ["_silence_", "no", "yes"],
+    ],
+)
+def test_folders_that_only_look_like_something_else_are_classes(convert, tree, names):
+    dataset = convert(tree(clips(*(f"{name}/{i}.wav" for i, name in enumerate(names)))))
+    assert dataset.column("label") == list(range(len(names)))
+    assert convert(dataset.folder).column("label") == list(range(len(names)))
+
+
+def test_listed_classes_are_no_splits(convert, tree, write):
+    folder = tree(clips("test/a.wav", "train/b.wav"))
+    assert convert(folder, "--classes", write("names", "train\ntest\n")).column("label") == [1, 0]
+
+
+def test_a_video_or_a_picture_gives_way_to_the_audio(convert, tree, write):
+    video, picture = b"\0\0\0\x18ftypisom" + bytes(12), b"\0\0\0\x18ftypheic" + bytes(12)
+    files = {"a.wav": audio_bytes(clip(0)), "a.mp4": video, "a.heic": picture}
+    for path in (
+        tree(files),
+        write("s.tar", tar_bytes(sorted(files.items()))),
+        write("corpus/l.csv", "video,sound\na.mp4,a.wav\n"),
+        write("corpus/l.jsonl", '{"video": "a.mp4", "sound": "a.wav"}'),
+    ):
+        assert convert(path).column("audio") == [scaled(clip(0)).tolist()]
+
+
+def test_comments_above_a_table_are_passed_over(convert, refuse, tree):
+    rows = '# made today\n# video, labels\na, "x,y"\nb, "y"\n'
+    table = tree(clips("a.wav", "b.wav") | {"l.csv": rows}) / "l.csv"
+    assert "--columns=key,column_2." in refuse(table)
+    dataset = convert(table, "--columns=key,labels", "--multi-label=labels")
+    assert dataset.column("labels") == [[0, 1], [1]]
 
 
 def test_splits_are_no_classes(convert, tree):

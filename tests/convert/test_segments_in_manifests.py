@@ -139,3 +139,27 @@ def test_infinity_in_json_is_kept(convert, write):
     assert dataset.column("snr") == values
     assert dataset.column("both") == [[x, 1] for x in values]
     assert dataset.column("text") == ["Infinity"] * 3
+
+
+def test_segments_with_text_go_before_their_recordings_class(convert, write):
+    parts = [{"start": a, "end": b, "text_raw": "hi"} for a, b in [(0, 0.5), (0.75, 1.75)]]
+    talk = {"path": "long.wav", "category": "news", "transcript": "", "segments": parts}
+    assert convert(write("l.jsonl", json_lines([talk]))).column("audio") == PARTS
+    whole = talk | {"transcript": "hi hi"}
+    assert convert(write("l.jsonl", json_lines([whole]))).column("audio_lengths") == [len(LONG)]
+
+
+def test_clips_that_were_cut_before_may_be_short(convert, write):
+    rows = "id,path,start,end\na,long.wav,30,32\nb,long.wav,40,42\nc,call.wav,50,52\n"
+    assert convert(write("l.csv", rows)).column("audio_lengths") == [2 * RATE, 2 * RATE, RATE]
+
+
+def test_small_numbers_are_not_taken_for_milliseconds(convert, refuse, write):
+    path = write("l.csv", table("start,end", "0,50", "75,175"))
+    assert "--time-unit=milliseconds" in refuse(path)
+    assert convert(path, "--time-unit=milliseconds").column("audio_lengths") == [400, 800]
+
+
+def test_a_count_of_channels_picks_none(convert, write, tmp_path):
+    dataset = convert(write("l.csv", "path,channel\ncall.wav,2\nlong.wav,1\n"))
+    assert dataset.column("audio")[0] == convert(tmp_path / "call.wav").column("audio")[0]

@@ -21,6 +21,7 @@ typedef struct candidate {
 typedef struct {
     conversion *conversion;
     const char *path;
+    int64_t row_count;
     candidate *columns; /* in the order in which they were met */
     bool has_further;   /* a column is audio that the reader left as text */
 } manifest;
@@ -49,14 +50,19 @@ static candidate *add_column(manifest *self, const char *name) {
 }
 
 /* Tables often give a file twice, or the name that it once had. Neither is a second recording. */
-static void look_for_file(conversion *run, listed_path taken, const char *text, candidate *column) {
+static void look_for_file(const manifest *self, listed_path taken, const char *text,
+                          candidate *column) {
+    conversion *run = self->conversion;
     listed_path listed = taken;
     listed.text = text;
     arena scratch = {0};
-    bool may_search = column->searches++ < MOST_SEARCHES;
-    const char *own = finder_locate(run, &scratch, listed, may_search);
+    /* A list whose own paths need no search does not mean some file of that name further away. */
+    bool may_search = column->searches++ < MOST_SEARCHES &&
+                      (run->request.root || !finder_locate(run, &scratch, taken, 0));
+    int64_t list_length = may_search ? self->row_count : 0;
+    const char *own = finder_locate(run, &scratch, listed, list_length);
     if (own) {
-        const char *other = finder_locate(run, &scratch, taken, may_search);
+        const char *other = finder_locate(run, &scratch, taken, list_length);
         column->has_file = true;
         column->is_audio = !other || (strcmp(own, other) != 0 && !paths_are_one_file(own, other));
     }
@@ -73,12 +79,12 @@ static void examine_row(manifest *self, const field *audio) {
             continue;
         bool is_named =
             roles_name_audio(run, each->name) || (chosen && strcmp(each->name, chosen) == 0);
-        if (!is_named && (run->request.has_one_audio_column || !name_is_audio_file(each->data)))
+        if (!is_named && (run->request.has_one_audio_column || !name_is_only_audio(each->data)))
             continue;
         candidate *column = add_column(self, each->name);
         column->is_audio |= is_named;
         if (!column->is_audio)
-            look_for_file(run, source->path, each->data, column);
+            look_for_file(self, source->path, each->data, column);
         self->has_further |= column->is_audio;
     }
 }
@@ -137,7 +143,7 @@ static void convert_row(const manifest *self, item *row, field *audio) {
 
 collate_status audio_columns_settle(conversion *run, const char *path, item_range rows,
                                     collate_error *error) {
-    manifest self = {.conversion = run, .path = path};
+    manifest self = {.conversion = run, .path = path, .row_count = rows.count};
     for (int64_t i = 0; i < rows.count; i++)
         if (manifest_audio(rows.at[i]))
             examine_row(&self, rows.at[i]->fields);

@@ -88,22 +88,25 @@ void channel_column_settle(conversion *run, const char *path, item_range rows) {
         if (measured[i].channels > most)
             most = measured[i].channels;
     int first = first_number(rows, column, most);
+    bool are_counts = true; /* as where every stereo file has a 2 */
     for (int i = 0; i < count; i++) {
         const field *value = item_find(measured[i].row, column);
         int channel = channel_of(value, first);
+        are_counts &= number_of(value) == measured[i].channels;
         fitting +=
             value && (is_list(value) || means_all(value) || (channel >= 0 && channel < most));
     }
     bool is_selector = name_rank(column, CHANNEL_NAMES) == 0;
     bool applies = run->request.channel == CHANNELS_AVERAGE &&
-                   (is_selector || (most > 1 && 2 * fitting >= count));
+                   (is_selector || (most > 1 && !are_counts && 2 * fitting >= count));
     if (applies)
         note(run,
              "%s: each line takes the channel that \"%s\" names, counted from %d. --channel "
              "overrides that",
              path, column, first);
     else if (most > 1)
-        note(run, "%s: \"%s\" is only a field, and picks no channel", path, column);
+        note(run, "%s: \"%s\" is only a field, and picks no channel. --channel=N does", path,
+             column);
     for (int64_t i = 0; i < rows.count; i++) {
         item *row = rows.at[i];
         const field *value = manifest_audio(row) ? item_find(row, column) : NULL;

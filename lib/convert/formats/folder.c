@@ -49,6 +49,34 @@ static collate_status read_packed_audio(conversion *run, const char *path, span 
 
 const input_format packed_audio_format = {.read_bytes = read_packed_audio};
 
+static bool has_audio_of(path_index *audio, const char *video) {
+    return path_index_find(audio, path_ending(video, 1, WITHOUT_EXTENSION), WITHOUT_EXTENSION)
+        .first;
+}
+
+/* Audio-visual corpora ship each clip twice. */
+static void pass_over_videos(conversion *run, clip_tree *tree) {
+    file_entry *files = BUFFER_ITEMS(tree->audio, file_entry);
+    int64_t count = BUFFER_COUNT(tree->audio, file_entry), videos = 0, kept = 0;
+    for (int64_t i = 0; i < count; i++)
+        videos += name_is_video_file(files[i].path);
+    if (videos == 0)
+        return;
+    buffer others = {0};
+    for (int64_t i = 0; i < count; i++)
+        if (!name_is_video_file(files[i].path))
+            BUFFER_PUSH(&others, file_entry, files[i]);
+    path_index audio = path_index_of(&run->arena, &others);
+    buffer_free(&others);
+    for (int64_t i = 0; i < count; i++) {
+        if (name_is_video_file(files[i].path) && has_audio_of(&audio, files[i].path))
+            BUFFER_PUSH(&tree->rest, file_entry, files[i]);
+        else
+            files[kept++] = files[i];
+    }
+    tree->audio.size = kept * (int64_t)sizeof *files;
+}
+
 static collate_status list_tree(conversion *run, const char *folder, clip_tree *tree,
                                 collate_error *error) {
     tree->prefix = strlen(path_inside(&run->arena, folder, ""));
@@ -62,6 +90,7 @@ static collate_status list_tree(conversion *run, const char *folder, clip_tree *
             status = conversion_poll(run, error);
     }
     buffer_free(&all);
+    pass_over_videos(run, tree);
     return status;
 }
 
@@ -170,6 +199,27 @@ static void find_lists_of_members(const clip_tree *tree, buffer *manifests) {
     }
 }
 
+/* Recordings and their supervisions, or else cuts. Several of a kind may be splits, or versions. */
+static void find_lhotse_manifests(const clip_tree *tree, buffer *manifests) {
+    enum { RECORDINGS, SUPERVISIONS, CUTS, KINDS };
+    static const char *const words[KINDS] = {"recordings", "supervisions", "cuts"};
+    file_entry found[KINDS] = {0};
+    for (int64_t i = 0; i < BUFFER_COUNT(tree->rest, file_entry); i++) {
+        file_entry file = BUFFER_ITEMS(tree->rest, file_entry)[i];
+        for (int kind = 0; kind < KINDS && name_has_extension(file.path, "json jsonl"); kind++) {
+            if (!strstr(name_of_file(file.path), words[kind]))
+                continue;
+            if (found[kind].path)
+                return;
+            found[kind] = file;
+        }
+    }
+    bool has_pair = found[RECORDINGS].path && found[SUPERVISIONS].path;
+    for (int kind = 0; kind < KINDS && has_pair != (found[CUTS].path != NULL); kind++)
+        if (has_pair != (kind == CUTS))
+            BUFFER_PUSH(manifests, file_entry, found[kind]);
+}
+
 /* Only the first kind that the folder has is read, since arrays beside others are statistics. */
 static const char *find_extensions(const clip_tree *tree) {
     static const char *const kinds[] = {"tar tgz pkl pickle pt pth h5 hdf5 ark", "parquet",
@@ -184,10 +234,15 @@ static const char *find_extensions(const clip_tree *tree) {
 /* A .npy file stands for a clip, so it gets its transcript and its class as audio would. */
 static collate_status read_containers(conversion *run, clip_tree *tree, collate_error *error) {
     const char *extensions = find_extensions(tree);
-    if (!extensions)
-        return FAIL(error, COLLATE_ERROR_DATA,
-                    "the folder holds no audio files, wav.scp, feats.scp or metadata.csv, and no "
-                    "tar, pickle, ark, HDF5, Parquet, npy, npz or safetensors files");
+    if (!extensions) {
+        error_set(error, COLLATE_ERROR_DATA,
+                  "the folder holds no audio files, wav.scp, feats.scp or metadata.csv, and no "
+                  "tar, pickle, ark, HDF5, Parquet, npy, npz or safetensors files");
+        if (clips_find_list(&tree->rest))
+            error_append(error, ". Give the lists that you want as the inputs, such as %s",
+                         clips_find_list(&tree->rest));
+        return COLLATE_ERROR_DATA;
+    }
     bool are_clips = strcmp(extensions, "npy") == 0;
     file_entry *files = BUFFER_ITEMS(tree->rest, file_entry);
     int64_t count = BUFFER_COUNT(tree->rest, file_entry), others = 0;
@@ -217,6 +272,8 @@ static collate_status read_tree(conversion *run, clip_tree *tree, collate_error 
         find_lists_of_members(tree, &manifests);
     else
         find_metadata(tree, &manifests);
+    if (tree->audio.size == 0 && !find_extensions(tree))
+        find_lhotse_manifests(tree, &manifests);
     collate_status status;
     if (cover_all_audio(&manifests, tree))
         status = read_manifests(run, &manifests, error);

@@ -162,6 +162,19 @@ void item_add_json(conversion *run, item *into, const char *parent, json_t *obje
     add_members(run, into, parent, object, 1);
 }
 
+void item_add_json_file(conversion *run, item *into, const char *path, const char *text,
+                        const char *name) {
+    json_error_t failure;
+    json_t *object = json_parse(text, &failure);
+    if (!object)
+        item_reject(run, into, "%s: not valid JSON: %s", path, failure.text);
+    else if (!json_is_object(object))
+        item_leave_out(run, into, name, "JSON that is not an object");
+    else
+        item_add_json(run, into, json_overlaps(into, object) ? name : NULL, object);
+    json_decref(object);
+}
+
 const char *json_find_text(json_t *object, const char *names) {
     const char *key, *best = NULL;
     json_t *value;

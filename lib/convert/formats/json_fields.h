@@ -11,6 +11,11 @@ json_t *json_parse(const char *text, json_error_t *failure);
 /* Adds each member, with nested names joined by dots. `parent` may be NULL. */
 void item_add_json(conversion *conversion, item *item, const char *parent, json_t *object);
 
+/* The same for the text of a record's own file. Its members go under `name` if one's name is taken.
+ */
+void item_add_json_file(conversion *conversion, item *item, const char *path, const char *text,
+                        const char *name);
+
 /* Whether a member has the name of one of the item's fields. */
 bool json_overlaps(const item *item, json_t *object);
 

@@ -1,5 +1,6 @@
 /* JSON manifests: an object for each audio file, as NeMo and Hugging Face write them. They may be
  * one to a line, in an array, or in an object by their keys. */
+#include <stdio.h>
 #include <string.h>
 
 #include "convert/formats/json_fields.h"
@@ -22,13 +23,16 @@ static bool is_json(const char *path, const char *text) {
 }
 
 static const char *first_audio_file(json_t *object) {
-    const char *key;
+    const char *key, *video = NULL;
     json_t *value;
     json_object_foreach (object, key, value) {
-        if (json_is_string(value) && name_is_audio_file(json_string_value(value)))
+        const char *text = json_is_string(value) ? json_string_value(value) : "";
+        if (name_is_only_audio(text))
             return key;
+        if (!video && name_is_video_file(text))
+            video = key;
     }
-    return NULL;
+    return video;
 }
 
 /* As in {"audio": {"path": ...}}, or SpeechBrain's {"wav": {"file": ..., "start": ...}}. */
@@ -75,17 +79,25 @@ static void read_row(conversion *run, item *added, json_t *object) {
     item_add_json(run, added, NULL, object);
 }
 
-/* A recording that has no text or label of its own, but a list of segments, stands for those. */
+static bool has_own(json_t *object, const char *names) {
+    const char *key = json_find_text(object, names);
+    json_t *value = key ? json_object_get(object, key) : NULL;
+    return json_is_integer(value) || json_string_length(value) > 0;
+}
+
+/* A recording stands for its segments, unless it has its own text, or a label and they no text. */
 static bool has_segments(json_t *object) {
     const char *key;
     json_t *value;
-    if (json_find_text(object, TRANSCRIPT_NAMES " " LABEL_NAMES))
-        return false;
+    bool has_start = false, has_text = false;
     json_object_foreach (json_array_get(json_object_get(object, "segments"), 0), key, value) {
-        if (time_column_is_start(key))
-            return true;
+        char word[16]; /* as of "text_raw" */
+        snprintf(word, sizeof word, "%.*s", (int)strcspn(key, "_"), key);
+        has_start |= time_column_is_start(key);
+        has_text |= name_is_in(word, TRANSCRIPT_NAMES);
     }
-    return false;
+    return has_start && !has_own(object, TRANSCRIPT_NAMES) &&
+           (has_text || !has_own(object, LABEL_NAMES));
 }
 
 /* Each gets the recording's members, unless it has its own. */
@@ -93,6 +105,7 @@ static void read_segments(conversion *run, item *first, json_t *recording) {
     json_t *segments = json_incref(json_object_get(recording, "segments")), *each;
     json_object_del(recording, "segments");
     json_object_del(recording, "duration");
+    json_take_text(run, recording, TRANSCRIPT_NAMES); /* which is empty */
     if (first->key && !json_object_get(recording, "recording_id"))
         json_object_set_new(recording, "recording_id", json_string(first->key));
     size_t position;

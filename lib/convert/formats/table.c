@@ -140,10 +140,22 @@ static bool names_a_file(conversion *run, const layout *table, const csv_rows *r
     for (int64_t i = table->first_row; i < count && !is_found;
          i += size_ceil_div(count, SAMPLED_ROWS)) {
         const char *id = cell_at(rows, &BUFFER_ITEMS(rows->rows, csv_row)[i], column);
-        is_found = finder_locate(run, &scratch, (listed_path){id, .list = table->path}, true);
+        is_found = finder_locate(run, &scratch, (listed_path){id, .list = table->path}, count);
     }
     arena_free(&scratch);
     return is_found;
+}
+
+/* The column whose first cell is such a file; of several, the `named` one or else the first. */
+static int64_t find_files(const layout *table, const csv_rows *rows, int64_t named,
+                          bool (*is_wanted)(const char *path)) {
+    const csv_row *first = &BUFFER_ITEMS(rows->rows, csv_row)[table->first_row];
+    if (is_wanted(cell_at(rows, first, named)))
+        return named;
+    for (int64_t i = 0; i < table->count; i++)
+        if (is_wanted(cell_at(rows, first, i)))
+            return i;
+    return NO_COLUMN;
 }
 
 /* The audio is in the column that holds audio files, or is named so, or else has ids of files. */
@@ -151,11 +163,12 @@ static collate_status find_audio_column(conversion *run, layout *table, const cs
                                         collate_error *error) {
     const csv_row *first = &BUFFER_ITEMS(rows->rows, csv_row)[table->first_row];
     table->key = find_column(table, KEY_NAMES);
-    table->file = find_column(table, PATH_NAMES);
-    bool is_sure = name_is_audio_file(cell_at(rows, first, table->file));
-    for (int64_t i = 0; i < table->count && !is_sure; i++)
-        if ((is_sure = name_is_audio_file(cell_at(rows, first, i))))
-            table->file = i;
+    int64_t named = find_column(table, PATH_NAMES);
+    table->file = find_files(table, rows, named, name_is_only_audio);
+    if (table->file == NO_COLUMN)
+        table->file = find_files(table, rows, named, name_is_audio_file);
+    if (table->file == NO_COLUMN)
+        table->file = named;
     if (table->file != NO_COLUMN)
         return COLLATE_OK;
     table->has_ids = true;
@@ -334,12 +347,25 @@ static collate_status read_named(conversion *run, const char *path, char *text, 
     return status;
 }
 
+static bool is_comment(const char *line) {
+    return strncmp(line, "# ", 2) == 0 || strncmp(line, ";;", 2) == 0;
+}
+
+/* They become blank lines, so that the rows keep their numbers. */
+static void erase_comments(conversion *run, const char *path, char *text) {
+    while (is_comment(text += strspn(text, BLANKS "\n"))) {
+        note(run, "%s: the comments at its top are passed over", path);
+        memset(text, ' ', strcspn(text, "\n"));
+    }
+}
+
 static collate_status read_with_columns(conversion *run, const char *path, char *text,
                                         collate_error *error) {
     const setting_list *given = &run->request.columns;
     char **names = arena_zeros(&run->arena, given->count * sizeof *names);
     for (size_t i = 0; i < given->count; i++)
         names[i] = given->items[i].field;
+    erase_comments(run, path, text);
     return read_named(run, path, text, names, (int64_t)given->count, error);
 }
 
@@ -355,7 +381,7 @@ static bool is_list_of_paths(conversion *run, const char *path, const char *text
     const char *line = first_line(run, text);
     return name_is_audio_file(line) &&
            (!strpbrk(line, DELIMITERS " ") ||
-            finder_locate(run, &run->arena, (listed_path){line, .list = path}, false));
+            finder_locate(run, &run->arena, (listed_path){line, .list = path}, 0));
 }
 
 static collate_status read_text(conversion *run, const char *path, char *text,
@@ -391,8 +417,8 @@ const input_format table_format = {.read_text = read_text};
 /* Text that no format takes gets the flag that would make it a table, ready to be edited. */
 static collate_status refuse_without_header(conversion *run, const char *path, char *text,
                                             collate_error *error) {
-    (void)path;
     enum { MOST_SUGGESTED = 32 };
+    erase_comments(run, path, text);
     const char *line = first_line(run, text), *delimiter = "\t|;,";
     if (*line == '/' && !strpbrk(line, DELIMITERS))
         line = first_line(run, next_line(text + strspn(text, BLANKS "\n")));
@@ -412,8 +438,8 @@ static collate_status refuse_without_header(conversion *run, const char *path, c
         names = i == file ? arena_format(&run->arena, "%s,path", names)
                           : arena_format(&run->arena, "%s,column_%" PRId64, names, i + 1);
     csv_rows_free(&rows);
-    if (count < 2)
-        return COLLATE_END;
+    if (count < 2 || (file == count && *delimiter == ',' && !ends_first_word(line, ',')))
+        return COLLATE_END; /* blanks may part the cells */
     return FAIL(error, COLLATE_ERROR_DATA,
                 "a table needs a header with a column such as \"path\", or names for its columns: "
                 "--columns=%s. Call a transcript \"text\", and a class \"label\"",

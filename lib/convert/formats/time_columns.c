@@ -15,6 +15,7 @@
 #define DURATION_NAMES "duration dur"
 #define ROUNDING_SECONDS 0.1
 #define SHORTEST_SECONDS 0.02 /* of a usual segment. Anything shorter is in another unit */
+#define LEAST_REACH 0.125
 
 /* As the option time_unit lists them. */
 typedef enum { SECONDS, MILLISECONDS, SAMPLES, NO_CUT, UNKNOWN_UNIT } time_unit;
@@ -185,6 +186,7 @@ typedef struct {
     int as_long;      /* as their files */
     int cut_before;   /* as long, though they start later */
     int as_described; /* as long as a column of seconds says */
+    double reach;     /* the furthest end, as a share of its file */
 } evidence;
 
 static evidence weigh(const time_columns *columns, const measured_row *measured, int count,
@@ -199,6 +201,7 @@ static evidence weigh(const time_columns *columns, const measured_row *measured,
         double whole = (double)each->frames / each->rate;
         bool is_as_long = fabs(length - whole) <= ROUNDING_SECONDS;
         sum.rows++;
+        sum.reach = fmax(sum.reach, (start + length) / whole);
         sum.long_enough += length >= SHORTEST_SECONDS;
         sum.inside += start < whole && start + length <= whole + ALLOWED_OVERSHOOT;
         sum.as_long += is_as_long;
@@ -212,6 +215,12 @@ static evidence weigh(const time_columns *columns, const measured_row *measured,
 
 static bool is_nearly_all(int count, int all) {
     return 10 * count >= 9 * all;
+}
+
+/* Some clips come out shorter than asked, where their recording ended first. */
+static bool were_cut_before(const evidence *seen) {
+    return seen->cut_before > 0 &&
+           (is_nearly_all(seen->as_long, seen->rows) || 2 * seen->cut_before > seen->rows);
 }
 
 typedef struct {
@@ -316,7 +325,7 @@ static collate_status infer_unit(conversion *run, const char *path, item_range r
         if (*unit == UNKNOWN_UNIT ? each == SAMPLES && all.has_fraction : each != *unit)
             continue;
         seen[each] = weigh(columns, measured, count, each);
-        if (seen[each].cut_before > 0 && is_nearly_all(seen[each].as_long, seen[each].rows)) {
+        if (were_cut_before(&seen[each])) {
             note(run,
                  "%s: the files are as long as %s say, so they were cut before and are read whole",
                  path, names);
@@ -327,7 +336,12 @@ static collate_status infer_unit(conversion *run, const char *path, item_range r
     unsigned fitting = fitting_units(seen);
     if (all.has_fraction && fitting & 1U << SECONDS)
         fitting = 1U << SECONDS;
-    if (__builtin_popcount(fitting) != 1)
+    /* Any small numbers fit as milliseconds: hundredths, video frames, or seconds of another file.
+     */
+    const evidence *own = &seen[MILLISECONDS];
+    bool is_crammed = fitting == 1U << MILLISECONDS && *unit == UNKNOWN_UNIT &&
+                      own->reach < LEAST_REACH && own->as_described < own->rows;
+    if (__builtin_popcount(fitting) != 1 || is_crammed)
         return refuse_unit(run, names, fitting, error);
     *unit = (time_unit)__builtin_ctz(fitting);
     note(run, "%s: the audio is cut by %s, in %s. --time-unit says otherwise", path, names,

@@ -12,11 +12,10 @@
 #include "convert/text_file.h"
 
 #define TEXT_EXTENSIONS "txt lab"
-#define SPEAKER_LIST_SUFFIX                                                                        \
-    ".trans.txt" /* of keys that start with the speaker, as LibriSpeech's                          \
-                  */
+/* Of a list whose keys start with the speaker, as LibriSpeech's do. */
+#define SPEAKER_LIST_SUFFIX ".trans.txt"
 
-enum { PEEKED_BYTES = 4096, PEEKED_LINES = 20 };
+enum { PEEKED_BYTES = 4096, PEEKED_LINES = 20, PEEKED_FILES = 8 };
 
 typedef struct {
     conversion *conversion;
@@ -53,6 +52,17 @@ static collate_status bytes_of(conversion *run, const file_entry *file, span *by
     if (status != COLLATE_OK)
         error_prefix(error, "%s", file->path);
     return status;
+}
+
+/* The file's start, as far as it fits, with line feeds. */
+static void peek(const file_entry *file, char start[static PEEKED_BYTES + 1]) {
+    memset(start, 0, PEEKED_BYTES + 1);
+    if (!file->container)
+        files_peek(file->path, start, PEEKED_BYTES);
+    else if (file->bytes.data)
+        memcpy(start, file->bytes.data, (size_t)size_min(file->bytes.size, PEEKED_BYTES));
+    for (char *end = start; (end = strchr(end, '\r'));)
+        *end = '\n';
 }
 
 static bool ends_with(span text, const char *suffix) {
@@ -105,6 +115,31 @@ static bool take_single(gathering *self, const file_entry *file, arena *scratch)
     return true;
 }
 
+static bool starts_with_two_numbers(const char *line) {
+    size_t first = strspn(line, "0123456789."), gap = strspn(line + first, BLANKS ",");
+    return first > 0 && gap > 0 && isdigit((unsigned char)line[first + gap]);
+}
+
+/* Events with their times, alignments or boxes. One row without tabs may be spoken numbers. */
+static bool is_table(const file_entry *file) {
+    char start[PEEKED_BYTES + 1];
+    peek(file, start);
+    line_reader lines = {.rest = start};
+    int all = 0, rows = 0, tabbed = 0;
+    for (const char *line; (line = lines_next(&lines)); all++) {
+        rows += starts_with_two_numbers(line);
+        tabbed += strchr(line, '\t') != NULL;
+    }
+    return (rows > 0 && 2 * tabbed > all) || (rows > 1 && 2 * rows > all);
+}
+
+static bool are_tables(const gathering *self) {
+    int64_t count = BUFFER_COUNT(self->origins, origin), peeked = 0, tables = 0;
+    for (int64_t i = 0; i < count; i += size_ceil_div(count, PEEKED_FILES), peeked++)
+        tables += is_table(BUFFER_ITEMS(self->origins, origin)[i].file);
+    return 2 * tables > peeked;
+}
+
 /* ---- Lists of keys ---- */
 
 /* Cuts the key off. What ends it is a tab or a bar if there is one, since a key may have spaces. */
@@ -153,17 +188,12 @@ static list_kind kind_of_list(gathering *self, const file_entry *file) {
             return NO_LIST;
     if (ends_with(span_of(file->path), SPEAKER_LIST_SUFFIX))
         return NAMED_LIST;
-    char start[PEEKED_BYTES + 1] = "";
-    span head = {start, size_min(file->bytes.size, PEEKED_BYTES)};
-    if (!file->container)
-        head.size = files_peek(file->path, start, PEEKED_BYTES);
-    else if (file->bytes.data)
-        memcpy(start, file->bytes.data, (size_t)head.size);
+    char start[PEEKED_BYTES + 1];
+    peek(file, start);
+    span head = span_of(start);
     bool is_named = is_named_for_transcripts(file->path);
     if (is_named && (SPAN_STARTS_WITH(head, "\xff\xfe") || SPAN_STARTS_WITH(head, "\xfe\xff")))
         return NAMED_LIST;
-    for (char *end = start; (end = strchr(end, '\r'));)
-        *end = '\n';
     line_reader lines = {.rest = start + (SPAN_STARTS_WITH(head, "\xef\xbb\xbf") ? 3 : 0)};
     int keyed = 0, sentences = 0, wide = 0, filled = 0;
     for (char *line; filled < PEEKED_LINES && (line = lines_next(&lines));) {
@@ -219,6 +249,12 @@ static collate_status gather(gathering *self, const file_entry *files, int64_t c
         arena scratch = {0};
         taken[i] = take_single(self, &files[i], &scratch);
         arena_free(&scratch);
+    }
+    if (are_tables(self)) {
+        note(run, "the clips' text files, such as %s, hold rows of numbers, and are no transcripts",
+             BUFFER_ITEMS(self->origins, origin)->file->path);
+        self->texts.size = self->origins.size = 0;
+        memset(taken, 0, (size_t)count);
     }
     if (2 * BUFFER_COUNT(self->texts, file_entry) > self->clips.count)
         return COLLATE_OK;
@@ -347,6 +383,23 @@ static collate_status give_transcripts(gathering *self, path_index *texts, colla
     return COLLATE_OK;
 }
 
+/* Under a name that allows gaps. */
+static collate_status give_partial_texts(gathering *self, path_index *texts, collate_error *error) {
+    conversion *run = self->conversion;
+    item_range items = items_from(run, self->tree->first);
+    for (int64_t i = 0; i < self->clips.count; i++) {
+        bool is_shared;
+        path_matches found = match(self, texts, self->clips.files[i].path, &is_shared);
+        if (!found.first || found.second || is_shared)
+            continue;
+        item_add_text(run, items.at[i], "partial_text",
+                      text_of(run, items.at[i], origin_of(self, texts, found.first)));
+        note(run, "under half of the clips have a transcript, so it is the field \"partial_text\"");
+        TRY(conversion_poll(run, error));
+    }
+    return COLLATE_OK;
+}
+
 /* Under the names that their transcripts go by, so that two forms of one clip are the same. */
 static path_index index_clips(conversion *run, const clip_tree *tree, bool joins_microphones) {
     path_index clips = path_index_of(&run->arena, &tree->audio);
@@ -374,15 +427,6 @@ static collate_status list_candidates(conversion *run, const clip_tree *tree, bu
     return root ? files_list(run, root, is_other_than_audio, files, error) : COLLATE_OK;
 }
 
-static void drop_taken(buffer *rest, const bool *taken) {
-    file_entry *files = BUFFER_ITEMS(*rest, file_entry);
-    int64_t kept = 0;
-    for (int64_t i = 0; i < BUFFER_COUNT(*rest, file_entry); i++)
-        if (!taken[i])
-            files[kept++] = files[i];
-    rest->size = kept * (int64_t)sizeof *files;
-}
-
 collate_status transcripts_read(conversion *run, clip_tree *tree, bool *has_any,
                                 collate_error *error) {
     *has_any = false;
@@ -403,12 +447,9 @@ collate_status transcripts_read(conversion *run, clip_tree *tree, bool *has_any,
     }
     path_index texts = path_index_of(&run->arena, &self.texts);
     *has_any = self.has_speakers || cover_half(&self, &texts);
-    if (status == COLLATE_OK && *has_any) {
-        status = give_transcripts(&self, &texts, error);
-        drop_taken(&tree->rest, taken);
-    } else if (self.texts.size > 0) {
-        note(run, "under half of the clips have a transcript, so none is read. For those that "
-                  "have, give a table of them as the input");
+    if (status == COLLATE_OK && texts.count + self.has_speakers > 0) {
+        status = (*has_any ? give_transcripts : give_partial_texts)(&self, &texts, error);
+        clip_tree_drop(tree, taken);
     }
     buffer_free(&files);
     buffer_free(&self.texts);

@@ -38,18 +38,6 @@ static char *decode_text(conversion *run, item *into, const file_entry *member) 
     return transcript_decode(run, into, member->path, member->bytes);
 }
 
-static void add_json(conversion *run, item *into, const file_entry *member, const char *suffix) {
-    json_error_t failure;
-    json_t *object = json_parse(decode_text(run, into, member), &failure);
-    if (!object)
-        item_reject(run, into, "%s: not valid JSON: %s", member->path, failure.text);
-    else if (!json_is_object(object))
-        item_leave_out(run, into, suffix, "JSON that is not an object");
-    else
-        item_add_json(run, into, json_overlaps(into, object) ? suffix : NULL, object);
-    json_decref(object);
-}
-
 /* `suffix` is what follows the key: "flac", or "mel.npy" for a field that has a name. */
 static void add_member(conversion *run, item *into, const file_entry *member, const char *suffix) {
     const char *extension = name_extension(member->path);
@@ -61,6 +49,8 @@ static void add_member(conversion *run, item *into, const file_entry *member, co
         return;
     if (is_audio && name && roles_name_audio(run, name))
         item_add_field(run, into, name, field_of_audio(run, audio_of(run, into, member)));
+    else if (name_is_video_file(member->path) && item_has_audio(run, into))
+        item_leave_out(run, into, suffix, "a video beside the audio");
     else if (is_audio && item_has_audio(run, into))
         item_reject(run, into,
                     "the key is repeated: %s is its second audio file. A key ends at the first "
@@ -69,7 +59,7 @@ static void add_member(conversion *run, item *into, const file_entry *member, co
     else if (is_audio)
         item_add_audio(run, into, audio_of(run, into, member));
     else if (name_is_in(extension, "json jsn"))
-        add_json(run, into, member, suffix);
+        item_add_json_file(run, into, member->path, decode_text(run, into, member), suffix);
     else if (name_is_in(extension, TEXT_EXTENSIONS))
         item_add_text(run, into, name ? name : "text", decode_text(run, into, member));
     else if (name_is_in(extension, LABEL_EXTENSIONS))
@@ -192,14 +182,26 @@ static collate_status read_as_folder(const shard *self, collate_error *error) {
     return status;
 }
 
-/* JSON comes in a second round, so that it gives way to a member of the same name. */
+/* A video gives way to audio, and JSON to any member of the same name, so they come later. */
+enum { PLAIN_ROUND, VIDEO_ROUND, JSON_ROUND, ROUNDS };
+
+static int round_of(const char *name) {
+    if (name_is_in(name_extension(name), "json jsn"))
+        return JSON_ROUND;
+    return name_is_video_file(name) ? VIDEO_ROUND : PLAIN_ROUND;
+}
+
 static void read_as_records(const shard *self) {
     conversion *run = self->conversion;
     string_set keys = {0};
     int64_t first = items_count(run);
-    for (int64_t i = 0; i < 2 * self->count; i++) {
+    for (int64_t i = 0; i < ROUNDS * self->count; i++) {
         const file_entry *member = &self->members[i % self->count];
-        const char *key = key_of(self, &run->arena, member), *name = name_in(self, member);
+        const char *name = name_in(self, member);
+        bool is_its_turn = round_of(name) == i / self->count;
+        if (i >= self->count && !is_its_turn)
+            continue;
+        const char *key = key_of(self, &run->arena, member);
         if (!key) {
             note(run, "%s: %s has no extension, and is passed over", self->tar->path, name);
             continue;
@@ -210,7 +212,7 @@ static void read_as_records(const shard *self) {
             item_add(run, self->tar->path, 0)->key = key;
         item *record = items_from(run, first).at[number];
         record->from_manifest = true;
-        if (name_is_in(name_extension(name), "json jsn") == (i >= self->count))
+        if (is_its_turn)
             add_member(run, record, member, name + strlen(key) + 1);
     }
     string_set_free(&keys);

@@ -172,7 +172,7 @@ static collate_status read_members(py_file *file, const buffer *members, collate
 
 static collate_status read_npz(py_file *file, span bytes, collate_error *error) {
     buffer members = {0};
-    collate_status status = archive_list(file->conversion, bytes, &members, error);
+    collate_status status = archive_list(file->conversion, bytes, true, &members, error);
     if (status == COLLATE_OK)
         status = read_members(file, &members, error);
     buffer_free(&members);

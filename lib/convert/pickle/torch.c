@@ -143,7 +143,8 @@ static collate_status read_zip_members(py_file *file, const buffer *members, py 
 
 collate_status torch_read_zip(py_file *file, span bytes, py **object, collate_error *error) {
     buffer members = {0};
-    collate_status status = archive_list(file->conversion, bytes, &members, error);
+    /* torch.save can be told to write no checksums, and torch.load checks none. */
+    collate_status status = archive_list(file->conversion, bytes, false, &members, error);
     if (status == COLLATE_OK)
         status = read_zip_members(file, &members, object, error);
     buffer_free(&members);
