@@ -1,12 +1,7 @@
-"""A file server on 127.0.0.1 that takes ranges, with delays, faults and TLS on request.
-
-As a program it serves a folder for bench/remote, and prints its port. GET /control?delay=0.05&
-fail_every=12 then sets those two, and answers with the counts since the last such request.
-"""
+"""A file server on 127.0.0.1 that takes ranges, with delays, faults and TLS on request."""
 
 import asyncio
 import contextlib
-import json
 import os
 import re
 import socket
@@ -15,7 +10,7 @@ import sys
 import threading
 from dataclasses import dataclass
 from pathlib import Path
-from urllib.parse import parse_qsl, unquote
+from urllib.parse import unquote
 
 
 @dataclass
@@ -98,9 +93,7 @@ class RangeServer:
     async def _answer(self, head, reader, writer):
         start, *lines = head.decode().strip().split("\r\n")
         headers = {name.lower(): value for name, value in (line.split(": ", 1) for line in lines)}
-        path, _, query = start.split()[1].partition("?")
-        if path == "/control":
-            return self._send(writer, self._control(dict(parse_qsl(query))))
+        path = start.split()[1].partition("?")[0]
         bounds = re.fullmatch(r"bytes=(\d+)-(\d+)", headers.get("range", ""))
         first, last = map(int, bounds.groups()) if bounds else (0, sys.maxsize)
         request = Request(unquote(path), headers, first, last)
@@ -152,17 +145,3 @@ class RangeServer:
         body = answer.body.encode()
         writer.write(self._head(answer.status, len(body), answer.headers) + body)
         return True
-
-    def _control(self, settings):
-        counts = {"requests": len(self.requests), "bytes": self.sent_bytes}
-        counts["most_waiting"] = self.most_waiting
-        self.forget()
-        self.delay = float(settings.get("delay", 0))
-        self.fail_every(int(settings.get("fail_every", 0)) or sys.maxsize)
-        return Answer(200, json.dumps(counts))
-
-
-if __name__ == "__main__":
-    with RangeServer(sys.argv[1]) as server:
-        print(server.port, flush=True)
-        sys.stdin.read()

@@ -15,7 +15,7 @@
 
 /* The first batch would come late if it shared the line with all that follows it. So there are few
  * seats at first, and each answer adds one. */
-enum { FIRST_SEATS = 64, MOST_SEATS = 256 };
+enum { FIRST_SEATS = 64, MOST_SEATS = 512 };
 
 #define FIRST_PAUSE 0.05 /* these are seconds */
 #define LONGEST_PAUSE 10.0
