@@ -18,7 +18,7 @@
 #include "base/file.h"
 #include "base/log.h"
 
-enum { STALLED_COPY_SECONDS = 20, UNUSED_DAYS = 30 };
+enum { STALLED_COPY_SECONDS = 60, UNUSED_DAYS = 30 };
 
 #define SUFFIX ".collate"
 #define PART_SUFFIX ".collate-part"

@@ -270,15 +270,32 @@ bool record_cache_has_room(const record_cache *self) {
     return !self->is_full && !self->is_off;
 }
 
+/* The whole folder may have been deleted since it was opened. */
+static void make_bin(const record_cache *self, int bin) {
+    char *path;
+    struct stat before;
+    if (mkdirat(self->fd, path_of_bin(bin).text, 0777) == 0 || errno != ENOENT ||
+        fstat(self->fd, &before) != 0 || cache_folder(self->path, "", &path, NULL) != COLLATE_OK)
+        return;
+    chmod(path, before.st_mode & ALLPERMS);
+    int fresh = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    free(path);
+    if (fresh < 0)
+        return;
+    if (file_renew(self->fd, fresh, NULL) == COLLATE_OK)
+        mkdirat(self->fd, path_of_bin(bin).text, 0777);
+    close(fresh);
+}
+
 /* A part that is there already is a killed writer's, or one's in another container. */
 static collate_status write_entry(const record_cache *self, cache_key key, const char *data,
                                   collate_error *error) {
     char suffix[32];
     snprintf(suffix, sizeof suffix, "-part%d", (int)gettid());
     entry_path part = path_of(key, suffix);
-    mkdirat(self->fd, path_of_bin(bin_of(key)).text, 0777);
+    make_bin(self, bin_of(key));
     int fd = openat(self->fd, part.text, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
-    if (fd < 0 && (errno == EEXIST || errno == EMFILE))
+    if (fd < 0 && (errno == EEXIST || errno == EMFILE || errno == ENOENT))
         return COLLATE_OK;
     if (fd < 0)
         return FAIL_ERRNO(error, "cannot write");

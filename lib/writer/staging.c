@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "base/size.h"
+#include "base/url.h"
 #include "formats/native/format.h"
 
 #define LOCK_NAME "lock"
@@ -175,6 +176,9 @@ collate_status staging_open(staging *staging, const char *folder, staging_mode m
                             collate_error *error) {
     staging->lock_fd = -1;
     staging->has_dataset = false;
+    if (is_url(folder))
+        return REFUSE(error, "a dataset cannot be written to a URL. Write it to a folder, and "
+                             "upload that.");
     staging->made_folder = access(folder, F_OK) != 0;
     TRY(file_make_folders(folder, 0777, error));
     if (!realpath(folder, staging->folder))

@@ -13,6 +13,10 @@ def loader_of(path, **options):
     return libcollate.Loader(path, **PLAIN | options)
 
 
+def dataset_of(path, **options):
+    return libcollate.Dataset(path, framework="numpy", **options)
+
+
 def digest(batch):
     summed = hashlib.sha1()
     for name in sorted(batch):

@@ -2,12 +2,13 @@
 
 import fcntl
 import os
+import shutil
 import subprocess
 import time
 
 import pytest
 from python_support import run_python
-from remote_support import bytes_in, epochs, flip_byte
+from remote_support import bytes_in, digest, epochs, flip_byte, loader_of
 from support import BUILD, run
 
 
@@ -76,13 +77,25 @@ def test_missing_and_damaged_entries_are_fetched_again(server, site, cache):
     flip_byte(next((cache / "remote").iterdir()), -9)
     server.forget()
     assert epochs(f"{server.url}/small", **options) == epochs(site / "small", **options)
-    assert (len(server.shard_requests), index_downloads(server)) == (3, 1)
+    assert len({(each.path, each.first) for each in server.shard_requests}) == 3
+    assert index_downloads(server) == 1
     assert {entry: entry.read_bytes() for entry in entries(cache)} == before
+
+
+def test_the_folder_can_be_deleted_under_a_loader(server, site, cache):
+    with loader_of(f"{server.url}/small", cache_dir=cache, cache_bytes="1G") as loader:
+        seen = list(map(digest, loader))
+        shutil.rmtree(cache.rename(cache.with_name("deleted")))
+        seen += [digest(batch) for _ in range(2) for batch in loader]
+        server.forget()
+        seen += map(digest, loader)
+    assert seen == epochs(site / "small", 4)
+    assert not server.requests
 
 
 def test_a_full_cache_keeps_what_is_in_use_and_gives_way_to_another_dataset(server, cache):
     options = {"cache_dir": cache, "cache_bytes": "2M"}
-    epochs(f"{server.url}/many", 2, **options)
+    epochs(f"{server.url}/many", subset=range(400), **options)
     first = entries(cache)
     assert len(first) == 2**21 // 8192
     strangers = [

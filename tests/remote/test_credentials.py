@@ -4,10 +4,8 @@ import json
 
 import pytest
 from range_server import Answer, RangeServer, s3_error
-from remote_support import digest, epochs, loader_of
+from remote_support import dataset_of, digest, epochs, loader_of
 from support import run
-
-import libcollate
 
 SECRET, TOKEN = "very-secret-key", "very-secret-token"
 
@@ -37,26 +35,26 @@ def test_variables_win_over_a_profile_whose_region_still_counts(server, tmp_path
         "[default]\nregion=a-1\n[profile work] # x\r\nregion = b-2\r\n"
     )
     monkeypatch.setenv("AWS_PROFILE", "work")
-    libcollate.Dataset("s3://small")
+    dataset_of("s3://small")
     assert signer(server.requests[-1]) == ("from-file", "b-2")
     monkeypatch.setenv("AWS_ACCESS_KEY_ID", "from-variables")
     with pytest.raises(ValueError, match="AWS_SECRET_ACCESS_KEY is not"):
-        libcollate.Dataset("s3://small")
+        dataset_of("s3://small")
     monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", SECRET)
-    libcollate.Dataset("s3://small")
+    dataset_of("s3://small")
     assert signer(server.requests[-1]) == ("from-variables", "b-2")
     monkeypatch.setenv("AWS_PROFILE", "typo")
     with pytest.raises(ValueError, match='profile "typo" is in neither'):
-        libcollate.Dataset("s3://small")
+        dataset_of("s3://small")
 
 
 def test_without_keys_nothing_is_signed_and_nobody_else_is_asked(server):
-    assert len(libcollate.Dataset("s3://small")) == 60
+    assert len(dataset_of("s3://small")) == 60
     assert {each.path for each in server.requests} == {"/small/index.h5"}
     assert not any("authorization" in each.headers for each in server.requests)
     server.fault = lambda request: s3_error(403, "AccessDenied")
     with pytest.raises(OSError, match=r"forbidden.*No credentials were found"):
-        libcollate.Dataset("s3://small")
+        dataset_of("s3://small")
 
 
 def test_expired_keys_are_read_again_even_if_the_new_ones_come_late(server, site, tmp_path):
@@ -81,7 +79,7 @@ def test_expired_keys_are_read_again_even_if_the_new_ones_come_late(server, site
 def test_the_region_of_the_bucket_is_learnt(server, keys):
     moved = s3_error(301, "PermanentRedirect", "x-amz-bucket-region: eu-north-1")
     server.fault = lambda request: None if signer(request)[1] == "eu-north-1" else moved
-    assert len(libcollate.Dataset("s3://small")) == 60
+    assert len(dataset_of("s3://small")) == 60
     assert len(server.requests) == 3
 
 
@@ -94,11 +92,11 @@ def test_a_redirect_gets_no_credentials(server, site, keys):
         assert sent == {"host", "range", "user-agent", "accept"}
     server.fault = lambda request: Answer(302, "", (f"Location: {request.path}",))
     with pytest.raises(OSError, match="too many redirects"):
-        libcollate.Dataset("s3://small")
+        dataset_of("s3://small")
 
 
 def test_an_http_url_gets_no_credentials(server, keys):
-    libcollate.Dataset(f"{server.url}/small")
+    dataset_of(f"{server.url}/small")
     assert "authorization" not in server.requests[0].headers
 
 

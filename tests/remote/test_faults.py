@@ -10,7 +10,7 @@ import time
 import pytest
 from python_support import python_command, run_program
 from range_server import PASSING_FAULTS, Answer, RangeServer, s3_error
-from remote_support import digest, epochs, flip_byte, loader_of
+from remote_support import dataset_of, digest, epochs, flip_byte, loader_of
 from support import run
 
 import libcollate
@@ -79,22 +79,27 @@ def test_an_outage_that_ends_before_the_records_are_needed_is_not_noticed(server
     assert seen == epochs(site / "many", batch_size=2)
 
 
+def test_a_range_that_is_the_whole_file_may_be_answered_with_200(server):
+    server.fault = lambda request: "whole" if request.last > 511 else None
+    assert len(dataset_of(f"{server.url}/small")) == 60
+
+
 def test_pauses_between_tries_grow(server):
     server.fault = lambda request: Answer(500)
     with pytest.raises(OSError, match=r"small/index\.h5: the server answered 500"):
-        libcollate.Dataset(f"{server.url}/small", retry_seconds=1)
+        dataset_of(f"{server.url}/small", retry_seconds=1)
     assert 2 <= len(server.requests) <= 8
 
 
 def test_a_missing_dataset_and_a_closed_port(server):
     with pytest.raises(FileNotFoundError, match=r"nothing/index\.h5: missing"):
-        libcollate.Dataset(f"{server.url}/nothing")
+        dataset_of(f"{server.url}/nothing")
     with socket.socket() as unheard:
         unheard.bind(("127.0.0.1", 0))
         with pytest.raises(OSError, match="cannot reach the server"):
-            libcollate.Dataset(f"http://127.0.0.1:{unheard.getsockname()[1]}/x", retry_seconds=0)
+            dataset_of(f"http://127.0.0.1:{unheard.getsockname()[1]}/x", retry_seconds=0)
     with pytest.raises(ValueError, match="only s3://, https:// and http://"):
-        libcollate.Dataset(f"ftp://127.0.0.1:{server.port}/small")
+        dataset_of(f"ftp://127.0.0.1:{server.port}/small")
 
 
 def test_damage_and_a_missing_shard_are_bad_records_as_on_a_disk(server, own_copy):
@@ -185,16 +190,16 @@ def test_certificates_are_checked(server, site, tmp_path, monkeypatch):
     context, certificate = tls_for("IP:127.0.0.1", tmp_path)
     with RangeServer(site, context) as secure:
         with pytest.raises(OSError, match="certificate is not trusted"):
-            libcollate.Dataset(f"{secure.url}/small")
+            dataset_of(f"{secure.url}/small")
         assert not secure.requests
         monkeypatch.setenv("AWS_ENDPOINT_URL", secure.url)
         monkeypatch.setenv("AWS_CA_BUNDLE", certificate)
-        assert len(libcollate.Dataset("s3://small")) == 60
+        assert len(dataset_of("s3://small")) == 60
         monkeypatch.setenv("SSL_CERT_FILE", certificate)
         assert epochs(f"{secure.url}/small") == epochs(site / "small")
         secure.fault = lambda request: Answer(302, "", (f"Location: {server.url}{request.path}",))
         with pytest.raises(OSError, match="from https to http"):
-            libcollate.Dataset(f"{secure.url}/small")
+            dataset_of(f"{secure.url}/small")
         assert not server.requests
 
 
@@ -202,4 +207,4 @@ def test_a_trusted_certificate_of_another_host_is_refused(site, tmp_path, monkey
     context, certificate = tls_for("DNS:elsewhere.invalid", tmp_path)
     monkeypatch.setenv("SSL_CERT_FILE", certificate)
     with RangeServer(site, context) as secure, pytest.raises(OSError, match="not trusted"):
-        libcollate.Dataset(f"{secure.url}/small")
+        dataset_of(f"{secure.url}/small")

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 import soundfile
 from range_server import Answer
-from remote_support import bytes_in, digest, epochs, flip_byte, loader_of
+from remote_support import bytes_in, dataset_of, digest, epochs, flip_byte, loader_of
 from support import ROOT, run
 
 import libcollate
@@ -62,7 +62,7 @@ def test_a_dataset_of_links_is_refused(server, recordings, tmp_path):
     run("convert", recordings, "-o", tmp_path / "set", "--codec=link")
     server.folder = tmp_path
     with pytest.raises(ValueError, match="only links to audio files"):
-        libcollate.Dataset(f"{server.url}/set")
+        dataset_of(f"{server.url}/set")
 
 
 def test_the_labels_to_balance_are_fetched_in_long_runs(server, tmp_path):
@@ -91,7 +91,7 @@ def test_a_local_state_resumes_remotely_without_reading_what_came_before(server,
             next(batches)
         state = local.state_dict()
         rest = [digest(batch) for batch in batches]
-    assert epochs(f"{server.url}/many", batch_size=10, resume=state, cache_bytes="1G") == rest
+    assert epochs(f"{server.url}/many", batch_size=10, resume=state, remote_bytes=1) == rest
     assert len(server.shard_requests) <= 120 + 30  # and the three batches that are prepared ahead
     with loader_of(f"{server.url}/many", batch_size=10) as remote:
         next(iter(remote))
@@ -114,7 +114,7 @@ def test_seeking_and_own_batches_drop_what_was_asked_for(server, site):
 
 
 def test_hundreds_of_reads_are_on_their_way_for_one_worker(server):
-    server.delay = 0.1
+    server.delay = 0.3
     epochs(f"{server.url}/many", workers=1, batch_size=8)
     assert server.most_waiting >= 200
 
@@ -148,14 +148,14 @@ def test_resident_records_are_fetched_in_long_runs(server, site):
 
 
 def test_a_long_record_is_read_in_a_few_requests(server, site):
-    record = libcollate.Dataset(f"{server.url}/long")[2]
-    np.testing.assert_array_equal(record["audio"], libcollate.Dataset(site / "long")[2]["audio"])
+    record = dataset_of(f"{server.url}/long")[2]
+    np.testing.assert_array_equal(record["audio"], dataset_of(site / "long")[2]["audio"])
     assert len(server.shard_requests) == 4
 
 
 @pytest.mark.filterwarnings("ignore:.*fork")
 def test_a_dataset_works_on_both_sides_of_a_fork(server, site):
-    remote, local = libcollate.Dataset(f"{server.url}/small"), libcollate.Dataset(site / "small")
+    remote, local = dataset_of(f"{server.url}/small"), dataset_of(site / "small")
 
     def compare():
         for index in range(0, 60, 7):
@@ -188,6 +188,12 @@ def test_the_commands_take_urls(server, site):
     report = json.loads(run("bench", url, "--json", "--device=cpu", "--seconds=0.1").stdout)
     assert report["dataset"] == url
     assert server.sent_bytes > bytes_in(site / "small")
+
+
+def test_writing_to_a_url_is_refused(server, site, tmp_path):
+    told = run("convert", site / "small", "-o", "s3://speech/train", status=2, cwd=tmp_path).stderr
+    assert "cannot be written to a URL" in told
+    assert not list(tmp_path.glob("s3*"))
 
 
 def test_verify_lists_remote_damage(server, site, tmp_path):

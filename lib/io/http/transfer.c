@@ -60,6 +60,16 @@ static size_t on_header(char *data, size_t size, size_t count, void *context) {
     return size * count;
 }
 
+/* A server may answer 200 if the range is all of the file. */
+static bool sends_the_range(const transfer *self) {
+    const try_state *now = self->current;
+    curl_off_t length = -1;
+    if (status_of(self) == 206)
+        return now->first == now->from;
+    curl_easy_getinfo(self->easy, CURLINFO_CONTENT_LENGTH_DOWNLOAD_T, &length);
+    return status_of(self) == 200 && now->from == 0 && length == self->bytes;
+}
+
 /* Taking nothing ends the try, which spares us a whole shard from a server that ignores ranges. */
 static size_t on_body(char *data, size_t size, size_t count, void *context) {
     transfer *self = context;
@@ -71,8 +81,7 @@ static size_t on_body(char *data, size_t size, size_t count, void *context) {
                (size_t)size_min((int64_t)bytes, (int64_t)(sizeof now->body - 1 - used)));
         return bytes;
     }
-    now->is_not_the_range =
-        status != 206 || now->first != now->from || (int64_t)bytes > self->bytes - self->received;
+    now->is_not_the_range = !sends_the_range(self) || (int64_t)bytes > self->bytes - self->received;
     if (now->is_not_the_range)
         return 0;
     memcpy(self->data + self->received, data, bytes);
@@ -213,7 +222,8 @@ static try_outcome judge_connection(const transfer *self, CURLcode code, collate
 
 static try_outcome judge_data(transfer *self, CURLcode code, collate_error *error) {
     const try_state *now = self->current;
-    if (status_of(self) != 206 && (code == CURLE_OK || now->is_not_the_range))
+    if (status_of(self) != 206 && !sends_the_range(self) &&
+        (code == CURLE_OK || now->is_not_the_range))
         return GIVE_UP(error,
                        "the server ignores ranges: it answered %ld, and not 206 with the bytes "
                        "that were asked for. Serve the folder with one that takes Range requests",
