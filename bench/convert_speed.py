@@ -21,19 +21,12 @@ from pathlib import Path
 
 import numpy as np
 import soundfile
+from speech import RATE, clip_lengths
 
 ROOT = Path(__file__).resolve().parent.parent
-RATE = 16000
 LONGEST_CLIP = 30 * RATE
 DISTINCT_CLIPS = 50
 SFM_READ = 0x10
-
-
-def clip_lengths(count: int) -> list[int]:
-    """Drawn like read speech."""
-    random = np.random.default_rng(0)
-    long, short = random.normal(14.3, 1.5, count), random.uniform(1.4, 11, count)
-    return [int(RATE * each) for each in np.where(random.random(count) < 0.78, long, short)]
 
 
 def make_flac_files(folder: Path, count: int) -> list[Path]:

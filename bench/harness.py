@@ -8,7 +8,8 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-FASTEST = ["--io=mmap", "--verify=false"]
+MAPPED = ["--io=mmap"]
+FASTEST = [*MAPPED, "--verify=false"]
 SIDE_RECORDS = 1000  # noises, and as many impulse responses
 
 

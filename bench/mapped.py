@@ -2,20 +2,30 @@
 each field is one long array in a mapped file, so a record costs a slice."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 from peers import FlatArrays
+from speech import Clips
 from torch.utils.data import BatchSampler, DistributedSampler
 from workloads import Record
 
 
+def map_array(path: Path, dtype: Any, parts: Iterable[Any]) -> Any:
+    """The parts end to end. They are written only once for all the peers."""
+    if not path.exists():
+        with path.open("wb", buffering=8 << 20) as file:  # large writes make large pages
+            file.writelines(parts)
+    # PyTorch and DALI want writable arrays, though they write nothing.
+    return np.asarray(np.memmap(path, dtype, "c"))
+
+
 class Mapped:
     def __init__(self, folder: Path) -> None:
-        self.source = FlatArrays(folder)
+        self.source: Any = FlatArrays(folder)
         self.files = folder.with_suffix(".mapped")
         self.files.mkdir(exist_ok=True)
         fields = self.source.fields
@@ -27,13 +37,12 @@ class Mapped:
         return len(self.source)
 
     def map(self, name: str) -> Any:
-        path, first = self.files / name, self.source.stored(0, name)
-        if not path.exists():
-            with path.open("wb", buffering=8 << 20) as file:  # large writes make large pages
-                for index in range(len(self)):
-                    file.write(self.source.stored(index, name))
-        # PyTorch and DALI want writable arrays, though they write nothing.
-        return np.asarray(np.memmap(path, first.dtype, "c")).reshape(-1, *first.shape[1:])
+        first = self.source.stored(0, name)
+        parts = (self.source.stored(index, name) for index in range(len(self)))
+        return map_array(self.files / name, first.dtype, parts).reshape(-1, *first.shape[1:])
+
+    def node(self, index: int) -> Any:
+        return self.rows("audio", [index])[0]
 
     def rows(self, name: str, indices: list[int]) -> list[Any]:
         array, offsets = self.arrays[name], self.offsets[name]
@@ -48,3 +57,15 @@ class Mapped:
         for epoch in itertools.count():
             sampler.set_epoch(epoch)
             yield from BatchSampler(sampler, size, drop_last=False)
+
+
+class MappedFiles(Mapped):
+    """The same for audio files: a row is one file's bytes."""
+
+    def __init__(self, folder: Path) -> None:
+        self.source = clips = Clips(folder)
+        self.files = folder.with_suffix(".mapped")
+        self.numbers = {"label": clips.labels}
+        sizes = (path.stat().st_size for path in clips.paths)
+        self.offsets = {"audio": list(itertools.accumulate(sizes, initial=0))}
+        self.arrays = {"audio": map_array(self.files, np.uint8, map(Path.read_bytes, clips.paths))}

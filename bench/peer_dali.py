@@ -2,17 +2,22 @@
 They are fed slices of mapped arrays, which is faster than its readers of a file per record."""
 
 from collections import deque
+from collections.abc import Iterator
+from contextlib import closing
+from itertools import repeat
 from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
 import torch
-from mapped import Mapped
+from mapped import Mapped, MappedFiles
 from nvidia.dali import Pipeline, fn, math, types
 from peers import CORES, Batches, Peer, Settings
+from recipes import BINS, RATE, Draws, Vocoder
 from torch.utils.dlpack import from_dlpack
 from workloads import Record
 
+Inputs = tuple[list[list[Any]], Record]  # each source's rows, and the lengths of the outputs
 HOP = 160
 NO_KALDI = "it cannot remove each frame's mean, and its mel triangles are not Kaldi's"
 
@@ -28,6 +33,21 @@ def log_mel(audio: Any) -> Any:
     return math.log(math.max(mel, 1e-10))
 
 
+def hifigan(audio: Any) -> Any:
+    edge, window = Vocoder.EDGE, torch.hann_window(Vocoder.FFT).tolist()
+    padded = fn.cat(audio[edge:0:-1], audio, audio[-2 : -edge - 2 : -1])
+    power = fn.spectrogram(
+        padded,
+        window_length=Vocoder.FFT,
+        window_step=Vocoder.HOP,
+        window_fn=window,
+        center_windows=False,
+        layout="tf",
+    )
+    mel = fn.mel_filter_bank(math.sqrt(power + 1e-9), sample_rate=RATE, nfilter=BINS)
+    return math.log(math.max(mel, 1e-5))
+
+
 def as_floats(samples: Any) -> Any:
     return samples * types.Constant(1 / 32768, types.FLOAT)
 
@@ -38,6 +58,8 @@ class Dali(Peer):
     cannot: ClassVar[dict[str, str]] = {
         "fbank": NO_KALDI,
         "augmented": NO_KALDI,
+        "speaker": NO_KALDI,
+        "noisy": NO_KALDI,
         "rfft": "its FFT has one size for all clips",
     }
 
@@ -48,38 +70,82 @@ class Dali(Peer):
     def settings(self, workload: str) -> list[Settings]:
         return [{"workers": CORES, "exec_dynamic": dynamic} for dynamic in (True, False)]
 
-    def output(self, workload: str, values: Any, is_pcm: bool) -> Any:
+    def outputs(self, workload: str, sources: list[Any], on_gpu: bool) -> dict[str, Any]:
+        sources = [each.gpu() if on_gpu else each for each in sources]
         if workload == "logmel":
-            return fn.pad(log_mel(as_floats(values)), axes=[0])
-        padded = fn.pad(values, axes=[0])
-        return as_floats(padded) if is_pcm else padded
+            return {"feats": fn.pad(log_mel(as_floats(sources[0])), axes=[0])}
+        if workload == "vocoder":
+            audio = as_floats(sources[0])
+            return {"audio": audio, "feats": hifigan(audio)}
+        padded = [fn.pad(each, axes=[0]) for each in sources]
+        return {
+            name: as_floats(values) if array.dtype == np.int16 else values
+            for values, (name, array) in zip(padded, self.data.arrays.items(), strict=True)
+        }
 
-    def batches(self, workload: str, size: int, device: str, settings: Settings) -> Batches:
-        stored, order = list(self.data.arrays), self.data.order(size)
-        names = ["feats"] if workload == "logmel" else stored
+    def inputs(self, workload: str, indices: list[int], draws: list[Draws]) -> Inputs:
+        arrays = {name: self.data.rows(name, indices) for name in self.data.arrays}
+        if workload == "vocoder":
+            starts = [each["crop.start"] for each in draws or map(Vocoder.draw, arrays["audio"])]
+            cuts = zip(arrays["audio"], starts, strict=True)
+            arrays["audio"] = [row[start : start + Vocoder.LENGTH] for row, start in cuts]
+        lengths = {name: torch.tensor([len(row) for row in rows]) for name, rows in arrays.items()}
+        if workload == "logmel":
+            lengths = {"feats": lengths["audio"] // HOP + 1}
+        if workload == "vocoder":
+            lengths["feats"] = lengths["audio"] // Vocoder.HOP
+        return list(arrays.values()), lengths
+
+    def run(
+        self,
+        workload: str,
+        size: int,
+        device: str,
+        settings: Settings,
+        order: Iterator[tuple[list[int], list[Draws]]],
+    ) -> Batches:
         pending: deque[Record] = deque()  # the numbers and lengths of the batches under way
 
         def feed() -> list[Any]:
-            indices = next(order)
-            arrays = [self.data.rows(name, indices) for name in stored]
-            small = self.data.numbers_of(indices)
-            for name, rows in zip(names, arrays, strict=True):
-                lengths = torch.tensor([len(row) for row in rows])
-                small[f"{name}_lengths"] = lengths // HOP + 1 if workload == "logmel" else lengths
-            pending.append(small)
+            indices, draws = next(order)
+            arrays, lengths = self.inputs(workload, indices, draws)
+            small = {f"{name}_lengths": value for name, value in lengths.items()}
+            pending.append(self.data.numbers_of(indices) | small)
             return arrays
 
         gpu = None if device == "cpu" else torch.device(device).index or 0
         threads = max(settings["workers"], 1)
         pipeline = Pipeline(size, threads, gpu, exec_dynamic=settings["exec_dynamic"])
         with pipeline:
-            sources = fn.external_source(feed, num_outputs=len(stored), no_copy=True)
-            outputs = [
-                self.output(workload, each if gpu is None else each.gpu(), array.dtype == np.int16)
-                for each, array in zip(sources, self.data.arrays.values(), strict=True)
-            ]
-            pipeline.set_outputs(*outputs)
+            sources = fn.external_source(feed, num_outputs=len(self.data.arrays), no_copy=True)
+            outputs = self.outputs(workload, sources, gpu is not None)
+            pipeline.set_outputs(*outputs.values())
         while True:
             tensors = [from_dlpack(each.as_tensor()) for each in pipeline.run()]
             small = {name: value.to(device) for name, value in pending.popleft().items()}
-            yield dict(zip(names, tensors, strict=True)) | small
+            yield dict(zip(outputs, tensors, strict=True)) | small
+
+    def batches(self, workload: str, size: int, device: str, settings: Settings) -> Batches:
+        order = self.data.order(size)
+        return self.run(workload, size, device, settings, ((indices, []) for indices in order))
+
+    def replay(
+        self, workload: str, indices: list[int], draws: list[Draws], settings: Settings
+    ) -> Record:
+        source = self.run(workload, len(indices), "cpu", settings, repeat((indices, draws)))
+        with closing(source):
+            return {name: value.clone() for name, value in next(source).items()}
+
+
+class DaliOnFiles(Dali):
+    def __init__(self, folder: Path) -> None:
+        self.data = MappedFiles(folder)
+        self.files = self.data.files
+
+    def outputs(self, workload: str, sources: list[Any], on_gpu: bool) -> dict[str, Any]:
+        audio, _ = fn.decoders.audio(sources[0], downmix=True)
+        return {"feats": fn.pad(log_mel(audio.gpu() if on_gpu else audio), axes=[0])}
+
+    def inputs(self, workload: str, indices: list[int], draws: list[Draws]) -> Inputs:
+        samples = torch.tensor([self.data.source.lengths[index] for index in indices])
+        return [self.data.rows("audio", indices)], {"feats": samples // HOP + 1}

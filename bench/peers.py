@@ -1,17 +1,19 @@
 """What every peer has in common, and the first of them: PyTorch's DataLoader with
-DistributedSampler, h5py and pad_sequence."""
+DistributedSampler, h5py or soundfile, and pad_sequence."""
 
 import json
 import os
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, ClassVar
 
 import h5py
+import numpy as np
 import torch
 from recipes import Draws, Recipe
+from speech import Clips
 from torch.nn.utils.rnn import pad_sequence
 from torch.utils.data import DataLoader, Dataset, DistributedSampler
 from workloads import SIDES, WORKLOADS, Record, Transform, log_mel
@@ -40,6 +42,22 @@ class Peer(ABC):
     def batches(self, workload: str, size: int, device: str, settings: Settings) -> Batches:
         """Epoch after epoch without end, in DistributedSampler's order."""
 
+    @abstractmethod
+    def replay(
+        self, workload: str, indices: list[int], draws: list[Draws], settings: Settings
+    ) -> Record:
+        """For a list of transforms: the batch of these records, with these draws."""
+
+
+def sides_beside(folder: Path) -> list[Path]:
+    return [side for side in map(folder.with_name, SIDES) if side.exists()]
+
+
+def read_audio(path: Path) -> Any:
+    import soundfile
+
+    return soundfile.read(path, dtype="float32")[0]
+
 
 def as_tensor(value: Any) -> torch.Tensor:
     tensor = torch.as_tensor(value)
@@ -55,12 +73,16 @@ class FlatArrays(Dataset[Record]):
         with h5py.File(folder / "index.h5") as index:
             schema = json.loads(index["schema"][()].tobytes())
             self.count: int = schema["records"]
-            self.firsts = index["shards/offsets"][()]
             self.fields = {
                 field["name"]: {name: array[()] for name, array in group.items()}
                 for field in schema["fields"]
                 for group in [index["fields"][field["name"]]]
             }
+            if "offsets" in index["shards"]:
+                self.firsts = index["shards/offsets"][()]
+            else:  # version 2 names each record's shard instead
+                places = next(each["places"] for each in self.fields.values() if "places" in each)
+                self.firsts = places[:, 0].searchsorted(np.arange(schema["shards"]))
 
     def __len__(self) -> int:
         return self.count
@@ -157,22 +179,33 @@ class Transformed(Dataset[Record]):
 
 
 class WithRecipe(Dataset[Record]):
-    """Hands a recipe each clip unread. The files of the side datasets lie beside the clips'."""
+    """Hands a recipe a batch of clips unread. The source's `node` gives them."""
 
-    def __init__(self, path: Path, recipe: type[Recipe], sides: tuple[str, ...]) -> None:
-        self.source = PerRecord(path)
-        self.recipe = recipe({name: PerRecord(path.with_stem(name)) for name in sides})
+    def __init__(self, source: Any, recipe: Recipe) -> None:
+        self.source, self.recipe = source, recipe
 
     def __len__(self) -> int:
         return len(self.source)
 
-    def make(self, index: int, draws: Draws | None) -> Record:
-        clip = self.source.node(index)
-        record = self.recipe.apply(clip, draws or self.recipe.draw(clip))
-        return record | {"label": as_tensor(clip.attrs["label"])}
+    def __getitems__(self, indices: list[int], draws: Sequence[Draws] = ()) -> list[Record]:
+        clips = [self.source.node(index) for index in indices]
+        records = self.recipe.make_batch(clips, draws)
+        return [
+            record | {"label": as_tensor(clip.attrs["label"])}
+            for record, clip in zip(records, clips, strict=True)
+        ]
+
+
+class AudioFiles(Dataset[Record]):
+    def __init__(self, clips: Clips) -> None:
+        self.clips = clips
+
+    def __len__(self) -> int:
+        return len(self.clips)
 
     def __getitem__(self, index: int) -> Record:
-        return self.make(index, None)
+        audio = read_audio(self.clips.paths[index])
+        return {"audio": as_tensor(audio), "label": as_tensor(self.clips.labels[index])}
 
 
 def collate(records: list[Record]) -> Record:
@@ -209,11 +242,24 @@ class DataLoaderPeer(Peer):
     @abstractmethod
     def dataset(self) -> Dataset[Record]: ...
 
+    def with_recipe(self, name: str) -> WithRecipe:
+        raise ValueError(f"{type(self).__name__} takes no part in {name}")
+
+    def dataset_for(self, name: str) -> Dataset[Record]:
+        workload = WORKLOADS[name]
+        if workload.recipe:
+            return self.with_recipe(name)
+        if workload.make_transform:
+            return Transformed(self.dataset(), workload.make_transform)
+        return self.dataset()
+
     def batches(self, workload: str, size: int, device: str, settings: Settings) -> Batches:
-        dataset, make_transform = self.dataset(), WORKLOADS[workload].make_transform
-        if make_transform:
-            dataset = Transformed(dataset, make_transform)
-        return batches(dataset, size, settings["workers"], device)
+        return batches(self.dataset_for(workload), size, settings["workers"], device)
+
+    def replay(
+        self, workload: str, indices: list[int], draws: list[Draws], settings: Settings
+    ) -> Record:
+        return collate(self.with_recipe(workload).__getitems__(indices, draws))
 
 
 class H5py(DataLoaderPeer):
@@ -221,9 +267,8 @@ class H5py(DataLoaderPeer):
 
     def __init__(self, folder: Path) -> None:
         self.files = folder.with_suffix(".h5")
-        for each in [folder, *map(folder.with_name, SIDES)]:
-            if each.exists():
-                write_per_record(each, each.with_suffix(".h5"))
+        for each in [folder, *sides_beside(folder)]:
+            write_per_record(each, each.with_suffix(".h5"))
 
     def dataset(self) -> Dataset[Record]:
         return PerRecord(self.files)
@@ -231,12 +276,19 @@ class H5py(DataLoaderPeer):
     def with_recipe(self, name: str) -> WithRecipe:
         workload = WORKLOADS[name]
         assert workload.recipe
-        return WithRecipe(self.files, workload.recipe, workload.sides)
+        sides = {side: PerRecord(self.files.with_stem(side)) for side in workload.sides}
+        return WithRecipe(PerRecord(self.files), workload.recipe(sides))
 
-    def batches(self, workload: str, size: int, device: str, settings: Settings) -> Batches:
-        if WORKLOADS[workload].recipe:
-            return batches(self.with_recipe(workload), size, settings["workers"], device)
-        return super().batches(workload, size, device, settings)
+
+class Soundfile(DataLoaderPeer):
+    how = "the audio files, read with soundfile; `pad_sequence`, torchaudio"
+
+    def __init__(self, folder: Path) -> None:
+        self.clips = Clips(folder)
+        self.files = self.clips.files
+
+    def dataset(self) -> Dataset[Record]:
+        return AudioFiles(self.clips)
 
 
 class Flat(DataLoaderPeer):

@@ -1,12 +1,14 @@
-"""What DataLoader's workers do for the workloads that are whole lists of transforms.
+"""What the peers' workers do for the workloads that are whole lists of transforms.
 
 Drawing is apart from the work, and the draws have the names of those that we deliver, so that ours
-can be replayed. A clip is an h5py dataset, of which only the samples that are needed are read."""
+can be replayed. A clip has a length and can be sliced, as an h5py dataset can, and only the samples
+that are needed are read."""
 
 import functools
 import math
 import random
 from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -14,10 +16,13 @@ import torch
 RATE, BINS = 16000, 80
 SPEEDS = [0.9, 1.0, 1.1]
 Draws = dict[str, Any]
+Made = dict[str, torch.Tensor]
+Fbank = Callable[..., torch.Tensor]  # as kaldi_fbank
 
 
 def read(clip: Any, start: int = 0, end: int | None = None) -> torch.Tensor:
-    return torch.from_numpy(clip[start:end]).float().div_(32768)
+    samples = torch.from_numpy(clip[start:end])
+    return samples if samples.is_floating_point() else samples.float().div_(32768)
 
 
 def repeat_to(audio: torch.Tensor, length: int) -> torch.Tensor:
@@ -54,8 +59,9 @@ class Speed:
 
 
 class Recipe(ABC):
-    def __init__(self, sides: dict[str, Any]) -> None:
-        self.sides = sides  # the noises and the responses, as peers.PerRecord
+    def __init__(self, sides: dict[str, Any], fbank: Fbank = kaldi_fbank) -> None:
+        self.sides = sides  # the noises and the responses; `node` gives a record's clip
+        self.fbank = fbank
         self.open = functools.lru_cache(1)(lambda name, record: sides[name].node(record))
         self.speeds = [Speed(factor) for factor in SPEEDS]
 
@@ -63,7 +69,13 @@ class Recipe(ABC):
     def draw(self, clip: Any) -> Draws: ...
 
     @abstractmethod
-    def apply(self, clip: Any, draws: Draws) -> dict[str, torch.Tensor]: ...
+    def apply(self, clip: Any, draws: Draws) -> Made: ...
+
+    def apply_to_batch(self, clips: Sequence[Any], draws: Sequence[Draws]) -> list[Made]:
+        return [self.apply(clip, own) for clip, own in zip(clips, draws, strict=True)]
+
+    def make_batch(self, clips: Sequence[Any], draws: Sequence[Draws] = ()) -> list[Made]:
+        return self.apply_to_batch(clips, draws or [self.draw(clip) for clip in clips])
 
     def draw_noise(self, length: int, snr: tuple[int, int]) -> Draws:
         record = random.randrange(len(self.sides["noises"]))
@@ -100,14 +112,14 @@ class Speaker(Recipe):
             return draws | {"reverb.record": random.randrange(len(self.sides["responses"]))}
         return draws | self.draw_noise(self.LENGTH, self.SNR)
 
-    def apply(self, clip: Any, draws: Draws) -> dict[str, torch.Tensor]:
+    def apply(self, clip: Any, draws: Draws) -> Made:
         audio = self.speeds[draws["speed.index"]].window(clip, draws["crop.start"], self.LENGTH)
         audio = repeat_to(audio, self.LENGTH)
         if draws.get("reverb.record", -1) >= 0:
             audio = self.reverberate(audio, draws)
         if draws.get("noise.record", -1) >= 0:
             audio = self.add_noise(audio, draws)
-        feats = kaldi_fbank(audio, window_type="hamming", dither=draws.get("dither", 0.0))
+        feats = self.fbank(audio, window_type="hamming", dither=draws.get("dither", 0.0))
         return {"feats": feats.sub_(feats.mean(0))}
 
 
@@ -128,11 +140,11 @@ class Noisy(Recipe):
         draws |= self.draw_masks("time", self.FRAMES_MASKED, 1 + (length - 400) // 160)
         return draws | self.draw_masks("freq", self.BINS_MASKED, BINS)
 
-    def apply(self, clip: Any, draws: Draws) -> dict[str, torch.Tensor]:
+    def apply(self, clip: Any, draws: Draws) -> Made:
         audio = self.speeds[draws["speed.index"]].resample(read(clip))
         if draws.get("noise.record", -1) >= 0:
             audio = self.add_noise(audio, draws)
-        feats = kaldi_fbank(audio)
+        feats = self.fbank(audio)
         for axis, name in enumerate(["time", "freq"]):
             for start, width in zip(draws[f"{name}.start"], draws[f"{name}.width"], strict=True):
                 feats.narrow(axis, start, width).zero_()
@@ -141,22 +153,32 @@ class Noisy(Recipe):
 
 class Vocoder(Recipe):
     LENGTH, FFT, HOP = 8192, 1024, 256
+    EDGE = (FFT - HOP) // 2
 
-    def __init__(self, sides: dict[str, Any]) -> None:
+    def __init__(self, sides: dict[str, Any], fbank: Fbank = kaldi_fbank) -> None:
         from torchaudio.functional import melscale_fbanks
 
-        super().__init__(sides)
+        super().__init__(sides, fbank)
         self.window = torch.hann_window(self.FFT)
         self.filters = melscale_fbanks(self.FFT // 2 + 1, 0, 8000, BINS, RATE, "slaney", "slaney")
 
-    def draw(self, clip: Any) -> Draws:
-        return {"crop.start": random.randint(0, len(clip) - self.LENGTH)}
+    @classmethod
+    def draw(cls, clip: Any) -> Draws:
+        return {"crop.start": random.randint(0, len(clip) - cls.LENGTH)}
 
-    def apply(self, clip: Any, draws: Draws) -> dict[str, torch.Tensor]:
-        audio = read(clip, draws["crop.start"], draws["crop.start"] + self.LENGTH)
-        padded = torch.nn.functional.pad(audio[None], [(self.FFT - self.HOP) // 2] * 2, "reflect")
-        bins = torch.stft(
-            padded[0], self.FFT, self.HOP, window=self.window, center=False, return_complex=True
+    def apply(self, clip: Any, draws: Draws) -> Made:
+        return self.apply_to_batch([clip], [draws])[0]
+
+    def apply_to_batch(self, clips: Sequence[Any], draws: Sequence[Draws]) -> list[Made]:
+        """The crops are short and of one length, so a call for all of them costs far less."""
+        starts = [own["crop.start"] for own in draws]
+        audio = torch.stack(
+            [read(clip, at, at + self.LENGTH) for clip, at in zip(clips, starts, strict=True)]
         )
+        padded = torch.nn.functional.pad(audio, [self.EDGE] * 2, "reflect")
+        bins = torch.stft(
+            padded, self.FFT, self.HOP, window=self.window, center=False, return_complex=True
+        ).mT
         sizes = (bins.real.square() + bins.imag.square()).add_(1e-9).sqrt_()
-        return {"audio": audio, "feats": (sizes.T @ self.filters).clamp_(min=1e-5).log_()}
+        feats = (sizes @ self.filters).clamp_(min=1e-5).log_()
+        return [{"audio": row, "feats": mel} for row, mel in zip(audio, feats, strict=True)]

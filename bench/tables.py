@@ -3,18 +3,16 @@
 from collections.abc import Callable
 from typing import Any
 
-from workloads import WORKLOADS
-
-IN_PLACE_TARGETS = {"feats": 5}  # also read from the h5py peer's own file, as a multiple of it
+OURS = {"defaults": "Defaults", "mmap": "`io=mmap`", "fastest": "`io=mmap verify=false`"}
 PEERS = {
     "h5py": "DataLoader, h5py",
     "flat": "DataLoader, h5py on flat arrays",
     "ram": "DataLoader, tensors in RAM",
+    "soundfile": "DataLoader, soundfile",
     "lhotse": "Lhotse",
     "dali": "DALI",
     "spdl": "SPDL",
 }
-DATA_LOADERS = ["h5py", "flat", "ram"]  # what our defaults are set against
 
 Figures = dict[str, float]
 
@@ -34,7 +32,7 @@ def print_table(
 
 
 def beside(rate: Figures, ours: str, theirs: str) -> str:
-    return f"{rate[theirs]:,.0f} ({rate[ours] / rate[theirs]:.1f}x)" if theirs in rate else ""
+    return f"{rate[theirs]:,.0f} ({rate[ours] / rate[theirs]:.2f}x)" if theirs in rate else ""
 
 
 def share(rate: Figures, part: str, whole: str) -> str:
@@ -55,17 +53,62 @@ def print_against_all(rates: dict[str, Figures], notes: dict[str, Any]) -> None:
 
     print_table(
         rates,
-        "fastest",
-        ["`io=mmap verify=false`", *(PEERS[peer] for peer in peers), "To the fastest (aim: 2x)"],
+        "defaults",
+        [*OURS.values(), *(PEERS[peer] for peer in peers)],
         lambda name, rate: [
-            f"{rate['fastest']:,.0f}",
+            *(f"{rate[key]:,.0f}" for key in OURS),
             *(cell(name, peer) for peer in peers),
-            f"{rate['fastest'] / rate[fastest_peer(rate)]:.2f}x {PEERS[fastest_peer(rate)]}",
+        ],
+    )
+
+
+def print_ratios(rates: dict[str, Figures]) -> None:
+    def cells(_: str, rate: Figures) -> list[str]:
+        peer, usual = fastest_peer(rate), "h5py" if "h5py" in rate else "soundfile"
+        over_fastest = [f"{rate[key] / rate[peer]:.2f}x" for key in OURS]
+        return [PEERS[peer], *over_fastest, f"{rate['defaults'] / rate[usual]:.1f}x"]
+
+    header = [f"{label} over it" for label in OURS.values()]
+    usual = "Defaults over DataLoader with h5py or soundfile"
+    print_table(rates, "defaults", ["The fastest peer", *header, usual], cells)
+
+
+def print_codecs(report: dict[str, Any], rates: dict[str, Figures]) -> None:
+    def sizes(name: str, _: Figures) -> list[str]:
+        size = report["workloads"][name]["bytes"]
+        flac = f"{size['flac'] / size['raw']:.1%}" if "flac" in size else ""
+        megabytes = [f"{size[key] / 1e6:,.1f} MB" for key in ("files", "raw")]
+        return [*megabytes, flac, f"{size['keep'] / size['files']:.1%}"]
+
+    header = ["The files", "`codec=raw`", "`codec=flac`, of raw", "`codec=keep`, of the files"]
+    print_table(rates, "samples", header, sizes)
+    print_table(
+        rates,
+        "samples",
+        [
+            "The decoder alone, on the files",
+            "Converting with `codec=keep` (share of it)",
+            "The decoder alone, on the shards",
+            "Loading samples with the defaults (share of it)",
+        ],
+        lambda _, rate: [
+            f"{rate['decode_files']:,.0f}",
+            share(rate, "convert_keep", "decode_files"),
+            f"{rate['decode_stored']:,.0f}",
+            share(rate, "samples", "decode_stored"),
         ],
     )
 
 
 def print_notes(report: dict[str, Any]) -> None:
+    if len(report["pieces"]) > 1:
+        pieces = [f"{', '.join(it['workloads'])} at {it['started']}" for it in report["pieces"]]
+        print(f"- Measured in pieces, each workload beside its peers: {'; '.join(pieces)}.")
+    for name, reason in report["skipped"].items():
+        print(f"- `{name}` was skipped: {reason}.")
+    for name, result in report["workloads"].items():
+        if "baseline_cannot" in result:
+            print(f"- The baseline cannot run `{name}`: {result['baseline_cannot']}")
     for peer, note in report["peers"].items():
         if "skipped" in note:
             print(f"- **{PEERS[peer]}** was skipped: {note['skipped']}.")
@@ -86,38 +129,31 @@ def print_notes(report: dict[str, Any]) -> None:
 
 def print_tables(report: dict[str, Any]) -> None:
     rates = {name: result["records_per_second"] for name, result in report["workloads"].items()}
-    peers = [peer for peer in DATA_LOADERS if any(peer in rate for rate in rates.values())]
-    print("Records a second. In brackets, ours as a multiple of the peer's.\n")
+    print("Records a second. In brackets, ours as a multiple or a share of the other's.\n")
     print_against_all(rates, report["peers"])
+    print_ratios(rates)
     print_table(
         rates,
-        "defaults",
-        ["Our defaults", "Target", *(PEERS[peer] for peer in peers)],
-        lambda name, rate: [
-            f"{rate['defaults']:,.0f}",
-            f"{WORKLOADS[name].target}x",
-            *(beside(rate, "defaults", peer) for peer in peers),
-        ],
+        "baseline",
+        ["Defaults", f"The defaults of {report.get('baseline')}"],
+        lambda _, rate: [f"{rate['defaults']:,.0f}", beside(rate, "defaults", "baseline")],
     )
     print_table(
         rates,
         "limit",
-        ["Copy limit", "`io=mmap verify=false` (share of it)", "Python `Loader` (share of C)"],
+        [*OURS.values(), "Copy limit", "Python `Loader` (share of C)"],
         lambda _, rate: [
+            *(share(rate, key, "limit") for key in OURS),
             f"{rate['limit']:,.0f}",
-            share(rate, "fastest", "limit"),
             share(rate, "python", "defaults"),
         ],
     )
+    print_codecs(report, rates)
     print_table(
         rates,
         "in_place",
-        ["The peer's own file, read in place", "Target", PEERS["h5py"]],
-        lambda name, rate: [
-            f"{rate['in_place']:,.0f}",
-            f"{IN_PLACE_TARGETS[name]}x",
-            beside(rate, "in_place", "h5py"),
-        ],
+        ["The peer's own file, read in place", PEERS["h5py"]],
+        lambda _, rate: [f"{rate['in_place']:,.0f}", beside(rate, "in_place", "h5py")],
     )
     print_table(
         rates,

@@ -15,15 +15,15 @@ Transform = Callable[[Record], Record]
 
 @dataclass(frozen=True)
 class Workload:
-    data: str  # what `collate-bench --workload` calls its records
+    data: str  # what `collate-bench --workload` calls its records, or the type of its audio files
     batch_size: int
-    target: float  # our defaults, as a multiple of DataLoader with h5py
     options: dict[str, Any] = field(default_factory=dict)
     make_transform: Callable[[], Transform] | None = None  # what the peer does to each record
     same_as: str = ""  # if its draws are random: the workload that it is without them
     transforms: list[dict[str, Any]] = field(default_factory=list)
     recipe: type[Recipe] | None = None  # the peer's way to those, in place of make_transform
     sides: tuple[str, ...] = ()  # the datasets that they name, which lie beside its own
+    codec: str = ""  # if its records are audio files of real speech: how we store them
 
     @property
     def computes(self) -> bool:
@@ -55,6 +55,10 @@ def as_feats(compute: Callable[[torch.Tensor], torch.Tensor]) -> Transform:
     return lambda record: {"feats": compute(record["audio"]), "label": record["label"]}
 
 
+def with_log_mel() -> Transform:
+    return as_feats(log_mel())
+
+
 def augmented_fbank() -> Transform:
     from torchaudio import transforms
 
@@ -68,7 +72,8 @@ def with_fft_mag(record: Record) -> Record:
 
 
 FEATS_ONLY = {"fields": "feats,label"}
-LOG_MEL = {"features": "mel", "log": "true", "n_fft": 512, "win_length": 400, "hop_length": 160}
+MEL_FRAMES = {"n_fft": 512, "win_length": 400, "hop_length": 160}
+LOG_MEL = {"features": "mel", "log": "true"} | MEL_FRAMES | FEATS_ONLY
 FBANK = {"features": "kaldi_fbank"} | FEATS_ONLY
 AUGMENTED = {"speed": "0.9,1.0,1.1", "freq_masks": 2, "time_masks": 2, "time_mask_width": 100}
 
@@ -97,20 +102,18 @@ VOCODER: list[dict[str, Any]] = [
 SIDES = ("noises", "responses")
 
 WORKLOADS = {
-    "wave": Workload("wave", 32, 6),
-    "feats": Workload("feats", 32, 6),
-    "short": Workload("short", 256, 30),
-    "logmel": Workload("clips", 32, 12, LOG_MEL | FEATS_ONLY, lambda: as_feats(log_mel())),
-    "fbank": Workload("clips", 32, 15, FBANK, lambda: as_feats(kaldi_fbank)),
-    "rfft": Workload("clips", 32, 2, {"fft_mag": "true"}, lambda: with_fft_mag),
-    "augmented": Workload("clips", 32, 10, FBANK | AUGMENTED, augmented_fbank, same_as="fbank"),
-    "speaker": Workload(
-        "clips", 128, 15, FEATS_ONLY, transforms=SPEAKER, recipe=Speaker, sides=SIDES
-    ),
-    "noisy": Workload(
-        "clips", 32, 15, FEATS_ONLY, transforms=NOISY, recipe=Noisy, sides=("noises",)
-    ),
+    "wave": Workload("wave", 32),
+    "feats": Workload("feats", 32),
+    "short": Workload("short", 256),
+    "logmel": Workload("clips", 32, LOG_MEL, with_log_mel),
+    "fbank": Workload("clips", 32, FBANK, lambda: as_feats(kaldi_fbank)),
+    "rfft": Workload("clips", 32, {"fft_mag": "true"}, lambda: with_fft_mag),
+    "augmented": Workload("clips", 32, FBANK | AUGMENTED, augmented_fbank, same_as="fbank"),
+    "speaker": Workload("clips", 128, FEATS_ONLY, transforms=SPEAKER, recipe=Speaker, sides=SIDES),
+    "noisy": Workload("clips", 32, FEATS_ONLY, transforms=NOISY, recipe=Noisy, sides=("noises",)),
     "vocoder": Workload(
-        "clips", 16, 25, {"fields": "audio,feats,label"}, transforms=VOCODER, recipe=Vocoder
+        "clips", 16, {"fields": "audio,feats,label"}, transforms=VOCODER, recipe=Vocoder
     ),
+    "flac": Workload("flac", 32, LOG_MEL, with_log_mel, codec="flac"),
+    "mp3": Workload("mp3", 32, LOG_MEL, with_log_mel, codec="keep"),
 }

@@ -10,3 +10,8 @@ if(EXISTS ${PROJECT_SOURCE_DIR}/.git/logs/HEAD)
                   WORKING_DIRECTORY ${PROJECT_SOURCE_DIR} OUTPUT_STRIP_TRAILING_WHITESPACE)
 endif()
 set_source_files_properties(report.c PROPERTIES COMPILE_DEFINITIONS COLLATE_COMMIT="${commit}")
+
+# For bench/compare, and not installed.
+pkg_check_modules(ALONE REQUIRED IMPORTED_TARGET flac libmpg123)
+add_executable(decode-alone ${PROJECT_SOURCE_DIR}/bench/decode_alone.c)
+target_link_libraries(decode-alone PRIVATE PkgConfig::ALONE Threads::Threads)
