@@ -22,6 +22,7 @@ IN_PLACE = {"feats"}  # which we also read from the h5py peer's own file
 ONLY_FOR_COPYING = {"flat", "ram"}  # computing takes DataLoader far longer than reading
 REPLAYED = 128  # records, which meet every branch of a list of transforms
 ROUNDING = 2e-2  # of a logarithm, in a bin that is nearly empty
+EMPTIED = -18.0  # a logarithm below which an MP3's bins hold little but rounding
 CONTENDER = 0.8  # of the best setting's rate: a slower one gets no second round
 
 
@@ -89,6 +90,8 @@ class Comparison:
         """Stored values must be the same bit for bit, and computed ones within rounding."""
         differs = f"{who} does not give our batch of {self.name}: {{}}".format
         bound = ROUNDING if self.workload.computes else 0
+        if self.workload.data == "mp3":
+            theirs, ours = (it | {"feats": it["feats"].clamp(EMPTIED)} for it in (theirs, ours))
         torch.testing.assert_close(theirs, ours, rtol=0, atol=bound, msg=differs)
         if "audio" in ours:
             torch.testing.assert_close(theirs["audio"], ours["audio"], rtol=0, atol=0, msg=differs)

@@ -3,6 +3,7 @@ They are fed slices of mapped arrays, which is faster than its readers of a file
 
 from collections import deque
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from itertools import repeat
 from pathlib import Path
@@ -12,7 +13,7 @@ import numpy as np
 import torch
 from mapped import Mapped, MappedFiles
 from nvidia.dali import Pipeline, fn, math, types
-from peers import CORES, Batches, Peer, Settings
+from peers import CORES, Batches, Peer, Settings, read_audio
 from recipes import BINS, RATE, Draws, Vocoder
 from torch.utils.dlpack import from_dlpack
 from workloads import Record
@@ -54,7 +55,8 @@ def as_floats(samples: Any) -> Any:
 
 class Dali(Peer):
     how = "`external_source` without a copy, from one mapped array per field; its own operators"
-    lacks = "reads no HDF5"
+    lacks = "reads no HDF5, and decodes no MP3, which threads with soundfile do for it"
+    lends_inputs = True  # they outlive the pipeline, which then need not copy them
     cannot: ClassVar[dict[str, str]] = {
         "fbank": NO_KALDI,
         "augmented": NO_KALDI,
@@ -117,7 +119,8 @@ class Dali(Peer):
         threads = max(settings["workers"], 1)
         pipeline = Pipeline(size, threads, gpu, exec_dynamic=settings["exec_dynamic"])
         with pipeline:
-            sources = fn.external_source(feed, num_outputs=len(self.data.arrays), no_copy=True)
+            count = len(self.data.arrays)
+            sources = fn.external_source(feed, num_outputs=count, no_copy=self.lends_inputs)
             outputs = self.outputs(workload, sources, gpu is not None)
             pipeline.set_outputs(*outputs.values())
         while True:
@@ -138,14 +141,22 @@ class Dali(Peer):
 
 
 class DaliOnFiles(Dali):
+    """Its decoder knows no MP3, so a pool of threads decodes those with soundfile."""
+
     def __init__(self, folder: Path) -> None:
         self.data = MappedFiles(folder)
-        self.files = self.data.files
+        self.clips = self.data.source
+        self.decodes = self.clips.paths[0].suffix != ".mp3"
+        self.files = self.data.files if self.decodes else self.clips.files
+        self.lends_inputs = self.decodes
 
     def outputs(self, workload: str, sources: list[Any], on_gpu: bool) -> dict[str, Any]:
-        audio, _ = fn.decoders.audio(sources[0], downmix=True)
+        audio = fn.decoders.audio(sources[0], downmix=True)[0] if self.decodes else sources[0]
         return {"feats": fn.pad(log_mel(audio.gpu() if on_gpu else audio), axes=[0])}
 
     def inputs(self, workload: str, indices: list[int], draws: list[Draws]) -> Inputs:
-        samples = torch.tensor([self.data.source.lengths[index] for index in indices])
-        return [self.data.rows("audio", indices)], {"feats": samples // HOP + 1}
+        lengths = {"feats": torch.tensor([self.clips.lengths[at] for at in indices]) // HOP + 1}
+        if self.decodes:
+            return [self.data.rows("audio", indices)], lengths
+        with ThreadPoolExecutor(CORES) as pool:
+            return [list(pool.map(read_audio, (self.clips.paths[at] for at in indices)))], lengths

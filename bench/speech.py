@@ -92,7 +92,7 @@ def bytes_of(path: Path) -> int:
 def stored_spans(folder: Path) -> list[Span]:
     with h5py.File(folder / "index.h5") as index:
         places = index["fields/audio/places"][:, :3].tolist()
-    return list(itertools.starmap(lambda at, *span: (folder / f"shard-{at:05}.h5", *span), places))
+    return [(folder / f"shard-{shard:05}.h5", offset, size) for shard, offset, size in places]
 
 
 class Corpus:

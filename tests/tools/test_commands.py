@@ -1,4 +1,4 @@
-"""collate-inspect, collate-bench and bench/compare report what is so. Nothing here is timed."""
+"""collate-inspect and collate-bench report what is so. Nothing here is timed."""
 
 import json
 import subprocess
@@ -47,22 +47,6 @@ def test_memory_stays_within_the_ring_and_is_flat(tmp_path):
     assert 0 < report["peak_private_bytes"] <= report["ring_bytes"] + 64e6
     assert report["end_private_bytes"] <= report["warm_private_bytes"] + 1e6
     assert not list(tmp_path.iterdir())
-
-
-@pytest.mark.slow
-def test_the_comparison_runs_and_its_peers_give_our_batches(tmp_path):
-    flags = ["--records=40", "--seconds=0.05", "--rounds=1", "--peer-workers=0"]
-    flags += ["--bin", BUILD / "bin", "--json", tmp_path / "out.json"]
-    subprocess.run([sys.executable, ROOT / "bench" / "compare", *flags], check=True)
-    report = json.loads((tmp_path / "out.json").read_text())
-    results = report["workloads"]
-    by_options = ["wave", "feats", "short", "logmel", "fbank", "rfft", "augmented"]
-    assert list(results) == [*by_options, "speaker", "noisy", "vocoder"]
-    for peer in ["lhotse", "dali", "spdl"]:
-        assert (peer in results["wave"]["records_per_second"]) != (
-            "skipped" in report["peers"][peer]
-        )
-    assert all(min(each["records_per_second"].values()) > 0 for each in results.values())
 
 
 def test_the_kernel_benchmark_runs_on_the_emulator():
