@@ -2,6 +2,7 @@
 
 import argparse
 import contextlib
+import glob
 import statistics
 import subprocess
 import sys
@@ -50,7 +51,7 @@ class Comparison:
         self.name, self.folder, self.arguments = name, folder, arguments
         self.corpus, self.for_baseline = corpus, for_baseline
         self.workload = WORKLOADS[name]
-        self.batch_size = self.workload.batch_size
+        self.batch_size, self.flags = self.workload.batch_size, self.workload.flags(folder)
         self.baseline: Path | None = arguments.baseline
         self.peers = {
             key: peer
@@ -71,12 +72,14 @@ class Comparison:
         common = [f"--device={self.arguments.device}", f"--batch-size={self.batch_size}"]
         return harness.run_json((bin or self.arguments.bin) / f"collate-{name}", *common, *flags)
 
-    def bench_plain(self, *flags: object, bin: Path | None = None) -> Any:
+    def bench(self, *flags: object, bin: Path | None = None) -> Any:
         seconds = f"--seconds={self.arguments.seconds}"
         return self.command("bench", "--json", seconds, *flags, bin=bin)
 
-    def bench(self, *flags: object, bin: Path | None = None) -> Any:
-        return self.bench_plain(*self.workload.flags(self.folder), *flags, bin=bin)
+    def rate(self, path: Path, *flags: object) -> float:
+        """For a glob, collate-bench leaves out the copy limit, which takes longer than the rest."""
+        pattern = f"{glob.escape(str(path)[:-1])}[{path.name[-1]}]"
+        return float(self.bench(pattern, *flags)["records_per_second"])
 
     def first_batch(self, path: Path, workload: str, bin: Path | None = None) -> Record:
         flags = ["--values", "--steps=1", "--batch-size=2", *WORKLOADS[workload].flags(path)]
@@ -128,7 +131,7 @@ class Comparison:
 
     def check_baseline(self, bin: Path, ours: Record) -> None:
         """It takes part if it accepts the options and the dataset, and must then give our batch."""
-        flags = ["--steps=1", "--batch-size=2", *self.workload.flags(self.folder)]
+        flags = ["--steps=1", "--batch-size=2", *self.flags]
         command = [str(bin / "collate-inspect"), "dump", str(self.for_baseline), *flags]
         probe = subprocess.run(command, capture_output=True, text=True)
         if probe.returncode:
@@ -139,12 +142,12 @@ class Comparison:
 
     def measure(self, peer: Peer, settings: Settings) -> float:
         device, seconds = self.arguments.device, self.arguments.seconds
-        warm_up = 2 * max(settings["workers"], 1)
+        workers = max(settings["workers"], 1)
         source = peer.batches(self.name, self.batch_size, device, settings)
         with contextlib.closing(source):
             if not self.workload.computes:  # buffers and maps take a while to settle
-                peers.rate(source, seconds / 3, warm_up, device)
-            return peers.rate(source, seconds, warm_up, device)
+                peers.rate(source, seconds / 3, 2 * workers, device)
+            return peers.rate(source, seconds, 2 * workers, device, burst=workers)
 
     def peer_rate(self, key: str) -> float:
         """The first round tries all of a peer's settings, the second those that came close, and
@@ -178,24 +181,24 @@ class Comparison:
 
     def own_rates(self) -> Figures:
         warm(self.folder)
-        runs = {
-            key: self.bench(self.folder, *flags)
-            for key, flags in [("defaults", []), ("mmap", MAPPED), ("fastest", FASTEST)]
-        }
-        figures = {key: run["records_per_second"] for key, run in runs.items()}
+        figures = {"defaults": self.rate(self.folder, *self.flags)}
         if self.baseline:
             warm(self.for_baseline)
-            theirs = self.bench(self.for_baseline, bin=self.baseline)
+            theirs = self.bench(self.for_baseline, *self.flags, bin=self.baseline)
             figures["baseline"] = theirs["records_per_second"]
-        if not self.workload.computes:
-            limit = statistics.median(run["limit_records_per_second"] for run in runs.values())
-            figures |= self.python_rates() | {"limit": limit}
+        if self.workload.computes:
+            figures["mmap"] = self.rate(self.folder, *self.flags, *MAPPED)
+        else:
+            mapped = self.bench(self.folder, *self.flags, *MAPPED)
+            figures["mmap"] = mapped["records_per_second"]
+            figures["limit"] = mapped["limit_records_per_second"]
+            figures["fastest"] = self.rate(self.folder, *self.flags, *FASTEST)
+            figures |= self.python_rates()
         if self.name == "logmel" and self.arguments.device != "cpu":
-            resident = self.bench(self.folder, "--resident-bytes=all")["records_per_second"]
+            resident = self.rate(self.folder, *self.flags, "--resident-bytes=all")
             figures |= {"resident": resident, "on_device": self.on_device_rate()}
         if self.corpus:
-            figures["samples"] = self.bench_plain(self.folder)["records_per_second"]
-            figures |= self.corpus.rates()
+            figures |= {"samples": self.rate(self.folder)} | self.corpus.rates()
         return figures
 
     def one_round(self) -> Figures:
@@ -204,7 +207,7 @@ class Comparison:
                 warm(each)
         figures = self.own_rates() | {key: self.peer_rate(key) for key in self.peers}
         if self.name in IN_PLACE:
-            figures["in_place"] = self.bench(self.peers["h5py"].files)["records_per_second"]
+            figures["in_place"] = self.rate(self.peers["h5py"].files)
         return figures
 
     def run(self) -> dict[str, Any]:

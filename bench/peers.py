@@ -320,14 +320,14 @@ def log_mel_on_device(dataset: Dataset[Record], size: int, device: str) -> Itera
             yield {"feats": transform(batch["audio"]), "label": batch["label"]}
 
 
-def rate(source: Iterable[Any], seconds: float, warm_up: int, device: str) -> float:
-    """Records a second of endless batches, after `warm_up` of them. At least as many are timed,
-    since slow workers deliver theirs in bursts."""
+def rate(source: Iterable[Any], seconds: float, warm_up: int, device: str, burst: int = 1) -> float:
+    """Records a second of endless batches, after `warm_up` of them. At least as many are timed.
+    Slow workers deliver theirs together, so timing ends with a whole `burst`."""
     iterator = iter(source)
     for _ in range(warm_up):
         next(iterator)
     records, count, start = 0, 0, time.perf_counter()
-    while count < warm_up or time.perf_counter() - start < seconds:
+    while count < warm_up or count % burst or time.perf_counter() - start < seconds:
         records += len(next(iterator)["label"])
         count += 1
     if device != "cpu":

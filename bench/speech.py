@@ -14,7 +14,7 @@ import numpy as np
 from harness import files_of, warm
 
 RATE, CLASSES = 16000, 8
-RECORDS = 2048
+RECORDS = {"flac": 2048, "mp3": 1024}  # a few seconds of decoding on two cores
 DISTINCT = 128  # the others are copies: encoding takes far longer than decoding
 MP3_LEVEL = (160 - 64.5) / (160 - 8)  # 64 kbit/s, on libsndfile's scale from 160 down to 8
 ENCODINGS: dict[str, dict[str, Any]] = {
@@ -102,7 +102,7 @@ class Corpus:
         self, bin: Path, recordings: Any, kind: str, codec: str, folder: Path, count: int | None
     ) -> None:
         self.bin, self.kind, self.codec, self.folder = bin, kind, codec, folder
-        write_clips(recordings, kind, folder, count or RECORDS)
+        write_clips(recordings, kind, folder, count or RECORDS[kind])
         self.clips = Clips(folder)
         self.convert(codec, folder)
         self.bytes = {"files": bytes_of(self.clips.files), codec: bytes_of(folder)}

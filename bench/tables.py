@@ -55,17 +55,14 @@ def print_against_all(rates: dict[str, Figures], notes: dict[str, Any]) -> None:
         rates,
         "defaults",
         [*OURS.values(), *(PEERS[peer] for peer in peers)],
-        lambda name, rate: [
-            *(f"{rate[key]:,.0f}" for key in OURS),
-            *(cell(name, peer) for peer in peers),
-        ],
+        lambda name, _: [cell(name, key) for key in [*OURS, *peers]],
     )
 
 
 def print_ratios(rates: dict[str, Figures]) -> None:
     def cells(_: str, rate: Figures) -> list[str]:
         peer, usual = fastest_peer(rate), "h5py" if "h5py" in rate else "soundfile"
-        over_fastest = [f"{rate[key] / rate[peer]:.2f}x" for key in OURS]
+        over_fastest = [f"{rate[key] / rate[peer]:.2f}x" if key in rate else "" for key in OURS]
         return [PEERS[peer], *over_fastest, f"{rate['defaults'] / rate[usual]:.1f}x"]
 
     header = [f"{label} over it" for label in OURS.values()]

@@ -21,7 +21,7 @@ SYNTHETIC += ["speaker", "noisy", "vocoder"]
 
 
 def compare(report, *flags):
-    flags += ("--records=24", "--seconds=0.02", "--rounds=1", "--peer-workers=0")
+    flags += ("--records=16", "--seconds=0.02", "--rounds=1", "--peer-workers=0")
     command = [sys.executable, ROOT / "bench" / "compare", "--bin", BUILD / "bin", "--json", report]
     env = os.environ | {"OMP_NUM_THREADS": "1"}  # they would spin while other tests run
     return subprocess.run([*command, *flags], capture_output=True, text=True, env=env)
