@@ -146,6 +146,7 @@ class SpdlOnFiles(Spdl):
     def __init__(self, folder: Path) -> None:
         self.data = MappedFiles(folder)
         self.files = self.data.files
+        by_ffmpeg(self.data.node(0))  # it aborts if two threads load its FFmpeg at once
 
     def settings(self, workload: str) -> list[Settings]:
         return [{"workers": CORES, "decoder": decoder} for decoder in ("ffmpeg", "soundfile")]

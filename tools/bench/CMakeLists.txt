@@ -4,8 +4,13 @@ install(TARGETS collate-bench)
 
 # Reports name the commit, so each commit configures the build again.
 set(commit unknown)
-if(EXISTS ${PROJECT_SOURCE_DIR}/.git/logs/HEAD)
-  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/.git/logs/HEAD)
+if(EXISTS ${PROJECT_SOURCE_DIR}/.git) # a file, in a linked worktree
+  execute_process(COMMAND git rev-parse --path-format=absolute --git-path logs/HEAD
+                  OUTPUT_VARIABLE commit_log WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}
+                  OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
+endif()
+if(EXISTS "${commit_log}")
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${commit_log})
   execute_process(COMMAND git describe --always --dirty --abbrev=12 OUTPUT_VARIABLE commit
                   WORKING_DIRECTORY ${PROJECT_SOURCE_DIR} OUTPUT_STRIP_TRAILING_WHITESPACE)
 endif()
