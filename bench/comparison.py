@@ -23,7 +23,7 @@ IN_PLACE = {"feats"}  # which we also read from the h5py peer's own file
 ONLY_FOR_COPYING = {"flat", "ram"}  # computing takes DataLoader far longer than reading
 REPLAYED = 128  # records, which meet every branch of a list of transforms
 ROUNDING = 2e-2  # of a logarithm, in a bin that is nearly empty
-EMPTIED = -18.0  # a logarithm below which an MP3's bins hold little but rounding
+EMPTIED = -14.0  # a logarithm below which an MP3's bins hold little but rounding
 CONTENDER = 0.8  # of the best setting's rate: a slower one gets no second round
 
 
