@@ -23,7 +23,7 @@ add_library(collate_objects OBJECT
   cpu/cpu.c cpu/fft_plan.c cpu/instance.c cpu/kernels.c cpu/lanes/plain.c
   cpu/ops/convolve.c cpu/ops/features.c cpu/ops/frame_edits.c cpu/ops/gather.c cpu/ops/pad.c
   cpu/ops/resample.c cpu/ops/spectrum.c cpu/ops/sum.c
-  dataset/dataset.c dataset/guard.c dataset/lookup.c dataset/path_list.c dataset/reader.c dataset/record.c
+  dataset/dataset.c dataset/guard.c dataset/lookup.c dataset/path_list.c dataset/pour.c dataset/reader.c dataset/record.c
   dataset/schema.c dataset/selection.c dataset/source.c dataset/subset.c dataset/verify.c
   dataset/weights.c
   formats/hdf5_access.c formats/table.c

@@ -3,26 +3,26 @@
 
 #include <pthread.h>
 
-#define XXH_INLINE_ALL
-#include <xxhash.h>
-
+#include "base/checksum_code.h"
 #include "base/machine.h"
 
-static uint64_t checksum_plain(const void *data, size_t bytes) {
-    return XXH3_64bits(data, bytes);
-}
+const checksum_code checksum_plain = {whole, start, add, end};
 
-static uint64_t (*chosen)(const void *, size_t) = checksum_plain;
+static const checksum_code *chosen = &checksum_plain;
 
 static void choose(void) {
 #ifdef __x86_64__
     if (machine_has_avx2())
-        chosen = checksum_avx2;
+        chosen = &checksum_avx2;
 #endif
 }
 
-uint64_t checksum(const void *data, size_t bytes) {
+const checksum_code *checksum_choose(void) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, choose);
-    return chosen(data, bytes);
+    return chosen;
+}
+
+uint64_t checksum(const void *data, size_t bytes) {
+    return checksum_choose()->whole(data, bytes);
 }

@@ -1,8 +1,3 @@
-#include "base/checksum.h"
+#include "base/checksum_code.h"
 
-#define XXH_INLINE_ALL
-#include <xxhash.h>
-
-uint64_t checksum_avx2(const void *data, size_t bytes) {
-    return XXH3_64bits(data, bytes);
-}
+const checksum_code checksum_avx2 = {whole, start, add, end};

@@ -73,9 +73,9 @@ INLINE void convert_lines(char *into, const char *source, int64_t lines, collate
 
 INLINE void convert_part(char *into, const char *source, int64_t count, collate_dtype from,
                          collate_dtype to, __m256 scale) {
-    _Alignas(LINE) char in[4 * LINE] = {0}, out[LINE];
     if (count == 0)
         return;
+    _Alignas(LINE) char in[4 * LINE] = {0}, out[LINE];
     memcpy(in, source, (size_t)(count * dtype_size(from)));
     convert_lines(out, in, 1, from, to, scale, false);
     memcpy(into, out, (size_t)(count * dtype_size(to)));
@@ -121,7 +121,7 @@ INLINE void convert_run(char *into, const char *source, int64_t count, collate_d
 FOR_EACH_PAIR(DEFINE)
 
 static void copy_avx2(char *into, const char *source, int64_t bytes, bool stream) {
-    if (stream || bytes > PREFETCH_BYTES)
+    if (stream || bytes >= PREFETCH_BYTES)
         convert_run(into, source, bytes, COLLATE_UINT8, COLLATE_UINT8, false, stream);
     else
         memcpy(into, source, (size_t)bytes);

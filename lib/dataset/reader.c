@@ -164,6 +164,12 @@ static byte_range widen(const location *value, byte_range stored, bool verify) {
         size_min(size_round_up(stored.high, CHECKSUM_BLOCK_BYTES), value->stored_bytes)};
 }
 
+static collate_status fail_checksum(const location *value, collate_error *error) {
+    return FAIL(error, COLLATE_ERROR_DATA, "%s",
+                value->is_linked ? "the file has changed since it was indexed"
+                                 : "checksum mismatch");
+}
+
 /* `range` has been widened. */
 static collate_status read_blocks(reader *self, const location *value, byte_range range, char *into,
                                   const char **data, collate_error *error) {
@@ -173,13 +179,16 @@ static collate_status read_blocks(reader *self, const location *value, byte_rang
     TRY(read_patiently(self, value, range, into, data, error));
     if (!is_verified(value, self->verify))
         return COLLATE_OK;
+    if (self->debt) {
+        *self->debt = (reader_debt){*data, range.high - range.low,
+                                    value->checksums + range.low / CHECKSUM_BLOCK_BYTES};
+        return COLLATE_OK;
+    }
     for (int64_t at = range.low; at < range.high; at += CHECKSUM_BLOCK_BYTES)
         if (checksum(*data + (at - range.low),
                      (size_t)size_min(CHECKSUM_BLOCK_BYTES, range.high - at)) !=
             value->checksums[at / CHECKSUM_BLOCK_BYTES])
-            return FAIL(error, COLLATE_ERROR_DATA, "%s",
-                        value->is_linked ? "the file has changed since it was indexed"
-                                         : "checksum mismatch");
+            return fail_checksum(value, error);
     return COLLATE_OK;
 }
 
@@ -322,6 +331,22 @@ collate_status reader_fetch(reader *self, const piece *piece, int64_t offset, ch
             ? fetch_decoded(self, piece, offset, *bytes, into, data, error)
             : fetch_plain(self, value, (byte_range){start, start + *bytes}, into, data, error);
     return end_fetch(self, value, status, error);
+}
+
+collate_status reader_fetch_on_credit(reader *self, const piece *piece, int64_t offset,
+                                      const char **data, int64_t *bytes, reader_debt *debt,
+                                      collate_error *error) {
+    debt->checksums = NULL;
+    self->debt = is_encoded(&piece->location) ? NULL : debt;
+    collate_status status = reader_fetch(self, piece, offset, NULL, data, bytes, error);
+    self->debt = NULL;
+    return status;
+}
+
+collate_status reader_refuse_mismatch(const location *value, collate_error *error) {
+    collate_status status = fail_checksum(value, error);
+    name_value(value, error);
+    return status;
 }
 
 collate_status reader_copy(reader *self, const piece *piece, char *into, collate_error *error) {

@@ -9,8 +9,16 @@
 /* A chunk is still in the L2 cache when it is verified and converted. */
 enum { READER_CHUNK_BYTES = 2 * CHECKSUM_BLOCK_BYTES };
 
+/* Whole blocks that have yet to be verified. */
+typedef struct {
+    const char *data;
+    int64_t bytes;
+    const uint64_t *checksums; /* NULL if nothing is owed */
+} reader_debt;
+
 typedef struct {
     bool verify;
+    reader_debt *debt;               /* that takes the blocks of the fetch in hand, or NULL */
     const atomic_bool *is_cancelled; /* as for cancel_check */
     atomic_bool is_waiting;          /* for the storage, as far as another thread can tell */
     int64_t read_bytes;              /* from files */
@@ -38,6 +46,11 @@ void reader_stop(reader *reader);
  * `into`, it goes there. `*bytes` is set even after a failure. */
 collate_status reader_fetch(reader *reader, const piece *piece, int64_t offset, char *into,
                             const char **data, int64_t *bytes, collate_error *error);
+/* The same, but it may leave the chunk's blocks for the caller to verify. */
+collate_status reader_fetch_on_credit(reader *reader, const piece *piece, int64_t offset,
+                                      const char **data, int64_t *bytes, reader_debt *debt,
+                                      collate_error *error);
+collate_status reader_refuse_mismatch(const location *value, collate_error *error);
 collate_status reader_copy(reader *reader, const piece *piece, char *into, collate_error *error);
 /* The stored bytes that reading a piece begins with, from its location's offset on. They are all
  * that it needs, except in a long audio file, where they are none. */

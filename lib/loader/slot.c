@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/memory.h"
+#include "dataset/pour.h"
 #include "loader/numbers.h"
 #include "loader/resident.h"
 
@@ -514,29 +515,45 @@ collate_status slot_lay_out(slot *self, collate_error *error) {
 
 /* ---- A worker's share --------------------------------------------------------------------- */
 
+/* Elements from `into` to the next cache line. */
+static int64_t count_to_line(const char *into, int64_t size) {
+    return (int64_t)(-(uintptr_t)into % 64) / size;
+}
+
 /* Only the copy engine reads these bytes again, so they need not pass through the cache. */
+static void stream_stretch(const void *into, int64_t at, const char *data, int64_t bytes) {
+    memory_stream((char *)into + at, data, bytes);
+}
+
 static collate_status stage_for_device(const piece *piece, char *into, reader *reader,
                                        collate_error *error) {
-    for (int64_t at = 0, bytes; at < piece->bytes; at += bytes) {
-        const char *data;
-        TRY(reader_fetch(reader, piece, at, NULL, &data, &bytes, error));
-        memory_stream(into + at, data, bytes);
-    }
-    return COLLATE_OK;
+    return pour(reader, piece, &(pour_sink){stream_stretch, into, count_to_line(into, 1)}, error);
+}
+
+typedef struct {
+    const backend *backend;
+    const op_call *call;
+    int64_t begin;
+    collate_dtype dtype;
+    int size_bits; /* a division for each KiB would show */
+} row_output;
+
+static void write_stretch(const void *context, int64_t at, const char *data, int64_t bytes) {
+    const row_output *row = context;
+    row->backend->table->write(row->backend->context, row->call,
+                               row->begin + (at >> row->size_bits), data, row->dtype,
+                               bytes >> row->size_bits);
 }
 
 static collate_status pad_piece(const slot *self, const op_call *call, int64_t row,
                                 const piece *piece, reader *reader, collate_error *error) {
     const backend *backend = self->backend;
     const pad_row *place = &rows_of(self, call)[row];
-    collate_dtype dtype = piece->location.dtype;
-    int64_t size = dtype_size(dtype);
-    for (int64_t at = 0, bytes; at < piece->bytes; at += bytes) {
-        const char *data;
-        TRY(reader_fetch(reader, piece, at, NULL, &data, &bytes, error));
-        backend->table->write(backend->context, call, place->begin + at / size, data, dtype,
-                              bytes / size);
-    }
+    int64_t size = dtype_size(piece->location.dtype), out_size = dtype_size(call->dtype);
+    row_output output = {backend, call, place->begin, piece->location.dtype,
+                         __builtin_ctzl((uint64_t)size)};
+    int64_t lead = size * count_to_line((char *)call->out + place->begin * out_size, out_size);
+    TRY(pour(reader, piece, &(pour_sink){write_stretch, &output, lead}, error));
     if (call->layout == LAYOUT_PADDED && place->count < call->span)
         backend->table->pad(backend->context, call, place->begin + place->count,
                             call->span - place->count);
