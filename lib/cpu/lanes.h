@@ -11,7 +11,8 @@ typedef struct {
     const spectrogram *gram;
     int width;
     fft_plan fft;
-    float *roots; /* exp(-2 pi i k / n_fft), for telling even and odd samples apart again */
+    float *window; /* the spectrogram's; halved if n_fft is even, which saves work for each bin */
+    float *roots;  /* exp(-2 pi i k / n_fft), for telling even and odd samples apart again */
 } frame_plan;
 
 /* Every buffer needs room for MOST_LANES floats past its end, and `work` is aligned for vectors. */
