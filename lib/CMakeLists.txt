@@ -49,8 +49,9 @@ add_library(collate_objects OBJECT
   transforms/speed.c transforms/stack.c transforms/substitute.c transforms/table.c
   transforms/walk.c transforms/warp.c
   writer/audio_fields.c writer/classes.c writer/coding.c writer/column.c writer/container.c
-  writer/derive.c writer/growth.c writer/index_builder.c writer/index_file.c writer/merge.c
-  writer/merge_column.c writer/prepared.c writer/shard_file.c writer/staging.c writer/writer.c)
+  writer/derive.c writer/growth.c writer/index_builder.c writer/index_file.c writer/index_schema.c
+  writer/merge.c writer/merge_column.c writer/prepared.c writer/private.c writer/shard_file.c
+  writer/staging.c writer/stored_file.c writer/writer.c)
 target_include_directories(collate_objects SYSTEM PRIVATE ${XXHASH_INCLUDE_DIR})
 target_link_libraries(collate_objects PUBLIC collate_support HDF5::HDF5 PkgConfig::JANSSON)
 # With errno to set, a square root is not vectorised.

@@ -30,6 +30,7 @@ struct spool {
     pthread_t sweeper;
     bool has_sweeper;
     atomic_bool is_stopping;
+    collate_error failure; /* the latest of spool_resize */
 };
 
 collate_status spool_create(const char *folder, spool **out, collate_error *error) {
@@ -122,15 +123,23 @@ static collate_status grow(const spool *self, region *grown, size_t bytes, colla
 collate_status spool_resize(spool *self, char **memory, int64_t bytes, collate_error *error) {
     pthread_mutex_lock(&self->lock);
     region **link = link_to(self, *memory);
-    collate_status status = *link ? COLLATE_OK : add_region(self, link, error);
+    collate_status status = *link ? COLLATE_OK : add_region(self, link, &self->failure);
     if (status == COLLATE_OK)
-        status = grow(self, *link, (size_t)bytes, error);
+        status = grow(self, *link, (size_t)bytes, &self->failure);
+    if (status != COLLATE_OK && error)
+        *error = self->failure;
     if (status == COLLATE_OK)
         *memory = (*link)->memory;
     else if (*link && !*memory)
         remove_region(link);
     pthread_mutex_unlock(&self->lock);
     return status;
+}
+
+collate_status spool_check(const spool *self, collate_error *error) {
+    if (!self || self->failure.status == COLLATE_OK)
+        return COLLATE_OK;
+    return FAIL(error, self->failure.status, "%s", self->failure.message);
 }
 
 void spool_settle(spool *self, const char *memory) {

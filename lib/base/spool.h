@@ -16,6 +16,9 @@ void spool_destroy(spool *spool);
 
 /* Grows `*memory`, which may move, or makes new memory for NULL. A full disk is an error here. */
 collate_status spool_resize(spool *spool, char **memory, int64_t bytes, collate_error *error);
+/* Repeats the latest failure of that, for a caller who could not pass it on. No thread may resize.
+ */
+collate_status spool_check(const spool *spool, collate_error *error);
 /* Says that the memory will not grow again, which saves a file descriptor. */
 void spool_settle(spool *spool, const char *memory);
 /* Has the pages of the caller's read-only map of a file given back too, until it is released. */

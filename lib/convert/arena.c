@@ -18,21 +18,12 @@ struct arena_block {
 };
 
 static _Thread_local jmp_buf *innermost_guard;
-static _Thread_local collate_error spool_failure; /* so that a full disk is called that */
-
-static collate_status say_why(collate_error *error) {
-    if (!*spool_failure.message)
-        return FAIL_MEMORY(error);
-    error_set(error, COLLATE_ERROR_MEMORY, "%s", spool_failure.message);
-    *spool_failure.message = '\0';
-    return COLLATE_ERROR_MEMORY;
-}
 
 collate_status memory_guard(guarded_fn work, void *context, collate_error *error) {
     jmp_buf here, *outer = innermost_guard;
     if (setjmp(here)) {
         innermost_guard = outer;
-        return say_why(error);
+        return FAIL_MEMORY(error);
     }
     innermost_guard = &here;
     collate_status status = work(context, error);
@@ -63,8 +54,7 @@ static void own(arena *self, void *memory, int64_t bytes) {
 static bool refill_from_spool(arena *self, int64_t bytes) {
     char *memory = NULL;
     int64_t room = size_max(size_max(bytes, LEAST_SPOOLED), self->bytes / 64);
-    if (bytes == SIZE_HUGE ||
-        spool_resize(self->spool, &memory, room, &spool_failure) != COLLATE_OK)
+    if (bytes == SIZE_HUGE || spool_resize(self->spool, &memory, room, NULL) != COLLATE_OK)
         return false;
     spool_settle(self->spool, memory);
     self->next = memory;
@@ -101,7 +91,7 @@ static void *take(arena *self, int64_t wanted) {
 
 collate_status arena_reserve(arena *self, int64_t bytes, void **memory, collate_error *error) {
     *memory = take(self, bytes);
-    return *memory ? COLLATE_OK : say_why(error);
+    return *memory ? COLLATE_OK : FAIL_MEMORY(error);
 }
 
 void *arena_adopt(arena *self, buffer *from) {

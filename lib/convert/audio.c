@@ -162,6 +162,32 @@ collate_status audio_load(const void *data, job *work, collate_value *value, col
     return status;
 }
 
+collate_status audio_trace(const stored_file *file, span bytes, job *work,
+                           const collate_value *value, collate_error *error) {
+    audio_origin origin = {.next = work->origins,
+                           .value = value,
+                           .path = file->path,
+                           .offset = file->offset,
+                           .size = bytes.size,
+                           .bytes = bytes.data,
+                           .is_whole = true,
+                           .is_averaged = file->channel == CHANNELS_MEAN};
+    audio_stream stream;
+    collate_status status = audio_stream_open(&stream, NULL, bytes, error);
+    if (status == COLLATE_OK)
+        status = audio_stream_measure(&stream, &origin.frames, error);
+    origin.info = stream.info;
+    audio_stream_close(&stream);
+    if (status != COLLATE_OK || origin.frames != value->shape[0])
+        return status;
+    if (file->channel >= 0) {
+        origin.channels = arena_copy(&work->arena, &file->channel, sizeof file->channel);
+        origin.channel_count = 1;
+    }
+    work->origins = arena_copy(&work->arena, &origin, sizeof origin);
+    return COLLATE_OK;
+}
+
 audio_origin *audio_origin_of(const job *work, const collate_value *value) {
     audio_origin *origin = work->origins;
     while (origin && origin->value != value)

@@ -27,7 +27,10 @@ typedef struct audio_origin {
 bool audio_has_signature(span bytes);
 /* A field_load_fn for an audio_source. It gives [N, channels]. */
 collate_status audio_load(const void *source, job *job, collate_value *value, collate_error *error);
-/* NULL unless audio_load filled this very value. It lasts as long as the job. */
+/* Makes a dataset's file the origin of a value that was decoded from it, if that is all of it. */
+collate_status audio_trace(const stored_file *file, span bytes, job *job,
+                           const collate_value *value, collate_error *error);
+/* NULL unless audio_load or audio_trace had this very value. It lasts as long as the job. */
 audio_origin *audio_origin_of(const job *job, const collate_value *value);
 /* The rate, channels and length of the source's whole file, which only ffmpeg's formats are decoded
  * for. Only for the main thread. */

@@ -23,6 +23,14 @@ audio_source *audio_source_of(const field *value) {
     return value && value->load == audio_load ? (audio_source *)value->data : NULL;
 }
 
+const char *audio_path_of(const conversion *run, arena *memory, const field *value) {
+    const audio_source *source = audio_source_of(value);
+    const char *path;
+    bool is_found = source && !source->bytes.data &&
+                    path_find(run, memory, source->path, &path, NULL) == COLLATE_OK;
+    return is_found ? path : NULL;
+}
+
 void audio_source_take_channel(conversion *run, audio_source *source, int channel) {
     source->channels = arena_copy(&run->arena, &channel, sizeof channel);
     source->channel_count = 1;

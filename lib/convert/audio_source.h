@@ -35,6 +35,9 @@ field field_of_audio(conversion *conversion, audio_source source);
 void item_add_audio(conversion *conversion, item *item, audio_source source);
 /* The source of a field that field_of_audio made, which may still be changed; else NULL. */
 audio_source *audio_source_of(const field *field);
+/* The file of its own that such a field is read from. NULL for any other field, or if it is
+ * missing. */
+const char *audio_path_of(const conversion *conversion, arena *arena, const field *field);
 void audio_source_take_channel(conversion *conversion, audio_source *source, int channel);
 /* Names the item after the audio file, unless it has a key. `relative` is its path in the input. */
 void item_name_after_file(conversion *conversion, item *item, const char *relative,

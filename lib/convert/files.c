@@ -167,12 +167,16 @@ static int by_name(const FTSENT **a, const FTSENT **b) {
     return strcmp((*a)->fts_name, (*b)->fts_name);
 }
 
+static bool is_hidden(const FTSENT *entry) {
+    return entry->fts_level > 0 &&
+           (entry->fts_name[0] == '.' || strcmp(entry->fts_name, "__MACOSX") == 0);
+}
+
 static collate_status list_entry(conversion *run, FTS *walk, FTSENT *entry,
                                  bool (*wanted)(const char *path), buffer *files,
                                  collate_error *error) {
     int kind = entry->fts_info;
-    if (entry->fts_level > 0 &&
-        (entry->fts_name[0] == '.' || strcmp(entry->fts_name, "__MACOSX") == 0)) {
+    if (is_hidden(entry)) {
         fts_set(walk, entry, FTS_SKIP);
         return COLLATE_OK;
     }
@@ -180,8 +184,6 @@ static collate_status list_entry(conversion *run, FTS *walk, FTSENT *entry,
         errno = entry->fts_errno;
         return FAIL_ERRNO(error, "%s: cannot read", entry->fts_path);
     }
-    if (kind == FTS_D)
-        files_depend_on(run, entry->fts_path);
     if (kind == FTS_D || kind == FTS_DP || kind == FTS_DC ||
         (wanted && (kind != FTS_F || !wanted(entry->fts_path))))
         return COLLATE_OK;
@@ -189,14 +191,23 @@ static collate_status list_entry(conversion *run, FTS *walk, FTSENT *entry,
     return buffer_append(files, &found, sizeof found, error);
 }
 
-collate_status files_search(conversion *run, const char *folder, bool (*wanted)(const char *path),
-                            int64_t most, buffer *files, collate_error *error) {
+/* The output changes while the inputs are read, and it can be among them. */
+static void depend_on_folder(conversion *run, const char *path) {
+    if (!run->request.output || !paths_are_one_file(path, run->request.output))
+        files_depend_on(run, path);
+}
+
+static collate_status walk_folder(conversion *run, const char *folder,
+                                  bool (*wanted)(const char *path), int64_t most,
+                                  bool makes_records, buffer *files, collate_error *error) {
     char *roots[] = {(char *)path_inside(&run->arena, folder, ""), NULL};
     FTS *walk = fts_open(roots, FTS_LOGICAL | FTS_NOCHDIR, by_name);
     if (!walk)
         return FAIL_ERRNO(error, "cannot read");
     collate_status status = COLLATE_OK;
     for (FTSENT *entry; status == COLLATE_OK && (errno = 0, entry = fts_read(walk));) {
+        if (makes_records && entry->fts_info == FTS_D && !is_hidden(entry))
+            depend_on_folder(run, entry->fts_path);
         most -= entry->fts_info != FTS_DP;
         status = most < 0 ? COLLATE_END : conversion_poll(run, error);
         if (status == COLLATE_OK)
@@ -210,7 +221,14 @@ collate_status files_search(conversion *run, const char *folder, bool (*wanted)(
 
 collate_status files_list(conversion *run, const char *folder, bool (*wanted)(const char *path),
                           buffer *files, collate_error *error) {
-    return files_search(run, folder, wanted, INT64_MAX, files, error);
+    return walk_folder(run, folder, wanted, INT64_MAX, true, files, error);
+}
+
+/* It is for files that a list has named. So the records do not depend on the folders, where logs
+ * and checkpoints may come and go. */
+collate_status files_search(conversion *run, const char *folder, bool (*wanted)(const char *path),
+                            int64_t most, buffer *files, collate_error *error) {
+    return walk_folder(run, folder, wanted, most, false, files, error);
 }
 
 bool path_exists(const char *path) {

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "convert/audio_source.h"
 #include "convert/classes.h"
 #include "convert/prepare.h"
 #include "convert/roles.h"
@@ -109,6 +110,24 @@ static collate_status take_job(output *self, job *work, collate_error *error) {
     return leave_out(self, COLLATE_EVENT_SKIPPED, error);
 }
 
+static bool is_linked(const job *work, const char *name) {
+    for (size_t i = 0; i < work->clips.count; i++)
+        if (strcmp(work->clips.items[i].field, name) == 0)
+            return work->samples > 0;
+    return false;
+}
+
+/* An index in the cache notices by its checksums that a linked file has changed. Of a file that it
+ * has copied or left out, it would not. */
+static void depend_on_unlinked_audio(conversion *run, job *work) {
+    for (const field *each = work->item->fields; each; each = each->next) {
+        const char *path =
+            is_linked(work, each->name) ? NULL : audio_path_of(run, &work->arena, each);
+        if (path)
+            files_depend_on(run, path);
+    }
+}
+
 collate_status output_begin(output *self, conversion *run, collate_error *error) {
     self->conversion = run;
     TRY(check_known_problems(run, error));
@@ -129,6 +148,8 @@ collate_status output_start_loading(output *self, int64_t first, int64_t end,
 collate_status output_take_next(output *self, collate_error *error) {
     job *work = pool_next(self->loaders);
     TRY(take_job(self, work, error));
+    if (self->conversion->call->stamps)
+        depend_on_unlinked_audio(self->conversion, work);
     self->conversion->progress.bytes += work->bytes;
     return conversion_poll(self->conversion, error);
 }

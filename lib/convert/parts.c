@@ -1,32 +1,19 @@
 #include "convert/parts.h"
 
-#include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <unistd.h>
 
 #include "base/checksum.h"
 #include "base/file.h"
 #include "base/size.h"
 #include "convert/audio_source.h"
 #include "convert/output.h"
+#include "convert/part_report.h"
 #include "formats/native/format.h"
-
-#define REPORT_NAME "report"
 
 /* Several stripes a rank even out a list that is sorted by length. */
 enum { MOST_IN_STRIPE = 16384, STRIPES_A_RANK = 4 };
-
-/* What a part's items came to. Messages follow it: a collate_event as a byte, then the text. */
-typedef struct {
-    uint64_t checksum; /* of all that follows it */
-    uint64_t stamp;    /* of the items' audio files */
-    int64_t end;       /* of its items */
-    int64_t written, filtered, skipped, unknown_tokens;
-    double audio_seconds;
-    coding_tally tally;
-} part_report;
 
 typedef struct {
     output output;
@@ -59,11 +46,9 @@ static uint64_t stamp_items(const conversion *run, int64_t first, int64_t end) {
         const item *each = BUFFER_ITEMS(run->items, item *)[i];
         sum = mix(sum, each->key ? checksum(each->key, strlen(each->key)) : 0);
         for (const field *value = each->fields; value && !each->problem; value = value->next) {
-            const audio_source *source = audio_source_of(value);
             arena memory = {0};
-            const char *path;
-            if (source && !source->bytes.data &&
-                path_find(run, &memory, source->path, &path, NULL) == COLLATE_OK)
+            const char *path = audio_path_of(run, &memory, value);
+            if (path)
                 sum = mix(sum, file_stamp(path));
             arena_free(&memory);
         }
@@ -73,30 +58,14 @@ static uint64_t stamp_items(const conversion *run, int64_t first, int64_t end) {
 
 /* ---- Reports --------------------------------------------------------------------------------- */
 
-static uint64_t report_checksum(const buffer *report) {
-    return checksum(report->data + sizeof(uint64_t), (size_t)report->size - sizeof(uint64_t));
-}
-
 static bool read_report(sharing *self, const char *folder, arena *memory, int64_t first) {
-    int fd = open(path_inside(memory, folder, REPORT_NAME), O_RDONLY | O_CLOEXEC);
-    if (fd < 0)
-        return false;
-    int64_t bytes = lseek(fd, 0, SEEK_END);
-    self->report.size = 0;
-    bool is_read = bytes >= (int64_t)sizeof(part_report) &&
-                   buffer_reserve(&self->report, bytes, NULL) == COLLATE_OK &&
-                   file_read_at(fd, self->report.data, bytes, 0, NULL) == COLLATE_OK;
-    close(fd);
-    self->report.size = is_read ? bytes : 0;
-    return is_read && report_of(self)->checksum == report_checksum(&self->report) &&
-           report_of(self)->end > first && report_of(self)->end <= self->count;
+    return part_report_read(&self->report, folder, memory) && report_of(self)->end > first &&
+           report_of(self)->end <= self->count;
 }
 
 static collate_status add_message(output *output, collate_event event, const char *text,
                                   collate_error *error) {
-    buffer *report = &((sharing *)output)->report;
-    TRY(buffer_append(report, &(char){(char)event}, 1, error));
-    return buffer_append(report, text, (int64_t)strlen(text) + 1, error);
+    return part_report_add_message(&((sharing *)output)->report, event, text, error);
 }
 
 /* The workers may be adding more. */
@@ -108,21 +77,6 @@ static collate_status add_notes(sharing *self, collate_error *error) {
         status = add_message(&self->output, COLLATE_EVENT_NOTE,
                              string_set_at(&run->notes, self->notes_reported++), error);
     pthread_mutex_unlock(&run->note_lock);
-    return status;
-}
-
-static collate_status write_report(sharing *self, arena *memory, collate_error *error) {
-    TRY(add_notes(self, error));
-    report_of(self)->checksum = report_checksum(&self->report);
-    const char *path = path_inside(memory, self->draft, REPORT_NAME);
-    int fd = open(path, O_WRONLY | O_CREAT | O_CLOEXEC, 0666);
-    if (fd < 0)
-        return FAIL_ERRNO(error, "cannot create %s", path);
-    collate_status status = file_write_at(fd, self->report.data, self->report.size, 0, error);
-    if (close(fd) != 0 && status == COLLATE_OK)
-        status = FAIL_ERRNO(error, "cannot write");
-    if (status != COLLATE_OK)
-        error_prefix(error, "%s", path);
     return status;
 }
 
@@ -183,7 +137,8 @@ static collate_status end_part(sharing *self, arena *memory, int64_t first, int6
     report->tally = *collate_private_writer.tally(self->output.writer);
     if (report->written > 0)
         TRY(collate_writer_finish(self->output.writer, error));
-    TRY(write_report(self, memory, error));
+    TRY(add_notes(self, error));
+    TRY(part_report_write(&self->report, self->draft, memory, error));
     const char *folder = folder_of(self, memory, first);
     if (rename(self->draft, folder) != 0 && errno != ENOTEMPTY && errno != EEXIST)
         return FAIL_ERRNO(error, "cannot put %s in place", folder);
@@ -267,19 +222,6 @@ static collate_status write_share(sharing *self, int rank, collate_error *error)
 
 /* ---- Joining them ---------------------------------------------------------------------------- */
 
-static collate_status tell_messages(sharing *self, collate_error *error) {
-    conversion *run = self->output.conversion;
-    const char *end = self->report.data + self->report.size;
-    for (const char *at = self->report.data + sizeof(part_report); at < end;
-         at += strlen(at + 1) + 2) {
-        if (*at == COLLATE_EVENT_NOTE)
-            note(run, "%s", at + 1);
-        else
-            TRY(conversion_tell(run, (collate_event)*at, at + 1, error));
-    }
-    return conversion_poll(run, error);
-}
-
 static collate_status join_parts(sharing *self, collate_error *error) {
     output *output = &self->output;
     conversion *run = output->conversion;
@@ -296,7 +238,7 @@ static collate_status join_parts(sharing *self, collate_error *error) {
             TRY(collate_private_writer.add_part(output->writer, folder, &report_of(self)->tally,
                                                 error));
         count_in(self, report_of(self), 1);
-        TRY(tell_messages(self, error));
+        TRY(part_report_tell(&self->report, run, error));
     }
     return output_finish(output, error);
 }

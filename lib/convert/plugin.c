@@ -1,6 +1,7 @@
 #include "convert/plugin.h"
 
 #include "base/dtype.h"
+#include "base/spool.h"
 #include "convert/audio.h"
 #include "convert/input.h"
 #include "convert/output.h"
@@ -44,6 +45,8 @@ static collate_status convert(const convert_call *call, collate_error *error) {
     task self = {0};
     conversion_init(&self.run, call);
     collate_status status = memory_guard(run_stages, &self, error);
+    if (status == COLLATE_ERROR_MEMORY && spool_check(self.run.spool, error) != COLLATE_OK)
+        status = error->status; /* it was the disk that ran out */
     team_leave(self.team, status, error);
     status = conversion_end(&self.run, status, error);
     conversion_free(&self.run);

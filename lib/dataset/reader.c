@@ -306,6 +306,9 @@ static collate_status end_fetch(reader *self, const location *value, collate_sta
     set_waiting(self, false);
     if (status != COLLATE_OK)
         name_value(value, error);
+    if (value->is_linked && (status == COLLATE_ERROR_DATA || status == COLLATE_ERROR_NOT_FOUND))
+        error_append(error, ". Restore the file, or make the index in %s anew",
+                     value->source->path);
     return status;
 }
 

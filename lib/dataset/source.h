@@ -97,6 +97,7 @@ struct source {
     collate_field *fields; /* this, each one's `classes` and the next are freed at close */
     field_index *field_indexes;
     int audio;               /* the main audio field's position, or -1 */
+    bool has_further_audio;  /* as it is stored */
     collate_field key_field; /* the lengths of the keys */
     field_index keys;
 };

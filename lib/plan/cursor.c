@@ -176,7 +176,8 @@ collate_status cursor_restore(cursor *cursor, saved_state *saved, collate_error 
         own_batches_free(&cursor->own);
         if (saved->own.steps > 0)
             cursor->own = saved->own;
-        int64_t step = size_min(size_max(saved->step, found.first), steps_of(cursor, &found));
+        int64_t steps = steps_of(cursor, &found);
+        int64_t step = saved->is_over ? steps : size_min(size_max(saved->step, found.first), steps);
         arrive(cursor, (position){found.epoch, step});
     } else {
         cursor->dealer.schedule.epoch = -1;

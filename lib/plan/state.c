@@ -36,8 +36,7 @@ static uint64_t layout_of(const state_terms *terms, const plan *plan) {
            (uint64_t)terms->label_revision;
 }
 
-/* Takes `state` over. Only a dataset that has been changed since can make a reader look at these.
- */
+/* Takes `state` over. A reader looks at these only if the dataset has changed since. */
 static json_t *add_for_growth(json_t *state, const state_terms *terms, bool is_over) {
     int failed = is_over ? json_object_set_new(state, "is_over", json_true()) : 0;
     if (terms->length_revision || terms->label_revision)
@@ -142,16 +141,23 @@ static bool follows_records(const char *name) {
     return false;
 }
 
+/* The dataset's comes first, then the side datasets'. One that has never grown is its own. */
+static const json_t *origin_in(const json_t *identity, size_t position) {
+    const json_t *origins = json_object_get(identity, "origins");
+    if (origins)
+        return json_array_get(origins, position);
+    if (position == 0)
+        return json_object_get(identity, "dataset");
+    return json_array_get(json_object_get(identity, "side_datasets"), position - 1);
+}
+
 /* Whether this run's datasets are the state's, with more records. */
 static bool has_grown(const json_t *saved, const json_t *own) {
-    const json_t *origins = json_object_get(own, "origins"),
-                 *before = json_object_get(saved, "origins");
+    const json_t *origins = json_object_get(own, "origins");
     const json_t *sides = json_object_get(saved, "side_datasets");
     bool is_same = json_array_size(origins) == json_array_size(sides) + 1;
     for (size_t i = 0; is_same && i < json_array_size(origins); i++)
-        is_same = json_equal(json_array_get(origins, i), before ? json_array_get(before, i)
-                                                         : i    ? json_array_get(sides, i - 1)
-                                                             : json_object_get(saved, "dataset"));
+        is_same = json_equal(json_array_get(origins, i), origin_in(saved, i));
     json_int_t added = json_integer_value(json_object_get(own, "records")) -
                        size_max(json_integer_value(json_object_get(saved, "records")), 0);
     return is_same &&
@@ -195,7 +201,7 @@ static collate_status begin_epoch(const json_t *root, int64_t epoch, int64_t ste
                       "epoch=%" PRId64 ".",
                       epoch, epoch + 1);
     saved->earlier.epoch = epoch;
-    saved->step = is_over ? INT64_MAX : 0; /* an empty pass is left, as it would have been */
+    saved->is_over = is_over; /* an empty pass is left, as it would have been */
     return COLLATE_OK;
 }
 

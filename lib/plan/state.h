@@ -22,6 +22,7 @@ typedef struct {
 typedef struct {
     progress earlier; /* what the plan has to leave out; its epoch is always set */
     int64_t step;     /* -1 for the first of what is left, since the batches were other ones */
+    bool is_over;     /* in place of a step: however many the epoch has now, none is left */
     own_batches own;  /* without its arrays; it has no steps unless the state is from among such */
 } saved_state;
 

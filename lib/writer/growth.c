@@ -60,9 +60,34 @@ static collate_status in_append(const growth *self, collate_status status, colla
     return status;
 }
 
+/* Without these marks, a loader would leave the new values unscaled or uncut. */
+static collate_status check_replacement(const source *old, const collate_field *added,
+                                        collate_error *error) {
+    int position = fields_position(old->fields, old->field_count, added->name);
+    if (position < 0)
+        return COLLATE_OK;
+    const collate_field *own = &old->fields[position];
+    if (own->is_audio && !added->is_audio)
+        return REFUSE(error, "field \"%s\" is audio in %s. Name it in the option audio_fields",
+                      own->name, old->path);
+    if ((own->sample_rate || old->field_indexes[position].rate_varies) && !added->sample_rate)
+        return REFUSE(error,
+                      "the new audio of field \"%s\" states no rate, as that in %s does. Give the "
+                      "option sample_rate",
+                      own->name, old->path);
+    if (own->rate > 0 && !added->has_rate && !added->is_audio && added->ndim > 0)
+        return REFUSE(error,
+                      "field \"%s\" has %g rows a second in %s. Give the new values' field_rate, "
+                      "or 0 if they do not run along time",
+                      own->name, own->rate, old->path);
+    return COLLATE_OK;
+}
+
 /* The text of a field of multi_label is not split yet, so it is taken to fit. */
 collate_status growth_check_fields(const growth *self, const schema *added,
                                    const settings *settings, collate_error *error) {
+    for (size_t i = 0; self->kind == GROWTH_FIELDS && i < added->count; i++)
+        TRY(check_replacement(self->old, &added->fields[i], error));
     if (self->kind != GROWTH_RECORDS)
         return COLLATE_OK;
     collate_field *fields = calloc(added->count + 1, sizeof *fields);

@@ -25,7 +25,7 @@ int64_t growth_first_position(const growth *growth);
 /* The key for the record that the writer has at `position`, or NULL if it is free to choose. */
 collate_status growth_key_at(const growth *growth, int64_t position, const char **key,
                              collate_error *error);
-/* These two tell early what the merge would refuse. */
+/* These two refuse, before all is written, what the dataset cannot take. */
 collate_status growth_check_key(growth *growth, int64_t codec, const char *key,
                                 collate_error *error);
 collate_status growth_check_fields(const growth *growth, const schema *added,

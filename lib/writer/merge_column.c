@@ -173,11 +173,25 @@ static collate_status add_value(merging *self, int64_t record, collate_error *er
     return buffer_append_int64(&self->field->offsets, self->info->total_length, error);
 }
 
+/* Rates may differ between kept records, but none may be missing where others have one. */
+static collate_status check_rates(const merging *self, collate_error *error) {
+    int64_t count = BUFFER_COUNT(self->field->forms, value_form), unknown = 0;
+    for (int64_t i = 0; i < count; i++)
+        unknown += BUFFER_ITEMS(self->field->forms, value_form)[i].sample_rate == 0;
+    if (unknown == 0 || unknown == count)
+        return COLLATE_OK;
+    return REFUSE(error,
+                  "the audio in field \"%s\" has a rate in only one of the two. Give the other its "
+                  "sample_rate",
+                  self->info->name);
+}
+
 static collate_status add_values(merging *self, bool is_part, collate_error *error) {
     TRY(match_classes(self, error));
     TRY(choose_home(self, is_part, error));
     for (int64_t i = 0; i < self->from->summary.records; i++)
         TRY(add_value(self, i, error));
+    TRY(check_rates(self, error));
     self->field->revision =
         size_max(self->field->revision, self->from->field_indexes[self->position].revision);
     self->info->class_count = (size_t)self->classes.count;

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "writer/coding.h"
+#include "writer/stored_file.h"
 
 typedef struct prepared_record prepared_record;
 
@@ -35,6 +36,13 @@ typedef struct {
     /* In place of `add`: takes all records of a finished part, which may be removed afterwards. */
     collate_status (*add_part)(collate_writer *writer, const char *folder,
                                const coding_tally *tally, collate_error *error);
+
+    /* For writing a dataset's records again. */
+    collate_status (*read_stored_file)(const collate_dataset *dataset, int64_t record, size_t field,
+                                       stored_file *file, collate_error *error);
+    /* As it is stored. If it has not, audio_field puts another field in the place of its only one.
+     */
+    bool (*has_further_audio)(const collate_dataset *dataset);
 } private_writer;
 
 extern COLLATE_API const private_writer collate_private_writer;

@@ -1,45 +1,25 @@
 /* collate_writer: decides whether a record goes in, and when a shard is full. */
+#include "writer/writer.h"
+
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <unistd.h>
 
-#include "base/spool.h"
 #include "dataset/selection.h"
-#include "writer/audio_fields.h"
-#include "writer/growth.h"
-#include "writer/private.h"
-
-typedef enum { WRITES_DATASET, WRITES_PART, WRITES_FIELDS } writer_kind;
-
-struct collate_writer {
-    collate_options *options;
-    const settings *settings;
-    writer_kind kind;
-    staging staging;
-    spool *spool;
-    growth growth;
-    deriver deriver;
-    preparer preparer;
-    audio_fields audio;
-    index_builder builder;
-    buffer values; /* the current record's, in the order of the fields */
-    enum { ADDING, NAMING, ENDED } stage;
-};
 
 static collate_status start(collate_writer *writer, const char *folder, const settings *settings,
                             collate_error *error) {
     bool appends = settings->append && writer->kind == WRITES_DATASET;
     if (appends && settings->overwrite)
         return REFUSE(error, "the options append and overwrite exclude each other");
-    growth_kind growth = writer->kind == WRITES_FIELDS ? GROWTH_FIELDS
-                         : appends                     ? GROWTH_RECORDS
-                                                       : GROWTH_NONE;
-    TRY(staging_open(&writer->staging, folder,
-                     growth != GROWTH_NONE                                ? STAGING_EXTENDS
-                     : settings->overwrite || writer->kind == WRITES_PART ? STAGING_REPLACES
-                                                                          : STAGING_REFUSES,
-                     error));
+    growth_kind growth = appends ? GROWTH_RECORDS : GROWTH_NONE;
+    if (writer->kind == WRITES_FIELDS)
+        growth = GROWTH_FIELDS;
+    bool replaces = settings->overwrite || writer->kind == WRITES_PART;
+    staging_mode mode = replaces ? STAGING_REPLACES : STAGING_REFUSES;
+    if (growth != GROWTH_NONE)
+        mode = STAGING_EXTENDS;
+    TRY(staging_open(&writer->staging, folder, mode, error));
     TRY(spool_create(staging_path(&writer->staging, "").text, &writer->spool, error));
     TRY(growth_open(&writer->growth, growth, &writer->staging, writer->spool, error));
     growth = writer->growth.kind;
@@ -52,9 +32,8 @@ static collate_status start(collate_writer *writer, const char *folder, const se
     return COLLATE_OK;
 }
 
-static collate_status open_writer(writer_kind kind, const char *folder,
-                                  const collate_options *options, collate_writer **out,
-                                  collate_error *error) {
+collate_status writer_open_as(writer_kind kind, const char *folder, const collate_options *options,
+                              collate_writer **out, collate_error *error) {
     collate_writer *writer = calloc(1, sizeof *writer);
     if (!writer)
         return FAIL_MEMORY(error);
@@ -78,7 +57,7 @@ collate_status collate_writer_open(const char *folder, const collate_options *op
     REQUIRE(error, out);
     *out = NULL;
     REQUIRE(error, folder);
-    return open_writer(WRITES_DATASET, folder, options, out, error);
+    return writer_open_as(WRITES_DATASET, folder, options, out, error);
 }
 
 /* On NFS a file that is open keeps its folder, so the spool goes before the staging folder. */
@@ -102,7 +81,7 @@ void collate_writer_close(collate_writer *writer) {
     free(writer);
 }
 
-static bool is_full(const collate_writer *writer) {
+bool writer_is_full(const collate_writer *writer) {
     return writer->builder.shard_bytes >= writer->settings->shard_bytes;
 }
 
@@ -142,7 +121,7 @@ static collate_status add(collate_writer *writer, const collate_record *given, c
     incoming->values = BUFFER_ITEMS(writer->values, const collate_value *);
     TRY(audio_fields_take(&writer->audio, builder, settings, incoming, error));
     audio_fields_warn_of_nan(settings, given, key);
-    if (is_full(writer))
+    if (writer_is_full(writer))
         TRY(write_shard(writer, error));
     TRY(builder_add(builder, key, incoming->values,
                     BUFFER_ITEMS(writer->audio.coded, const coded_value *), error));
@@ -150,16 +129,16 @@ static collate_status add(collate_writer *writer, const collate_record *given, c
                     : COLLATE_OK;
 }
 
-static collate_status check_usable(const collate_writer *writer, collate_error *error) {
+collate_status writer_check_usable(const collate_writer *writer, collate_error *error) {
     if (writer->stage == ENDED)
         return FAIL(error, COLLATE_ERROR_STATE, "the writer has finished or failed; close it");
     return COLLATE_OK;
 }
 
-static collate_status add_prepared(collate_writer *writer, const collate_record *record,
+collate_status writer_add_prepared(collate_writer *writer, const collate_record *record,
                                    origin_list origins, const prepared_record *prepared,
                                    collate_error *error) {
-    TRY(check_usable(writer, error));
+    TRY(writer_check_usable(writer, error));
     if (writer->stage == NAMING)
         return FAIL(error, COLLATE_ERROR_STATE, "records must come before the classes");
     int64_t records = writer->builder.schema.records;
@@ -169,7 +148,8 @@ static collate_status add_prepared(collate_writer *writer, const collate_record 
              growth_first_position(&writer->growth) + records);
     const char *key;
     TRY(growth_key_at(&writer->growth, records, &key, error));
-    key = key ? key : record->key ? record->key : position;
+    if (!key)
+        key = record->key ? record->key : position;
     incoming_record incoming = {.origins = origins, .prepared = prepared};
     collate_status status = add(writer, record, key, &incoming, error);
     if (status != COLLATE_OK && status != COLLATE_ERROR_RECORD)
@@ -183,11 +163,11 @@ collate_status collate_writer_add(collate_writer *writer, const collate_record *
                                   collate_error *error) {
     REQUIRE(error, writer);
     REQUIRE(error, record);
-    return add_prepared(writer, record, (origin_list){0}, NULL, error);
+    return writer_add_prepared(writer, record, (origin_list){0}, NULL, error);
 }
 
 static collate_status check_records(const collate_writer *writer, collate_error *error) {
-    TRY(check_usable(writer, error));
+    TRY(writer_check_usable(writer, error));
     if (writer->builder.schema.records == 0)
         return FAIL(error, COLLATE_ERROR_DATA, "the dataset would be empty: there are no records");
     return COLLATE_OK;
@@ -247,72 +227,3 @@ collate_status collate_writer_finish(collate_writer *writer, collate_error *erro
         coding_tally_log(&writer->audio.tally, codec);
     return COLLATE_OK;
 }
-
-/* ---- For the converter and the Python package ------------------------------------------------ */
-
-static collate_status open_part(const char *folder, const collate_options *options,
-                                collate_writer **writer, collate_error *error) {
-    return open_writer(WRITES_PART, folder, options, writer, error);
-}
-
-static collate_status open_fields(const char *folder, const collate_options *options,
-                                  collate_writer **writer, collate_error *error) {
-    staged_path index;
-    snprintf(index.text, sizeof index.text, "%s/" FORMAT_INDEX_NAME, folder);
-    if (access(index.text, F_OK) != 0)
-        return FAIL_ERRNO(error, "%s is not a dataset: " FORMAT_INDEX_NAME, folder);
-    return open_writer(WRITES_FIELDS, folder, options, writer, error);
-}
-
-static int64_t codec_of(const collate_writer *writer) {
-    return writer->preparer.codec;
-}
-
-static bool prepares(const collate_writer *writer) {
-    return preparer_has_work(&writer->preparer);
-}
-
-static bool has_key(const collate_writer *writer, const char *key) {
-    return string_set_find(&writer->builder.keys, key) >= 0;
-}
-
-static const coding_tally *tally_of(const collate_writer *writer) {
-    return &writer->audio.tally;
-}
-
-static prepared_record *prepare(collate_writer *writer, const collate_record *record,
-                                origin_list origins) {
-    return preparer_run(&writer->preparer, record, origins);
-}
-
-static collate_status add_part(collate_writer *writer, const char *folder,
-                               const coding_tally *tally, collate_error *error) {
-    TRY(check_usable(writer, error));
-    writer->stage = ENDED;
-    int64_t first = writer->builder.shard_count;
-    source *part = NULL;
-    collate_status status = merge_open(folder, writer->spool, &part, error);
-    if (status == COLLATE_OK)
-        status = merge_records(&writer->builder, part, true, growth_first_position(&writer->growth),
-                               error);
-    merge_close(writer->spool, part);
-    TRY(status);
-    TRY(staging_take_shards(&writer->staging, folder, first, writer->builder.shard_count - first,
-                            error));
-    coding_tally_add(&writer->audio.tally, tally);
-    writer->stage = NAMING; /* there is no shard left to write */
-    return COLLATE_OK;
-}
-
-const private_writer collate_private_writer = {.open_part = open_part,
-                                               .open_fields = open_fields,
-                                               .codec = codec_of,
-                                               .prepares = prepares,
-                                               .has_key = has_key,
-                                               .is_full = is_full,
-                                               .tally = tally_of,
-                                               .prepare = prepare,
-                                               .add = add_prepared,
-                                               .measure = prepared_bytes,
-                                               .release = prepared_free,
-                                               .add_part = add_part};

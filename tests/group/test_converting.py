@@ -119,3 +119,21 @@ def test_ranks_append_in_the_datasets_codec(host, corpus, tmp_path):
     assert not any(
         b"values" in path.read_bytes()[:4096] for path in (tmp_path / "ranks").glob("shard*")
     )
+
+
+def test_a_second_run_notices_changed_audio_and_not_its_output_among_the_input(host, tmp_path):
+    clips = sorted((ROOT / "data").rglob("*.flac"))[:17]
+    for clip in clips[:16]:
+        shutil.copy(clip, tmp_path)
+    arguments = [tmp_path, "-o", tmp_path / "out", "--codec=flac"]
+    (waiting,) = start(host, [0], 2, *arguments)
+    wait_until(lambda: len(list(tmp_path.glob("out/.*/ranks/[!d]*-*/index.h5"))) == 4)
+    waiting.process.kill()
+    waiting.process.wait()
+    (tmp_path / "out").touch()  # as a scratch file does
+    shutil.copyfile(clips[16], tmp_path / clips[0].name)
+    assert "earlier run" in finish(start(host, [0, 1], 2, *arguments))
+    found = described(tmp_path / "out")
+    shutil.rmtree(tmp_path / "out")
+    run("convert", *arguments)
+    assert found == described(tmp_path / "out")

@@ -229,3 +229,55 @@ def test_write_copies_what_a_generator_goes_on_to_change(tmp_path):
     libcollate.write(records(), tmp_path / "out", codec="flac", audio_fields=["clean"])
     for i, record in enumerate(Dataset(tmp_path / "out", **NUMPY)):
         assert {*record["audio"] * 32768, *record["clean"] * 32768, *record["label"]} == {i}
+
+
+@pytest.mark.parametrize(
+    ("first", "second"), [("keep", "keep"), ("link", "keep"), ("link", "link")]
+)
+@pytest.mark.parametrize("channel", [{}, {"channel": "1"}, {"channel": "keep"}])
+def test_converting_a_dataset_keeps_or_links_its_files_again(
+    files, tmp_path, first, second, channel
+):
+    paths = sorted(files.glob("stereo-*"))
+    libcollate.convert(paths, tmp_path / "wanted", codec=second, **channel)
+    libcollate.convert(paths, tmp_path / "first", codec=first, **channel)
+    again = channel if channel.get("channel") == "keep" else {}
+    libcollate.convert(tmp_path / "first", tmp_path / "found", codec=second, **again)
+    assert_same(batches(tmp_path / "found"), batches(tmp_path / "wanted"))
+    assert any((tmp_path / "found").glob("shard*")) == (second == "keep")
+    for i, path in enumerate(paths):
+        if second == "keep" and path.suffix != ".wav":
+            assert stored_bytes(tmp_path / "found", i) == path.read_bytes()
+
+
+def test_converting_linked_segments_does_not_keep_their_recording(files, tmp_path, caplog):
+    lines = [f"{kind},{files}/long-{kind}.{kind},0,1.5" for kind in ("flac", "wav")]
+    (tmp_path / "list.csv").write_text("\n".join(["id,path,start,end", *lines]))
+    libcollate.convert(tmp_path / "list.csv", tmp_path / "link", codec="link")
+    libcollate.convert(tmp_path / "link", tmp_path / "keep", codec="keep")
+    assert "2 clips are stored as FLAC" in caplog.text
+    assert_same(batches(tmp_path / "keep"), batches(tmp_path / "link"))
+
+
+def test_write_takes_a_dataset_whose_rates_differ(tmp_path):
+    for rate in (8000, 44100):
+        encode(tmp_path / "in", speech(1, rate), rate, [f"{rate}.flac"])
+    libcollate.convert(tmp_path / "in", tmp_path / "mixed", codec="keep")
+    mixed = Dataset(tmp_path / "mixed", **NUMPY)
+    libcollate.write(mixed, tmp_path / "one", sample_rate=16000)
+    assert list(Dataset(tmp_path / "one").column("audio_lengths")) == [16000, 16000]
+    libcollate.write(mixed, tmp_path / "copy", codec="keep")
+    copy = Dataset(tmp_path / "copy", **NUMPY)
+    assert copy.fields.keys() == mixed.fields.keys()
+    assert by_key(copy, "sample_rate") == {"8000": 8000, "44100": 44100}
+
+
+@pytest.mark.parametrize("codec", ["raw", "flac"])
+def test_audio_field_replaces_the_only_audio_field_in_either_version(tmp_path, codec):
+    record = {"audio": speech(0.1), "clean": speech(0.1, seed=1)}
+    libcollate.write([record], tmp_path / "in", codec=codec, sample_rate=16000)
+    libcollate.convert(tmp_path / "in", tmp_path / "converted", audio_field="clean")
+    libcollate.write(Dataset(tmp_path / "in", audio_field="clean", **NUMPY), tmp_path / "written")
+    for name in ("converted", "written"):
+        fields = Dataset(tmp_path / name).fields
+        assert fields["clean"].is_audio and not fields["audio"].is_audio

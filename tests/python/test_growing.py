@@ -225,3 +225,41 @@ def test_a_state_knows_another_growth_of_the_same_dataset(folder, tmp_path):
     grow(folder)
     with pytest.raises(ValueError, match="from another run"):
         resume(tmp_path / "twin", state_after(folder, 1)[0])
+
+
+def test_a_replaced_field_does_not_lose_its_meaning(tmp_path):
+    clip, pitch = speech(0.5), np.arange(50.0)
+    roles = {"audio_field": "wav", "audio_fields": ["clean"], "field_rate": {"pitch": 100}}
+    write([{"wav": clip, "clean": clip, "pitch": pitch}], tmp_path, **roles, **OPTIONS)
+    before = Dataset(tmp_path).fields
+    for name, value, options, message in [
+        ("wav", clip, {}, "Name it in the option audio_fields"),
+        ("clean", clip, {"audio_fields": ["clean"]}, "Give the option sample_rate"),
+        ("pitch", pitch, {}, "has 100 rows a second"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            add_fields(tmp_path, {name: [value]}, **options)
+    add_fields(tmp_path, {"wav": [-clip]}, audio_fields=["wav"], **OPTIONS)
+    add_fields(tmp_path, {"pitch": [-pitch]}, field_rate={"pitch": 100})
+    dataset = Dataset(tmp_path, **NUMPY)
+    assert dataset.fields == before and dataset.audio_field == "wav"
+    np.testing.assert_array_equal(dataset[0]["wav"] * 32768, -clip)
+
+
+def test_a_series_is_not_taken_in_an_order_that_its_index_denies(folder):
+    values = pd.Series(range(12))
+    for wrong in (values[::-1], values.set_axis([*"0123456789", "10", "10"])):
+        with pytest.raises(ValueError, match="the index of its Series"):
+            add_fields(folder, {"number": wrong})
+    by_category = values.set_axis(pd.CategoricalIndex(values.astype(str)))[::-1]
+    add_fields(folder, {"number": values, "same": by_category})
+    assert all(row["number"] == row["same"] == i for i, row in enumerate(plain(folder)))
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_audio_of_no_rate_does_not_join_kept_audio(tmp_path, order):
+    first, second = [{"codec": "keep", "sample_rate": 8000}, {"codec": "raw"}][::order]
+    write([{"audio": speech(0.1)}], tmp_path, **first)
+    with pytest.raises(ValueError, match="has a rate in only one of the two"):
+        write([{"audio": speech(0.1)}], tmp_path, append=True, **second)
+    assert len(Dataset(tmp_path)) == 1

@@ -1,6 +1,7 @@
 """Loading a folder, a manifest or tar files with no conversion."""
 
 import os
+import resource
 import subprocess
 import sys
 import tarfile
@@ -95,7 +96,7 @@ def test_a_changed_audio_file_is_an_error(tmp_path, change):
     os.utime(path, ns=(about.st_atime_ns, about.st_mtime_ns))
     if change == "gone":
         path.unlink()
-    with pytest.raises(OSError, match=r"clip1.wav.*(has changed|No such file)"):
+    with pytest.raises(OSError, match=r"clip1.wav.*(has changed|No such file).*/indexes/"):
         load(tmp_path / "list.csv", verify=False)
     result = run("inspect", "verify", tmp_path / "list.csv", status=1)
     assert "clip1.wav" in result.stdout + result.stderr and "clip0" not in result.stdout
@@ -146,3 +147,45 @@ def test_a_dataset_that_has_lost_its_index_is_not_taken_for_a_corpus(tmp_path):
     (tmp_path / "shard-00000.h5").touch()
     with pytest.raises(FileNotFoundError, match=r"no index.h5"):
         by_key(Dataset(tmp_path))
+
+
+def test_files_that_are_no_part_of_the_corpus_leave_the_index_alone(tmp_path):
+    write_wavs(tmp_path / "wavs", 2)
+    (tmp_path / "list.csv").write_text("path\nclip0.wav\nclip1.wav\n")  # to be searched for
+    for path, cache in [(tmp_path / "list.csv", "one"), (tmp_path / "wavs", "wavs/two")]:
+        load(path, cache_dir=tmp_path / cache)
+        first = made_at(tmp_path / cache / "indexes")
+        (tmp_path / f"{path.name}.log").touch()
+        load(path, cache_dir=tmp_path / cache)
+        assert made_at(tmp_path / cache / "indexes") == first
+
+
+def test_a_file_that_was_copied_or_left_out_is_read_anew_when_it_changes(tmp_path):
+    (tmp_path / "clip.m4a").write_bytes(b"not all there yet")
+    clips = write_wavs(tmp_path, 1)
+    assert_clips(load(tmp_path, on_bad_record="skip"), clips)
+    for seed in (1, 2):
+        command = ["ffmpeg", "-v", "error", "-y", "-f", "s16le", "-ar", "16000", "-i", "-"]
+        clips["clip"] = speech(0.3, seed=seed)
+        command += ["-c:a", "alac", tmp_path / "clip.m4a"]
+        subprocess.run(command, input=clips["clip"].tobytes(), check=True)
+        assert_clips(load(tmp_path, on_bad_record="skip"), clips)
+
+
+def test_an_array_that_is_written_over_is_read_anew(tmp_path):
+    for value in (1, 2):
+        np.save(tmp_path / "one.npy", np.full((30, 80), value, "float32"))
+        (record,) = Dataset(tmp_path, framework="numpy")
+        assert [each.max() for name, each in record.items() if name != "record_key"] == [value]
+
+
+def test_scratch_files_that_do_not_fit_are_not_called_a_lack_of_memory(tmp_path):
+    write_wavs(tmp_path, 1)
+    (tmp_path / "list.csv").write_text("path,text\n" + f"clip0.wav,{'word ' * 400}\n" * 10_000)
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (40 << 20, limits[1]))
+    try:
+        with pytest.raises(OSError, match=r"cannot write in .*File too large"):
+            load(tmp_path / "list.csv")
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)

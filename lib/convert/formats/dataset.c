@@ -4,6 +4,7 @@
 
 #include "base/dtype.h"
 #include "base/size.h"
+#include "convert/audio.h"
 #include "convert/classes.h"
 #include "convert/input.h"
 #include "convert/prepare.h"
@@ -33,6 +34,20 @@ static bool travels_as_names(const conversion *run, const collate_field *from) {
            (from->ndim == 0 || (from->ndim == 1 && classes_are_several(run, from->name)));
 }
 
+static collate_status find_origin(const stored_value *source, job *work, const collate_value *value,
+                                  collate_error *error) {
+    const collate_writer *writer = work->conversion->writer;
+    if (!writer || collate_private_writer.codec(writer) < CODEC_KEEP)
+        return COLLATE_OK;
+    stored_file file = {0};
+    collate_status status = collate_private_writer.read_stored_file(
+        source->record->dataset, source->record->index, source->position, &file, error);
+    span bytes = {.size = file.bytes.size};
+    bytes.data = arena_adopt(&work->arena, &file.bytes);
+    TRY(status);
+    return bytes.data ? audio_trace(&file, bytes, work, value, error) : COLLATE_OK;
+}
+
 static collate_status load(const void *data, job *work, collate_value *value,
                            collate_error *error) {
     const stored_value *source = data;
@@ -52,7 +67,7 @@ static collate_status load(const void *data, job *work, collate_value *value,
             value->sample_rate = 0;
         /* The pool bounds its memory by the arenas' sizes. */
         work->arena.bytes += size_product(value->shape, value->ndim) * dtype_size(value->dtype);
-        return COLLATE_OK;
+        return from->is_audio ? find_origin(source, work, value, error) : COLLATE_OK;
     }
     return FAIL(error, COLLATE_ERROR_DATA, "field \"%s\" is missing", from->name);
 }
@@ -207,12 +222,12 @@ static collate_status take_roles(conversion *run, const collate_dataset *dataset
     const collate_summary *summary = collate_dataset_summary(dataset);
     if (summary->format_version > 0 && summary->audio_field)
         TRY(roles_add_main_audio(run, summary->audio_field, error));
-    /* Version 1 has one audio field, and --audio-field puts another in its place. */
+    bool has_several = collate_private_writer.has_further_audio(dataset);
     const collate_field *each;
     for (size_t i = 0; summary->format_version > 1 && (each = collate_dataset_field(dataset, i));
          i++) {
         const char *name = stored_name(&run->request, each->name);
-        if (name && each->is_audio)
+        if (name && each->is_audio && has_several)
             roles_add_audio(run, name);
         double rate = each->rate;
         if (each->is_audio && rate > 0 && run->request.sample_rate > 0)

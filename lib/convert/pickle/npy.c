@@ -99,6 +99,7 @@ static collate_status load_from_file(const void *data, job *work, collate_value 
 static bool add_unread(conversion *run, item *into) {
     int fd;
     file_map map;
+    files_depend_on(run, into->file);
     if (files_open(into->file, &fd, NULL) != COLLATE_OK)
         return false;
     collate_status status = file_map_open(fd, &map, NULL);

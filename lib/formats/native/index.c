@@ -166,8 +166,10 @@ static collate_status read_clock(native_source *dataset, const json_t *fields,
         return COLLATE_OK;
     if (json_is_string(audio) != (head->audio >= 0))
         return MALFORMED(error, "the main audio field");
-    for (size_t i = 0; i < head->field_count; i++)
+    for (size_t i = 0; i < head->field_count; i++) {
         TRY(read_rate(json_array_get(fields, i), &head->fields[i], error));
+        head->has_further_audio |= head->fields[i].is_audio && (int)i != head->audio;
+    }
     head->summary.codec = json_string_value(json_object_get(dataset->description, "codec"));
     return head->summary.codec && format_codec_number(head->summary.codec) >= 0
                ? COLLATE_OK

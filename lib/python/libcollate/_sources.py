@@ -26,7 +26,7 @@ class Table:
     is_time_first: bool = False  # for certain
 
 
-def _is_instance(value: object, module: str, *names: str) -> bool:
+def is_instance(value: object, module: str, *names: str) -> bool:
     """Imports nothing: an object of a module that was never imported cannot exist."""
     loaded = sys.modules.get(module)
     return loaded is not None and isinstance(value, tuple(getattr(loaded, n) for n in names))
@@ -51,9 +51,9 @@ def _undecoded(features: Mapping[str, Any], prefix: str, table: Table) -> dict[s
         name = prefix + part
         if isinstance(feature, Mapping):
             result[part] = _undecoded(feature, name + ".", table)
-        elif _is_instance(label := getattr(feature, "feature", feature), "datasets", "ClassLabel"):
+        elif is_instance(label := getattr(feature, "feature", feature), "datasets", "ClassLabel"):
             table.classes[name] = label.names
-        elif _is_instance(feature, "datasets", "Audio"):
+        elif is_instance(feature, "datasets", "Audio"):
             result[part] = type(feature)(decode=False)
             if feature.sampling_rate:
                 table.sample_rates[name] = feature.sampling_rate
@@ -75,13 +75,21 @@ def _own_table(dataset: Dataset) -> Table:
     delivered = dataset[0].keys()
     fields = {name: field for name, field in dataset.fields.items() if name in delivered}
     rates = {name: field.sample_rate for name, field in fields.items() if field.sample_rate}
-    rows = (
-        row | {name: Clip(to_native(name, row[name]), rate) for name, rate in rates.items()}
-        for row in dataset
-    )
-    version, main = _native.dataset_summary(dataset._handle)
-    # Version 1 has one audio field, and audio_field puts another in its place.
-    has_several = version > 1 or dataset._options.get("audio_fields")
+
+    def with_rates(row: dict[str, Any]) -> dict[str, Any]:
+        own = {
+            name: row[stating] if stating in fields else row.pop(stating)
+            for name, stating in dataset._rate_names.items()
+            if name in row and isinstance(row.get(stating), int)  # a stored one is an array
+        }
+        return row | {
+            name: Clip(to_native(name, row[name]), rate) for name, rate in (rates | own).items()
+        }
+
+    rows = map(with_rates, dataset)
+    has_further_audio, main = _native.dataset_summary(dataset._handle)
+    # Where there is one audio field, audio_field puts another in its place.
+    has_several = has_further_audio or dataset._options.get("audio_fields")
     return Table(
         rows,
         classes={name: field.classes for name, field in fields.items() if field.classes},
@@ -95,11 +103,11 @@ def _own_table(dataset: Dataset) -> Table:
 def as_table(records: Any) -> Table:
     if isinstance(records, Dataset):
         return _own_table(records)
-    if _is_instance(records, "pandas", "DataFrame"):
+    if is_instance(records, "pandas", "DataFrame"):
         return Table(_frame_rows(records))
-    if _is_instance(records, "pyarrow", "Table"):
+    if is_instance(records, "pyarrow", "Table"):
         return Table(_arrow_rows(records))
-    if _is_instance(records, "datasets", "Dataset", "IterableDataset"):
+    if is_instance(records, "datasets", "Dataset", "IterableDataset"):
         return _hugging_face_table(records)
     if isinstance(records, Mapping | str):
         raise TypeError(

@@ -6,6 +6,8 @@ import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
 from . import _native
 from ._feeder import Feeder
 from ._flattener import given_rates, option_items
@@ -14,7 +16,7 @@ from ._messages import printable
 from ._options import Options, with_options
 from ._paths import spell_paths
 from ._progress import Progress, Tally, reporting
-from ._sources import Table, as_table
+from ._sources import Table, as_table, is_instance
 
 
 def _with_roles(options: Mapping[str, Any], table: Table) -> Options:
@@ -86,11 +88,30 @@ def write(
         tally.tell("done")
 
 
+def _is_by_key(name: str, series: Any) -> bool:
+    """Numbers in another order than 0, 1, 2 could be keys, positions, or left over from a sort."""
+    index = series.index
+    if np.array_equal(index, np.arange(len(index))):
+        return False
+    if not index.is_unique:
+        problem = f'has "{index[index.duplicated()][0]}" twice'
+    elif index.astype(object).inferred_type != "string":
+        problem = "is neither text nor 0, 1, 2 and so on"
+    else:
+        return True
+    raise ValueError(
+        printable(
+            f'field "{name}": the index of its Series {problem}. Give the records\' keys as its '
+            "index, or .to_numpy() for values in the order of the records"
+        )
+    )
+
+
 def _in_order(name: str, values: Any, dataset: _native._Handle) -> Iterator[Any]:
     if isinstance(values, str | bytes | set | frozenset) or not isinstance(values, Iterable):
         raise TypeError(printable(f'field "{name}": expected a value for each record, in order'))
-    is_series = getattr(getattr(values, "index", None), "inferred_type", None) == "string"
-    if not is_series and not isinstance(values, Mapping):
+    is_keyed_series = is_instance(values, "pandas", "Series") and _is_by_key(name, values)
+    if not is_keyed_series and not isinstance(values, Mapping):
         return iter(values)
     by_key: Any = values
     keys = _native.dataset_texts(dataset, -1)

@@ -2,6 +2,7 @@
 #include "native.h"
 
 #include "base/convert.h"
+#include "writer/private.h"
 
 HANDLE_KIND(dataset, collate_dataset_close)
 HANDLE_OPENER(dataset, collate_dataset_open)
@@ -18,7 +19,7 @@ static PyObject *dataset_summary(PyObject *Py_UNUSED(module), PyObject *handle) 
     if (!as_dataset(handle, &dataset))
         return NULL;
     const collate_summary *summary = collate_dataset_summary(dataset);
-    return Py_BuildValue("(iN)", summary->format_version,
+    return Py_BuildValue("(NN)", PyBool_FromLong(collate_private_writer.has_further_audio(dataset)),
                          summary->audio_field ? text_to_python(summary->audio_field)
                                               : Py_NewRef(Py_None));
 }
