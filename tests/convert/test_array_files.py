@@ -122,3 +122,10 @@ def test_a_changed_value_in_an_npz_file_is_found(refuse, tmp_path, name):
     np.savez(path, **arrays)
     path.write_bytes(path.read_bytes().replace(arrays[name][:8].tobytes(), bytes(16)))
     assert "CRC" in refuse(path, "--sample-rate=8000")
+
+
+def test_npz_files_in_class_folders_get_their_classes(convert, tmp_path):
+    for i, name in enumerate(["cat", "dog"]):
+        (tmp_path / name).mkdir()
+        np.savez(tmp_path / name / f"{i}.npz", mel=matrix(i, 9 + i))
+    assert convert(tmp_path).column("label") == [0, 1]

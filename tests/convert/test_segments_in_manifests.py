@@ -26,6 +26,9 @@ def table(header, *rows, path="long.wav"):
         table("Begin Time,End Time", "0,0.5", "0.75,1.75"),
         table("start,duration", "0,0.5", "0.75,1"),
         table("offset,duration,start,end", "0,0.5,60,60.5", "0.75,1,70,71"),
+        table("Start (s),End (s)", "0,0.5", "0.75,1.75"),
+        table("t_start[ms],t_end[ms]", "0,500", "750,1750"),
+        table("audio_start_sec,duration", "0,0.5", "0.75,1"),
         table("onset,offset", "0,0.5", "0.75,1.75"),
         table("start,stop,duration", "0,4000,2.0", "6000,14000,2.0"),
         table("start_ms,end_ms", "0,500", "750,1750"),
@@ -163,3 +166,10 @@ def test_small_numbers_are_not_taken_for_milliseconds(convert, refuse, write):
 def test_a_count_of_channels_picks_none(convert, write, tmp_path):
     dataset = convert(write("l.csv", "path,channel\ncall.wav,2\nlong.wav,1\n"))
     assert dataset.column("audio")[0] == convert(tmp_path / "call.wav").column("audio")[0]
+
+
+def test_starts_under_another_name_do_not_give_whole_files(convert, refuse, write):
+    path = write("l.csv", table("id,start_frame,end_frame", "a,0,4000", "b,6000,14000"))
+    assert 'differ in "start_frame"' in refuse(path)
+    assert convert(path, "--columns=path,id,start_sample,end_sample").column("audio") == PARTS
+    assert convert(path, "--time-unit=none").column("audio_lengths") == [len(LONG)] * 2

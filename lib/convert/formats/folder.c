@@ -231,7 +231,15 @@ static const char *find_extensions(const clip_tree *tree) {
     return NULL;
 }
 
-/* A .npy file stands for a clip, so it gets its transcript and its class as audio would. */
+static bool lacks_label_and_text(const item *record) {
+    for (const field *each = record->fields; each; each = each->next)
+        if (name_is_in(each->name, LABEL_NAMES " " TRANSCRIPT_NAMES " split"))
+            return false;
+    return true;
+}
+
+/* A file of arrays that is one record stands for a clip, so it gets its transcript and its class as
+ * audio would. */
 static collate_status read_containers(conversion *run, clip_tree *tree, collate_error *error) {
     const char *extensions = find_extensions(tree);
     if (!extensions) {
@@ -243,19 +251,25 @@ static collate_status read_containers(conversion *run, clip_tree *tree, collate_
                          clips_find_list(&tree->rest));
         return COLLATE_ERROR_DATA;
     }
-    bool are_clips = strcmp(extensions, "npy") == 0;
+    bool are_npy = strcmp(extensions, "npy") == 0;
+    bool are_clips = are_npy || name_is_in("npz", extensions);
     file_entry *files = BUFFER_ITEMS(tree->rest, file_entry);
     int64_t count = BUFFER_COUNT(tree->rest, file_entry), others = 0;
     tree->first = items_count(run);
     for (int64_t i = 0; i < count; i++) {
         if (!name_has_extension(files[i].path, extensions)) {
             files[others++] = files[i];
-        } else if (are_clips) {
+        } else if (are_npy) {
             npy_file_read(run, files[i].path, files[i].path + tree->prefix);
             BUFFER_PUSH(&tree->audio, file_entry, files[i]);
             TRY(conversion_poll(run, error));
         } else {
+            int64_t before = items_count(run);
             TRY(input_read(run, files[i].path, error));
+            item_range own = items_from(run, before);
+            are_clips = are_clips && own.count == 1 && lacks_label_and_text(own.at[0]);
+            if (are_clips)
+                BUFFER_PUSH(&tree->audio, file_entry, files[i]);
         }
     }
     tree->rest.size = others * (int64_t)sizeof *files;

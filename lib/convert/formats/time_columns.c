@@ -10,8 +10,9 @@
 #include "convert/roles.h"
 #include "convert/text_file.h"
 
-#define START_NAMES "onset offset start begin segment_start seg_start"
-#define END_NAMES "end stop segment_end seg_end"
+#define START_NAMES                                                                                \
+    "onset offset start begin segment_start seg_start time_start t_start audio_start utt_start"
+#define END_NAMES "end stop segment_end seg_end time_end t_end audio_end utt_end"
 #define DURATION_NAMES "duration dur"
 #define ROUNDING_SECONDS 0.1
 #define SHORTEST_SECONDS 0.02 /* of a usual segment. Anything shorter is in another unit */
@@ -48,6 +49,17 @@ static void cut_suffix(char *word, const char *suffix) {
         word[length - size - (word[length - size - 1] == '_')] = '\0';
 }
 
+/* "start_(s)" and "start[s]" become "start_s". */
+static void open_brackets(char *word) {
+    char *open = strpbrk(word, "(["), *close = open ? open + strlen(open) - 1 : NULL;
+    if (!open || open == word || !strchr(")]", *close))
+        return;
+    *close = '\0';
+    char *unit = open + !strchr("_ ", open[-1]);
+    memmove(unit, open + 1, (size_t)(close - open));
+    unit[-1] = '_';
+}
+
 /* Takes "start", "start_time", "startTime", "start_ms" and "wav.start" for one of `names`. */
 static time_column read_name(const char *name, const char *names) {
     char word[32];
@@ -58,6 +70,7 @@ static time_column read_name(const char *name, const char *names) {
         *dot = '\0';
         own = name_is_in(word, PATH_NAMES) ? dot + 1 : dot;
     }
+    open_brackets(own);
     char *suffix = strrchr(own, '_');
     time_unit unit = suffix ? unit_of_suffix(suffix + 1) : UNKNOWN_UNIT;
     if (unit != UNKNOWN_UNIT)
@@ -375,6 +388,34 @@ static collate_status choose_unit(conversion *run, const char *path, item_range 
     return infer_unit(run, path, rows, columns, unit, error);
 }
 
+/* ---- Starts under other names ---- */
+
+static bool may_be_start(const field *value, const item *other) {
+    double own, others;
+    return (strcasestr(value->name, "start") || strcasestr(value->name, "begin") ||
+            name_is_in(value->name, "from")) &&
+           read_time(value, &own) && read_time(item_find(other, value->name), &others) &&
+           own != others;
+}
+
+/* Lines of one file that differ in such a column would each get all of the file. */
+static collate_status check_no_other_start(item_range rows, collate_error *error) {
+    for (int64_t i = 1; i < rows.count; i++) {
+        const audio_source *own = manifest_audio(rows.at[i]),
+                           *last = manifest_audio(rows.at[i - 1]);
+        if (!own || !last || strcmp(own->path.text, last->path.text) != 0)
+            continue;
+        for (const field *each = rows.at[i]->fields; each; each = each->next)
+            if (may_be_start(each, rows.at[i - 1]))
+                return FAIL(error, COLLATE_ERROR_DATA,
+                            "lines with one file differ in \"%s\". To cut by it, call it \"start\" "
+                            "and its partner \"end\", as --columns can in a table. To read whole "
+                            "files, give --time-unit=none",
+                            each->name);
+    }
+    return COLLATE_OK;
+}
+
 /* ---- Cutting ---- */
 
 /* A segment is the same in every file, but for one that is said not to run along time. */
@@ -412,6 +453,8 @@ collate_status time_columns_settle(conversion *run, const char *path, item_range
     if (!columns.start.name && columns.duration.name &&
         strcmp(columns.duration.name, "duration") != 0)
         columns.duration.name = NULL;
+    if (!columns.start.name && run->request.time_unit != NO_CUT)
+        TRY(check_no_other_start(rows, error));
     time_unit unit;
     TRY(choose_unit(run, path, rows, &columns, &unit, error));
     for (int64_t i = 0; i < rows.count; i++) {
