@@ -2,10 +2,12 @@
 
 #include <fcntl.h>
 #include <ftw.h>
+#include <inttypes.h>
 #include <math.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "base/checksum.h"
@@ -24,6 +26,7 @@ enum { WORKING, DONE, FAILED };
 typedef struct {
     uint64_t checksum; /* of the rest, which a reader can catch half written */
     double time;
+    uint64_t meeting; /* tells this conversion from those before and after it in the same folder */
     uint64_t stamp;
     int64_t state;
     collate_error failure;
@@ -47,9 +50,24 @@ struct team {
     atomic_bool is_beating;
 };
 
-static staged_path file_of(const team *self, int rank) {
+/* Rank 0's beat is here too, for the others to find its meeting by. */
+static staged_path invitation_of(const team *self) {
     staged_path path;
-    snprintf(path.text, sizeof path.text, "%s/rank-%d", self->folder, rank);
+    snprintf(path.text, sizeof path.text, "%s/invitation", self->folder);
+    return path;
+}
+
+static staged_path meeting_of(const team *self) {
+    staged_path path;
+    snprintf(path.text, sizeof path.text, "%s/meeting-%016" PRIx64, self->folder,
+             self->own.meeting);
+    return path;
+}
+
+static staged_path file_of(const team *self, int rank) {
+    staged_path path = meeting_of(self);
+    size_t length = strlen(path.text);
+    snprintf(path.text + length, sizeof path.text - length, "/rank-%d", rank);
     return path;
 }
 
@@ -58,15 +76,21 @@ static uint64_t checksum_of(const beat *each) {
 }
 
 /* Opened anew each time, since that is when NFS shows a change. A failure looks like a stop. */
+static void put_beat(const beat *own, const char *path) {
+    int fd = open(path, O_WRONLY | O_CREAT | O_CLOEXEC, 0666);
+    if (fd < 0)
+        return;
+    file_write_at(fd, own, sizeof *own, 0, NULL);
+    close(fd);
+}
+
 static void write_beat(team *self) {
     pthread_mutex_lock(&self->lock);
     self->own.time = machine_seconds();
     self->own.checksum = checksum_of(&self->own);
-    int fd = open(file_of(self, self->rank).text, O_WRONLY | O_CREAT | O_CLOEXEC, 0666);
-    if (fd >= 0) {
-        file_write_at(fd, &self->own, sizeof self->own, 0, NULL);
-        close(fd);
-    }
+    put_beat(&self->own, file_of(self, self->rank).text);
+    if (self->rank == 0)
+        put_beat(&self->own, invitation_of(self).text);
     pthread_mutex_unlock(&self->lock);
 }
 
@@ -80,10 +104,9 @@ static void *keep_beating(void *context) {
     return NULL;
 }
 
-/* Whether the rank's file has changed. */
-static bool look_at(team *self, int rank) {
-    peer *other = &self->peers[rank];
-    int fd = open(file_of(self, rank).text, O_RDONLY | O_CLOEXEC);
+/* Whether the file has changed. */
+static bool look_at(peer *other, const char *path) {
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
     other->is_gone = fd < 0 && errno == ENOENT;
     if (fd < 0)
         return false;
@@ -138,19 +161,24 @@ static void free_team(team *self) {
     free(self);
 }
 
-/* The others write only once they have seen rank 0 beat, so any file of theirs is then of this run.
- */
 static collate_status open_meeting(team *self, collate_error *error) {
-    TRY(file_make_folders(self->folder, 0777, error));
-    for (int rank = 0; rank < self->size; rank++)
-        unlink(file_of(self, rank).text);
-    return COLLATE_OK;
+    self->own.meeting = checksum((double[]){machine_seconds(), getpid()}, 2 * sizeof(double));
+    return file_make_folders(meeting_of(self).text, 0777, error);
+}
+
+/* Not to a meeting that this rank has been in, and left with a failure. */
+static bool is_invited(team *self, peer *inviter) {
+    if (!look_at(inviter, invitation_of(self).text))
+        return false;
+    self->own.meeting = inviter->last.meeting;
+    return access(file_of(self, self->rank).text, F_OK) != 0;
 }
 
 /* The first that it reads may be a killed run's. COLLATE_END if rank 0 does not come. */
 static collate_status await_first_rank(team *self, collate_error *error) {
-    look_at(self, 0);
-    for (double start = machine_seconds(); !look_at(self, 0);) {
+    peer inviter = {0};
+    look_at(&inviter, invitation_of(self).text);
+    for (double start = machine_seconds(); !is_invited(self, &inviter);) {
         if (machine_seconds() - start > self->patience)
             return COLLATE_END;
         usleep(2 * TICK_MICROSECONDS);
@@ -237,7 +265,7 @@ void team_say_done(team *self, uint64_t stamp) {
 }
 
 static collate_status check_rank(team *self, int rank, collate_error *error) {
-    look_at(self, rank);
+    look_at(&self->peers[rank], file_of(self, rank).text);
     const beat *last = &self->peers[rank].last;
     if (last->state != FAILED)
         return COLLATE_OK;
@@ -272,18 +300,19 @@ collate_status team_await_rank(team *self, int rank, uint64_t stamp, bool *is_do
     return COLLATE_OK;
 }
 
+/* Only success takes the meeting's folder away. By then rank 0 may be at its next conversion. */
 collate_status team_await_end(team *self, collate_error *error) {
-    for (;;) {
+    for (peer inviter = {.last.meeting = self->own.meeting};;) {
+        look_at(&inviter, invitation_of(self).text);
         TRY(check_rank(self, 0, error));
         if (self->peers[0].is_gone)
-            break;
+            return COLLATE_OK;
+        if (inviter.last.meeting != self->own.meeting)
+            return FAIL(error, COLLATE_ERROR_STATE, "another conversion has begun in %s",
+                        self->conversion->request.output);
         if (silence_of(self, 0) > self->conversion->call->settings->timeout)
             return FAIL(error, COLLATE_ERROR_STATE,
                         "rank 0 has stopped. Run the command again: the finished shards are kept");
         TRY(pause_briefly(self, error));
     }
-    if (access(self->folder, F_OK) != 0)
-        return COLLATE_OK;
-    return FAIL(error, COLLATE_ERROR_STATE, "another conversion has begun in %s",
-                self->conversion->request.output);
 }

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import sys
 
 import pytest
 from launchers import mpirun, torchrun, wait_until
@@ -137,3 +138,19 @@ def test_a_second_run_notices_changed_audio_and_not_its_output_among_the_input(h
     shutil.rmtree(tmp_path / "out")
     run("convert", *arguments)
     assert found == described(tmp_path / "out")
+
+
+def test_ranks_append_one_list_after_another_from_python(host, corpus, tmp_path):
+    header, *lines = corpus[0].read_text().splitlines()
+    tables = [corpus[0].with_name(f"part{i}.tsv") for i in range(6)]
+    for i, table in enumerate(tables):
+        table.write_text("\n".join([header, *lines[8 * i :][:8]]))
+    code = """if True:
+        import os, sys, libcollate
+        for table in sys.argv[2:]:
+            rank = int(os.environ["RANK"])
+            libcollate.convert(table, sys.argv[1], append=True, rank=rank, world_size=2, timeout=20)
+    """
+    jobs = host.start_ranks(range(2), 2, sys.executable, "-c", code, tmp_path, *tables)
+    assert "has not come" not in finish(jobs)
+    assert json.loads(run("inspect", "info", "--json", tmp_path).stdout)["records"] == 48

@@ -281,3 +281,13 @@ def test_audio_field_replaces_the_only_audio_field_in_either_version(tmp_path, c
     for name in ("converted", "written"):
         fields = Dataset(tmp_path / name).fields
         assert fields["clean"].is_audio and not fields["audio"].is_audio
+
+
+def test_write_links_the_file_that_it_read_beyond_a_symbolic_link(tmp_path):
+    (tmp_path / "corpus" / "lists").mkdir(parents=True)
+    (tmp_path / "lists").symlink_to(tmp_path / "corpus" / "lists")
+    soundfile.write(tmp_path / "corpus" / "clip.wav", speech(0.1), 16000)
+    soundfile.write(tmp_path / "clip.wav", speech(0.1, seed=1), 16000)
+    libcollate.write([{"audio": tmp_path / "lists/../clip.wav"}], tmp_path / "out", codec="link")
+    found = Dataset(tmp_path / "out", **NUMPY)[0]["audio"]
+    np.testing.assert_array_equal(found * 32768, speech(0.1))

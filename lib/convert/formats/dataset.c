@@ -9,6 +9,7 @@
 #include "convert/input.h"
 #include "convert/prepare.h"
 #include "convert/roles.h"
+#include "formats/native/format.h"
 
 typedef struct {
     collate_dataset *dataset;
@@ -241,7 +242,7 @@ static collate_status take_roles(conversion *run, const collate_dataset *dataset
 collate_status dataset_read(conversion *run, const char *path, bool is_foreign,
                             collate_error *error) {
     collate_dataset *dataset;
-    files_depend_on(run, path);
+    files_depend_on(run, is_foreign ? path : path_inside(&run->arena, path, FORMAT_INDEX_NAME));
     TRY(open_input(run, path, is_foreign, &dataset, error));
     BUFFER_PUSH(&run->datasets, void *, dataset);
     run->skipped_at_open += collate_dataset_summary(dataset)->skipped;

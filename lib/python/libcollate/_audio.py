@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,7 +24,7 @@ class AudioFile(NamedTuple):
         if not isinstance(source, str | os.PathLike):
             return cls(bytes(source), None)
         with open(source, "rb") as file:
-            return cls(file.read(), os.path.abspath(os.fsdecode(source)))
+            return cls(file.read(), str(Path(os.fsdecode(source)).absolute()))
 
 
 class Clip(NamedTuple):
