@@ -22,6 +22,7 @@ from support import BUILD, ROOT, run
 
 PAGES = [*sorted(ROOT.glob("*.md")), *sorted((ROOT / "docs").glob("*.md"))]
 ELSEWHERE = {"huggingface.md", "migrating.md", "remote.md"}
+FIRST_PAGES = [ROOT / "README.md", ROOT / "docs" / "getting-started.md"]
 COMMAND = re.compile(r"^collate-(?!.*(?:FOLDER|DATASET)).*", re.M)  # with no placeholder
 
 
@@ -29,7 +30,7 @@ def samples(language, keep=lambda text: True):
     return [
         pytest.param(text, id=f"{page.stem}-{number}")
         for page in PAGES
-        if page.name not in ELSEWHERE
+        if page.name not in ELSEWHERE and page not in FIRST_PAGES
         for number, text in enumerate(
             re.findall(f"```{language}\n(.*?)```", page.read_text(), re.S)
         )
@@ -115,6 +116,22 @@ def test_commands(workspace, text):
         subprocess.run(line, shell=True, check=True, timeout=120)
 
 
+@pytest.mark.parametrize("page", FIRST_PAGES, ids=lambda page: page.stem)
+def test_a_first_page_needs_only_a_checkout(page, tmp_path, monkeypatch):
+    """Its samples run in their order, with no file but data/ and no name given."""
+    (tmp_path / "data").symlink_to(ROOT / "data")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("PATH", str(BUILD / "bin"), prepend=os.pathsep)
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    monkeypatch.syspath_prepend(BUILD / "python")
+    for language, text in re.findall("```(sh|python)\n(.*?)```", page.read_text(), re.S):
+        if language == "python":
+            exec(compile(text, "sample", "exec"), {})
+        for line in COMMAND.findall(text):
+            subprocess.run(line, shell=True, check=True, timeout=120)
+    assert (tmp_path / "digits" / "index.h5").exists()
+
+
 class Model(torch.nn.Linear):
     def __init__(self):
         super().__init__(1, 1)
@@ -153,11 +170,6 @@ C_PROGRAM = """
 #include <collate.h>
 #include <stdio.h>
 
-static int steps;
-static void train_step(const void *data, const int64_t *shape, collate_stream stream) {
-    steps += data && shape[0] > 0 && !stream;
-}
-
 int main(void) {
     collate_error error = {0};
     collate_options *options = NULL;
@@ -166,7 +178,7 @@ int main(void) {
     int64_t count = 2;
     {
 %s
-        printf("%%d steps, status %%d", steps, error.status);
+        printf("status %%d", error.status);
     }
 }
 """
@@ -175,11 +187,12 @@ int main(void) {
 @pytest.mark.parametrize("text", samples("c"))
 def test_c(workspace, text):
     flags = [f"-I{ROOT}/lib/include", f"-L{BUILD}/lib", f"-Wl,-rpath,{BUILD}/lib", "-lcollate"]
-    source = C_PROGRAM % text.replace("collate_error error;", "")
+    is_whole = "int main(" in text
+    source = text if is_whole else C_PROGRAM % text
     strict = ["-Werror", "-Wno-unused-result"]
     subprocess.run(["cc", *strict, "-xc", "-", *flags], input=source, text=True, check=True)
     printed = subprocess.check_output("./a.out", text=True)
-    assert printed == f"{8 if 'train_step' in text else 0} steps, status 0"
+    assert re.fullmatch(r"(\d+ clips of \d+ samples\n){8}" if is_whole else "status 0", printed)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)

@@ -18,11 +18,12 @@ static const char usage[] =
     "\n"
     "Makes a dataset, with the records in the order of the inputs. An input is told by its\n"
     "content, may be packed with gzip, and is one of:\n"
-    "  an audio file, or a folder of them (a folder per class, the LibriSpeech tree)\n"
-    "  a manifest: CSV, TSV, NeMo JSON Lines or Lhotse cuts\n"
-    "  a WebDataset tar file\n"
+    "  an audio file, or a folder of them, with a folder per class or with transcripts\n"
+    "  a manifest: CSV, TSV, JSON or JSON Lines, as from NeMo, SpeechBrain or Lhotse\n"
+    "  a tar file of a folder, or WebDataset's\n"
     "  a Kaldi data folder, scp file or ark\n"
     "  a pickle or a torch.save file, which is read without running its code\n"
+    "  an npy, npz or safetensors file; with the Python package's command, a Parquet file\n"
     "  an HDF5 file, or another dataset\n"
     "Under srun, mpirun or torchrun, the ranks share the work.\n";
 

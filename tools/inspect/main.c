@@ -58,6 +58,7 @@ static const command inspect = {
     "normalize=global\n"
     "       collate-inspect draw DATASET     a picture of one batch\n"
     "       collate-inspect listen DATASET   a few rows of one batch, as WAV files\n\n"
+    "DATASET is a dataset's folder or URL, or what a loader reads in place, such as a manifest.\n"
     "All take a trainer's options. stats leaves out their normalization, masks and warps.\n"
     "listen writes each audio field of a row as float32, unscaled and without padding. To the\n"
     "fields of a config file it adds the audio and those that transforms name; --fields is taken\n"

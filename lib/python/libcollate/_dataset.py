@@ -53,9 +53,9 @@ class Dataset:
     A record is a dict with a batch's names and types, and "record_key".
 
     Args:
-        path: The dataset's folder, or an HDF5 file, a folder of clips, a manifest or a tar
-            file to read in place. Several open as one: a
-            list, or text with commas, whose entries may be globs.
+        path: A dataset's folder or URL; or a folder of clips, a manifest, a tar or HDF5 file to
+            read in place. Several open as one: a list, or text with commas, whose entries may be
+            globs.
         framework: "torch" gives tensors, and the others NumPy arrays. Default: torch if installed.
     """
 

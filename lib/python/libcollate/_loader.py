@@ -58,9 +58,9 @@ class Loader:
     that found itself alone settles again once there is a group.
 
     Args:
-        path: The dataset's folder, or an HDF5 file to read in place. Several open as one: a
-            list, or text with commas, whose entries may be globs. A `Dataset` also passes on its
-            options.
+        path: A dataset's folder or URL; or a folder of clips, a manifest, a tar or HDF5 file to
+            read in place. Several open as one: a list, or text with commas, whose entries may be
+            globs. A `Dataset` also passes on its options.
         framework: "torch", "numpy", "jax" or "dlpack". Default: torch if installed, else numpy.
     """
 

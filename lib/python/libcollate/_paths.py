@@ -51,6 +51,6 @@ def spell_paths(paths: Path | Sequence[Path]) -> bytes:
 
 
 def names_a_file(paths: Path | Sequence[Path]) -> bool:
-    """Whether any of them is an HDF5 file, which is read in place."""
+    """Whether any of them is a file, such as an HDF5 file or a manifest, and no folder."""
     found = (path for entry in _entries(paths) for path in (entry, *glob.glob(entry)))
     return any(map(os.path.isfile, found))

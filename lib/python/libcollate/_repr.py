@@ -190,7 +190,7 @@ def describe_dataset(dataset: Dataset) -> Iterator[str]:
 
 
 def _dataset_of(loader: Loader) -> _native._Handle | None:
-    """None for an HDF5 file, whose open reads through all of its records, and for a URL."""
+    """None for a file, whose open can read through all of its records, and for a URL."""
     paths = _paths(loader._path)
     if any(map(is_url, paths)) or names_a_file(paths):
         return None

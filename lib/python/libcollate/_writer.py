@@ -57,7 +57,7 @@ def write(
     progress: Callable[[Progress], object] | bool | None = None,
     **options: Unpack[WriterOptions],
 ) -> None:
-    """Makes a dataset, decoding on all cores. A failure leaves nothing behind.
+    """Makes a dataset, decoding on all cores. After a failure the folder has what it had.
 
     A value is an array, a tensor, a list of numbers, a number, text, a dict of these, or audio
     to decode: a pathlib.Path, encoded bytes, {"bytes": ..., "path": ...}, or a str in an audio
