@@ -1,8 +1,8 @@
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
 
-# Criterion's macros
-set(test_warnings -Wno-conversion -Wno-format-nonliteral -Wno-format-security)
+# Criterion's macros draw these warnings, and take long to optimise.
+set(test_flags -O1 -Wno-conversion -Wno-format-nonliteral -Wno-format-security)
 
 add_library(plain_runner STATIC harness/runner/main.c)
 target_include_directories(plain_runner PUBLIC harness/runner)
@@ -20,20 +20,23 @@ else()
   set(runner PkgConfig::CRITERION)
 endif()
 
+# What is the same in both programs is compiled once.
+add_library(shared_tests OBJECT harness/allocations.c harness/compare.c harness/corpus.c
+            backend/pad_cases.c backend/test_pad.c backend/test_transforms.c
+            backend/transform_cases.c
+            loader/test_lifetime.c loader/test_resident.c loader/test_loader.c
+            loader/test_pieces.c faults/faults.c faults/test_closing.c fuzz/test_lists.c)
+target_include_directories(shared_tests PUBLIC .)
+target_compile_options(shared_tests PUBLIC ${test_flags})
+target_link_libraries(shared_tests PUBLIC collate_objects ${runner})
+
 # The library's objects are linked in, so that tests reach its insides and its allocations.
 function(add_test_program name)
-  add_executable(${name} harness/allocations.c harness/compare.c harness/corpus.c harness/harness.c
-                 backend/pad_cases.c backend/test_pad.c backend/test_transforms.c
-                 backend/transform_cases.c
-                 loader/test_lifetime.c loader/test_resident.c loader/test_loader.c
-                 loader/test_pieces.c faults/faults.c faults/test_closing.c faults/test_scale.c
-                 fuzz/test_lists.c ${ARGN})
-  target_include_directories(${name} PRIVATE .)
-  target_link_libraries(${name} PRIVATE collate_objects ${runner})
+  add_executable(${name} harness/harness.c faults/test_scale.c ${ARGN})
+  target_link_libraries(${name} PRIVATE shared_tests collate_objects)
   target_link_options(${name} PRIVATE
     LINKER:--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=aligned_alloc,--wrap=reallocarray
     LINKER:--wrap=strdup,--wrap=strndup,--wrap=asprintf)
-  target_compile_options(${name} PRIVATE ${test_warnings})
 endfunction()
 
 add_test_program(collate-tests base/test_cgroup.c base/test_options.c writer/test_writer.c
@@ -104,8 +107,7 @@ function(register_pytest name)
 endfunction()
 
 if(NOT COLLATE_SANITIZE)
-  register_pytest(quick -m "not slow")
-  register_pytest(slow -m slow --dist=worksteal)
+  register_pytest(python --dist=worksteal)
   return()
 endif()
 # A sanitizer's exit status must not be one that a test expects. Open MPI and Python both leak.

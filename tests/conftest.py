@@ -1,5 +1,6 @@
 """Makes the built package importable, here and in child processes, and shares some data."""
 
+import gc
 import os
 import sys
 
@@ -8,6 +9,20 @@ import pytest
 from support import BUILD, FIXTURES, ROOT, run
 
 sys.path.insert(0, str(BUILD / "python"))
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_collection():
+    """What the imports make lasts, and would be walked again by every full garbage collection."""
+    gc.disable()
+    yield
+    gc.freeze()
+    gc.enable()
+
+
+def pytest_collection_modifyitems(items):
+    """The longest test starts first, so that the workers end together."""
+    items.sort(key=lambda item: not item.nodeid.startswith("tests/python/test_install.py"))
 
 
 @pytest.fixture(autouse=True)

@@ -23,5 +23,5 @@ jobs:
       - uses: actions/cache@v4
         with:
           path: ~/.cache/libcollate
-          key: ${{ runner.os }}-${{ hashFiles('tests/requirements.txt', 'tools/oldest-cuda') }}
+          key: ${{ runner.os }}-${{ hashFiles('tests/requirements.txt', 'tools/oldest-cuda', 'tools/s3-server') }}
       - run: .ci/run

@@ -15,9 +15,11 @@ foreach(name heap lzf)
   target_link_options(fuzz-${name} PRIVATE -fsanitize=fuzzer)
 endforeach()
 
-# No target reaches the feature code, which takes long to instrument.
+# No target reaches the loader, which takes long to instrument.
 if(CMAKE_C_FLAGS MATCHES -fsanitize=fuzzer)
-  file(GLOB lanes ${PROJECT_SOURCE_DIR}/lib/cpu/lanes/*.c)
-  set_property(SOURCE ${lanes} TARGET_DIRECTORY collate_objects APPEND
+  set(unreached backend cpu group loader plan transforms)
+  list(TRANSFORM unreached REPLACE ".+" ${PROJECT_SOURCE_DIR}/lib/\\0/*.c)
+  file(GLOB_RECURSE unreached ${unreached})
+  set_property(SOURCE ${unreached} TARGET_DIRECTORY collate_objects APPEND
                PROPERTY COMPILE_OPTIONS -O0 -fno-sanitize=all)
 endif()

@@ -18,7 +18,7 @@ sys.path.insert(0, str(ROOT / "tests"))
 
 from convert import recordings, samples  # noqa: E402
 
-FLAGS = "-O1 -g -fsanitize=fuzzer-no-link -DFUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION"
+FLAGS = "-O1 -fsanitize=fuzzer-no-link -DFUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION"
 SEEDED_RUNS = 10000
 
 
@@ -62,6 +62,7 @@ def build(folder, targets):
     options = {
         "CMAKE_C_COMPILER": "clang",
         "CMAKE_C_FLAGS": FLAGS,
+        "CMAKE_C_FLAGS_DEBUG": "-gline-tables-only",
         "CMAKE_BUILD_TYPE": "Debug",
         "COLLATE_SANITIZE": "address,undefined",
         "COLLATE_CUDA": "OFF",

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 from python_support import run_program
+from range_server import RangeServer
 from support import ROOT
 
 pytestmark = pytest.mark.slow
@@ -28,7 +29,9 @@ with wave.open("clip.wav", "wb") as clip:
     clip.setparams((1, 2, 8000, 2, "NONE", ""))
     clip.writeframes(bytes(4))
 assert libcollate.convert("clip.wav", "called").written == 1
-libcollate.write([{"audio": "clip.wav"}], "decoded")
+libcollate.write([{"audio": "clip.wav"}], "decoded", codec="flac")
+assert libcollate.Dataset("decoded")[0]["audio"].tolist() == [0, 0]
+assert len(libcollate.Dataset(sys.argv[1] + "/data")) == 1
 print(json.dumps([str(pathlib.Path(libcollate.__file__).parent), libcollate.__version__]))
 """
 
@@ -58,7 +61,8 @@ def source(tmp_path, package_on_path, monkeypatch):
     monkeypatch.setenv("SKBUILD_BUILD_DIR", str(copy / "build"))
     # This is about where files go. Optimising, and each GPU architecture, costs time.
     flags = "-DCMAKE_CUDA_ARCHITECTURES=75-virtual -DCMAKE_C_FLAGS_RELEASE=-O0"
-    monkeypatch.setenv("CMAKE_ARGS", flags)
+    monkeypatch.setenv("CMAKE_ARGS", f"{flags} -DCMAKE_CUDA_FLAGS_RELEASE=-Xcicc=-O0")
+    monkeypatch.setenv("AUDITWHEEL_ZIP_COMPRESSION_LEVEL", "0")
     return copy
 
 
@@ -71,7 +75,10 @@ def install(requirement, home, source):
 def use(home):
     """Returns the installed package's folder."""
     programs = home / "env" / "bin"
-    folder, version = json.loads(run_program(programs / "python", "-c", USE, cwd=home))
+    with RangeServer(home) as server:
+        env = {"no_proxy": "*", "XDG_CACHE_HOME": str(home / "cache")}
+        printed = run_program(programs / "python", "-c", USE, server.url, cwd=home, env=env)
+    folder, version = json.loads(printed)
     package = home / folder
     assert package.is_relative_to(home / "env")
     assert (package / "py.typed").exists()

@@ -6,6 +6,7 @@ import shutil
 import subprocess
 
 import pytest
+from range_server import RangeServer
 from support import BUILD, ROOT
 
 pytestmark = pytest.mark.slow
@@ -43,6 +44,15 @@ def test_the_example_builds_with_pkg_config(prefix, sample, tmp_path):
     strict = ["-std=c99", "-O2", "-Wall", "-Wextra", "-Wpedantic", "-Werror"]
     output("cc", *strict, source, *flags, "-lm", "-o", tmp_path / "train")
     check_training(output(tmp_path / "train", sample, env={"LD_LIBRARY_PATH": found.parent.parent}))
+
+
+def test_the_installed_commands_find_the_plug_ins_for_codecs_and_http(prefix, tmp_path):
+    clip = ROOT / "data" / "sample" / "0_gb_0.flac"
+    output(prefix / "bin" / "collate-convert", clip, "--codec=flac", "-o", tmp_path / "flac")
+    dump = [prefix / "bin" / "collate-inspect", "dump", "--values", "--device=cpu"]
+    with RangeServer(tmp_path) as server:
+        fetched = output(*dump, f"{server.url}/flac", env={"XDG_CACHE_HOME": tmp_path / "cache"})
+    assert "audio" in fetched and fetched == output(*dump, tmp_path / "flac")
 
 
 def test_the_library_exports_its_header_and_nothing_else(prefix):
