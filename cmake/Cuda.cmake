@@ -27,5 +27,7 @@ elseif(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
     list(APPEND CMAKE_CUDA_ARCHITECTURES 100-real 120-real)
   endif()
 endif()
-enable_language(CUDA)
+if(NOT COLLATE_SANITIZE) # which needs only the headers, for the emulator
+  enable_language(CUDA)
+endif()
 set(COLLATE_HAS_CUDA ON)

@@ -1,8 +1,8 @@
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
 
-# Criterion's macros draw these warnings, and take long to optimise.
-set(test_flags -O1 -Wno-conversion -Wno-format-nonliteral -Wno-format-security)
+# Criterion's macros draw these warnings.
+set(test_flags -Wno-conversion -Wno-format-nonliteral -Wno-format-security)
 
 add_library(plain_runner STATIC harness/runner/main.c)
 target_include_directories(plain_runner PUBLIC harness/runner)

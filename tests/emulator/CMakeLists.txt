@@ -35,9 +35,6 @@ target_link_libraries(cuda-emulator PRIVATE PkgConfig::FFTW)
 
 add_library(emulated_kernels STATIC)
 add_emulated_kernels(emulated_kernels ${COLLATE_CUDA_KERNEL_SOURCES})
-if(COLLATE_SANITIZE) # not in the build that clang-tidy reads, since it cannot read GCC's
-  target_precompile_headers(emulated_kernels PRIVATE shim.h)
-endif()
 
 add_library(collate-cuda-emulated MODULE ${COLLATE_CUDA_HOST_SOURCES})
 target_compile_definitions(collate-cuda-emulated PRIVATE STAND_IN_LIBRARY="libcuda-emulator.so")

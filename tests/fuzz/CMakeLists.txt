@@ -15,9 +15,9 @@ foreach(name heap lzf)
   target_link_options(fuzz-${name} PRIVATE -fsanitize=fuzzer)
 endforeach()
 
-# No target reaches the loader, which takes long to instrument.
+# No target reaches the loader or a dataset, which take long to instrument.
 if(CMAKE_C_FLAGS MATCHES -fsanitize=fuzzer)
-  set(unreached backend cpu group loader plan transforms)
+  set(unreached backend cpu dataset formats group io loader plan transforms)
   list(TRANSFORM unreached REPLACE ".+" ${PROJECT_SOURCE_DIR}/lib/\\0/*.c)
   file(GLOB_RECURSE unreached ${unreached})
   set_property(SOURCE ${unreached} TARGET_DIRECTORY collate_objects APPEND
