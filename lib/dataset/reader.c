@@ -299,6 +299,9 @@ static void name_value(const location *value, collate_error *error) {
     error_prefix(error, "record \"%s\", field \"%s\"", source_key(owner, value->record),
                  owner->fields[value->field].name);
     owner->type->name_file(owner, value->file, error);
+    if (value->is_linked && error &&
+        (error->status == COLLATE_ERROR_DATA || error->status == COLLATE_ERROR_NOT_FOUND))
+        error_append(error, ". Restore the file, or make the index in %s anew", owner->path);
 }
 
 static collate_status end_fetch(reader *self, const location *value, collate_status status,
@@ -306,9 +309,6 @@ static collate_status end_fetch(reader *self, const location *value, collate_sta
     set_waiting(self, false);
     if (status != COLLATE_OK)
         name_value(value, error);
-    if (value->is_linked && (status == COLLATE_ERROR_DATA || status == COLLATE_ERROR_NOT_FOUND))
-        error_append(error, ". Restore the file, or make the index in %s anew",
-                     value->source->path);
     return status;
 }
 

@@ -24,6 +24,10 @@ static int64_t codec_of(const collate_writer *writer) {
     return writer->preparer.codec;
 }
 
+static int64_t first_position(const collate_writer *writer) {
+    return growth_first_position(&writer->growth);
+}
+
 static bool prepares(const collate_writer *writer) {
     return preparer_has_work(&writer->preparer);
 }
@@ -70,6 +74,7 @@ static bool has_further_audio(const collate_dataset *dataset) {
 const private_writer collate_private_writer = {.open_part = open_part,
                                                .open_fields = open_fields,
                                                .codec = codec_of,
+                                               .first_position = first_position,
                                                .prepares = prepares,
                                                .has_key = has_key,
                                                .is_full = writer_is_full,

@@ -16,6 +16,8 @@ typedef struct {
                                   collate_writer **writer, collate_error *error);
     /* CODEC_*, which an addition can have from its dataset. */
     int64_t (*codec)(const collate_writer *writer);
+    /* In the dataset, of the first record that it is given. */
+    int64_t (*first_position)(const collate_writer *writer);
     /* Whether `prepare` has anything to do. */
     bool (*prepares)(const collate_writer *writer);
     /* Among the records that it was given itself. */

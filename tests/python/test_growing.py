@@ -263,3 +263,10 @@ def test_audio_of_no_rate_does_not_join_kept_audio(tmp_path, order):
     with pytest.raises(ValueError, match="has a rate in only one of the two"):
         write([{"audio": speech(0.1)}], tmp_path, append=True, **second)
     assert len(Dataset(tmp_path)) == 1
+
+
+def test_appended_records_are_named_by_their_position_in_the_dataset(folder, tmp_path):
+    write_wavs(tmp_path, 1)
+    first, second = rows(12, 14)
+    write([first | {"audio": tmp_path / "clip0.wav"}, second], folder, append=True, **OPTIONS)
+    assert list(Dataset(folder).keys[12:]) == ["clip0", "13"]

@@ -29,6 +29,7 @@ class Feeder:
         self, writer: _native._Handle, options: Options, key: str | None, table: Table, tally: Tally
     ) -> None:
         self._writer, self._tally = writer, tally
+        self._first_position = _native.writer_first_position(writer)
         self._flattener = Flattener(
             options, key, table, self._is_taken, _native.writer_prepares(writer)
         )
@@ -66,7 +67,7 @@ class Feeder:
 
     def _take(self, row: Any, position: int) -> None:
         try:
-            flat = self._flattener.flatten(row, position)
+            flat = self._flattener.flatten(row, self._first_position + position)
         except (TypeError, ValueError) as error:
             self._add_waiting(0)  # an earlier record's fault comes first
             raise _in_record(position, error) from None

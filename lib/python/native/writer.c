@@ -26,6 +26,13 @@ static PyObject *writer_prepares(PyObject *Py_UNUSED(module), PyObject *handle) 
                                       : NULL;
 }
 
+static PyObject *writer_first_position(PyObject *Py_UNUSED(module), PyObject *handle) {
+    collate_writer *writer;
+    if (!as_writer(handle, &writer))
+        return NULL;
+    return PyLong_FromLongLong(collate_private_writer.first_position(writer));
+}
+
 static PyObject *writer_has_key(PyObject *Py_UNUSED(module), PyObject *arguments) {
     collate_writer *writer;
     const char *key;
@@ -175,6 +182,7 @@ static PyObject *writer_add_prepared(PyObject *Py_UNUSED(module), PyObject *argu
 PyMethodDef writer_functions[] = {{"writer_open", writer_open, METH_VARARGS, NULL},
                                   {"writer_open_fields", writer_open_fields, METH_VARARGS, NULL},
                                   {"writer_prepares", writer_prepares, METH_O, NULL},
+                                  {"writer_first_position", writer_first_position, METH_O, NULL},
                                   {"writer_has_key", writer_has_key, METH_VARARGS, NULL},
                                   {"writer_add", writer_add, METH_VARARGS, NULL},
                                   {"writer_prepare", writer_prepare, METH_VARARGS, NULL},
