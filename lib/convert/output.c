@@ -81,6 +81,18 @@ static collate_status leave_out(output *self, collate_event event, collate_error
     return conversion_tell(self->conversion, event, why.message, error);
 }
 
+static collate_status add_record(output *self, const job *work, collate_error *error) {
+    int64_t found = -1;
+    if (self->grown && work->record.key)
+        TRY(collate_dataset_find(self->grown, work->record.key, &found, error));
+    if (found >= 0)
+        return FAIL(error, COLLATE_ERROR_RECORD,
+                    "record \"%s\": the dataset has a record with this key already",
+                    work->record.key);
+    return collate_private_writer.add(self->writer, &work->record, work->clips, work->prepared,
+                                      error);
+}
+
 static collate_status take_job(output *self, job *work, collate_error *error) {
     if (work->status == COLLATE_OK && work->filtered) {
         error_set(error, COLLATE_OK, "%s", work->filtered);
@@ -91,8 +103,7 @@ static collate_status take_job(output *self, job *work, collate_error *error) {
     if (status == COLLATE_OK) {
         if (collate_private_writer.codec(self->writer) < CODEC_KEEP)
             TRY(check_rates(self, work, error));
-        status = collate_private_writer.add(self->writer, &work->record, work->clips,
-                                            work->prepared, error);
+        status = add_record(self, work, error);
         if (status == COLLATE_OK)
             count_written(self, work);
         if (status != COLLATE_ERROR_RECORD)

@@ -11,6 +11,8 @@ typedef struct {
 typedef struct output {
     conversion *conversion;
     collate_writer *writer;
+    collate_dataset
+        *grown; /* if the writer is a part's, the dataset that is appended to; or NULL */
     pool *loaders;
     int64_t unknown_tokens;
     rate_tally main_rate;

@@ -243,20 +243,18 @@ static collate_status join_parts(sharing *self, collate_error *error) {
     return output_finish(output, error);
 }
 
-/* The parts know nothing of the dataset that they are to be added to. */
-static collate_status inherit_codec(const conversion *run, collate_error *error) {
-    const settings *given = run->call->settings;
-    arena memory = {0};
-    bool has_dataset = path_exists(path_inside(&memory, run->request.output, FORMAT_INDEX_NAME));
-    arena_free(&memory);
-    if (!given->append || given->codec != UNSET || !has_dataset)
+/* A part's writer knows nothing of the dataset that it is to be added to. */
+static collate_status open_grown(sharing *self, collate_error *error) {
+    conversion *run = self->output.conversion;
+    const char *index = path_inside(&run->arena, run->request.output, FORMAT_INDEX_NAME);
+    if (!run->call->settings->append || !path_exists(index))
         return COLLATE_OK;
-    collate_dataset *old;
-    TRY(collate_dataset_open(run->request.output, NULL, &old, error));
-    collate_status status = collate_options_set(run->call->options, "codec",
-                                                collate_dataset_summary(old)->codec, error);
-    collate_dataset_close(old);
-    return status;
+    self->stamp = mix(self->stamp, file_stamp(index));
+    TRY(collate_dataset_open(run->request.output, NULL, &self->output.grown, error));
+    if (run->call->settings->codec != UNSET)
+        return COLLATE_OK;
+    return collate_options_set(run->call->options, "codec",
+                               collate_dataset_summary(self->output.grown)->codec, error);
 }
 
 static collate_status share_out(void *context, collate_error *error) {
@@ -265,7 +263,7 @@ static collate_status share_out(void *context, collate_error *error) {
     run->own_records = 0;
     self->notes_reported = run->notes.count; /* rank 0 has these itself */
     TRY(output_begin(&self->output, run, error));
-    TRY(inherit_codec(run, error));
+    TRY(open_grown(self, error));
     TRY(write_share(self, self->rank, error));
     team_say_done(self->team, self->stamp);
     if (self->rank > 0)
@@ -300,6 +298,7 @@ collate_status parts_write(conversion *run, team *team, collate_error *error) {
     collate_status status = memory_guard(share_out, &self, error);
     stop_loading(&self);
     drop_draft(&self);
+    collate_dataset_close(self.output.grown);
     buffer_free(&self.report);
     return status;
 }

@@ -107,15 +107,16 @@ def test_ranks_with_other_options_are_refused(host, corpus, tmp_path):
     assert finish(jobs, well=False).count("rank 1 has other inputs or options") == 2
 
 
-def test_ranks_append_in_the_datasets_codec(host, corpus, tmp_path):
+def test_ranks_append_in_the_datasets_codec_and_skip_its_keys(host, corpus, tmp_path):
     lines = corpus[0].read_text().splitlines()
-    for name, part in [("head.tsv", lines[1:200]), ("tail.tsv", lines[200:])]:
+    for name, part in [("head.tsv", lines[1:200]), ("tail.tsv", lines[190:])]:
         corpus[0].with_name(name).write_text("\n".join([lines[0], *part]))
     for folder in ("ranks", "alone"):
         run("convert", corpus[0].with_name("head.tsv"), "-o", tmp_path / folder, *FLAGS)
-    tail = [corpus[0].with_name("tail.tsv"), "--append", "--shard-bytes=60K", "-o"]
+    tail = [corpus[0].with_name("tail.tsv"), "--append", "--skip-bad", "--shard-bytes=60K", "-o"]
     run("convert", *tail, tmp_path / "alone")
-    finish(start(host, range(2), 2, *tail, tmp_path / "ranks"))
+    text = finish(start(host, range(2), 2, *tail, tmp_path / "ranks"))
+    assert text.count("has a record with this key already") == 10
     assert described(tmp_path / "ranks") == described(tmp_path / "alone")
     assert not any(
         b"values" in path.read_bytes()[:4096] for path in (tmp_path / "ranks").glob("shard*")
