@@ -1,7 +1,7 @@
 # The emulator builds the same sources, so it is told of them.
 set(host_sources buffer.c context.c fft.c instance.c library.c nccl_engine.c plugin.c stage.c)
-set(kernel_sources convolve.cu features_bins.cu features_frames.cu frame_edits.cu gather.cu pad.cu
-                   pad_time_major.cu resample.cu spectrum.cu sum.cu)
+set(kernel_sources convolve.cu decode.cu features_bins.cu features_frames.cu frame_edits.cu
+                   gather.cu pad.cu pad_time_major.cu resample.cu spectrum.cu sum.cu)
 list(TRANSFORM host_sources PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/)
 list(TRANSFORM kernel_sources PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/ops/)
 set(COLLATE_CUDA_HOST_SOURCES ${host_sources} PARENT_SCOPE)

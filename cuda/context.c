@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "decode.h"
 #include "library.h"
 #include "pad.h"
 
@@ -74,14 +75,19 @@ collate_status context_count_devices(int *count, collate_error *error) {
 }
 
 /* Our kernels are short and the next step waits for them, so they go before the trainer's. */
-static cudaError_t create_streams(backend_context *context) {
+cudaError_t create_stream(cudaStream_t *stream) {
     int lowest, highest;
     CUDA_TRY(cudaDeviceGetStreamPriorityRange(&lowest, &highest));
-    CUDA_TRY(cudaStreamCreateWithPriority(&context->copies, cudaStreamNonBlocking, highest));
-    CUDA_TRY(cudaStreamCreateWithPriority(&context->kernels, cudaStreamNonBlocking, highest));
-    CUDA_TRY(cudaStreamCreateWithPriority(&context->reads, cudaStreamNonBlocking, highest));
+    return cudaStreamCreateWithPriority(stream, cudaStreamNonBlocking, highest);
+}
+
+static cudaError_t create_streams(backend_context *context) {
+    CUDA_TRY(create_stream(&context->copies));
+    CUDA_TRY(create_stream(&context->kernels));
+    CUDA_TRY(create_stream(&context->reads));
     if (context->driver.get_current(&context->primary) != 0)
         context->primary = NULL;
+    CUDA_TRY(decode_load());
     return pad_load();
 }
 

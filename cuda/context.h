@@ -44,6 +44,8 @@ static inline cudaError_t create_event(cudaEvent_t *event) {
     return cudaEventCreateWithFlags(event, cudaEventDisableTiming | cudaEventBlockingSync);
 }
 
+cudaError_t create_stream(cudaStream_t *stream);
+
 collate_status context_count_devices(int *count, collate_error *error);
 collate_status context_open(int device, backend_context **context, collate_error *error);
 void context_adopt_thread(backend_context *context);

@@ -5,6 +5,7 @@
 
 #include "base/machine.h"
 #include "buffer.h"
+#include "decode.h"
 #include "instance.h"
 #include "pad.h"
 
@@ -15,8 +16,10 @@ struct backend_stage {
     void *pinned, *device;
     cudaEvent_t copied;   /* after it, `pinned` may be written again */
     cudaEvent_t consumed; /* after it, `device` may */
-    bool owes_consumed;   /* the last job has left that event to whoever needs it */
-    bool unsettled;       /* a submit failed part way, so the events do not cover all its work */
+    /* Made on first need. One batch has too few frames to fill the device, so batches overlap. */
+    cudaStream_t decodes;
+    bool owes_consumed; /* the last job has left that event to whoever needs it */
+    bool unsettled;     /* a submit failed part way, so the events do not cover all its work */
 };
 
 static cudaError_t allocate(backend_stage *stage, int64_t bytes) {
@@ -49,6 +52,8 @@ collate_status stage_create(backend_context *context, int64_t bytes, backend_sta
 static cudaError_t wait_for_copy(const backend_context *context, backend_stage *stage) {
     if (stage->unsettled) {
         CUDA_TRY(cudaStreamSynchronize(context->copies));
+        if (stage->decodes)
+            CUDA_TRY(cudaStreamSynchronize(stage->decodes));
         CUDA_TRY(cudaStreamSynchronize(context->kernels));
         stage->unsettled = false;
     }
@@ -65,6 +70,8 @@ void stage_destroy(backend_context *context, backend_stage *stage) {
         cudaEventSynchronize(stage->consumed);
         cudaFree(stage->device);
     }
+    if (stage->decodes)
+        cudaStreamDestroy(stage->decodes);
     if (stage->pinned)
         cudaFreeHost(stage->pinned);
     if (stage->consumed)
@@ -98,28 +105,32 @@ collate_status stage_upload(backend_context *context, backend_stage *stage, void
     RETURN_ON_DEVICE(context, upload(context, stage, into, bytes), "copy records", error);
 }
 
-static cudaError_t copy_in(backend_stage *stage, int64_t bytes, cudaStream_t stream) {
-    CUDA_TRY(cudaMemcpyAsync(stage->device, stage->pinned, (size_t)bytes, cudaMemcpyHostToDevice,
-                             stream));
+static cudaError_t bring_in(backend_stage *stage, const backend_job *job, cudaStream_t stream) {
+    CUDA_TRY(cudaMemcpyAsync(stage->device, stage->pinned, (size_t)job->stage_bytes,
+                             cudaMemcpyHostToDevice, stream));
+    if (job->decode.run_count > 0)
+        CUDA_TRY(decode_launch(&job->decode, stage->pinned, stage->device, stream));
     return cudaEventRecord(stage->copied, stream);
 }
 
 /* Beside the kernels of other batches, but after those of the stage's last. */
-static cudaError_t copy_aside(const backend_context *context, backend_stage *stage,
-                              const backend_job *job) {
+static cudaError_t bring_aside(const backend_context *context, backend_stage *stage,
+                               const backend_job *job) {
+    if (job->decode.run_count > 0 && !stage->decodes)
+        CUDA_TRY(create_stream(&stage->decodes));
+    cudaStream_t stream = job->decode.run_count > 0 ? stage->decodes : context->copies;
     if (stage->owes_consumed)
         CUDA_TRY(cudaEventRecord(stage->consumed, context->kernels));
-    CUDA_TRY(cudaStreamWaitEvent(context->copies, stage->consumed, 0));
-    CUDA_TRY(copy_in(stage, job->stage_bytes, context->copies));
+    CUDA_TRY(cudaStreamWaitEvent(stream, stage->consumed, 0));
+    CUDA_TRY(bring_in(stage, job, stream));
     return cudaStreamWaitEvent(context->kernels, stage->copied, 0);
 }
 
 static cudaError_t queue(const backend_context *context, backend_stage *stage,
                          const backend_job *job) {
-    bool is_small = job->stage_bytes <= SMALL_COPY_BYTES;
+    bool is_small = job->stage_bytes <= SMALL_COPY_BYTES && job->decode.run_count == 0;
     stage->unsettled = true;
-    CUDA_TRY(is_small ? copy_in(stage, job->stage_bytes, context->kernels)
-                      : copy_aside(context, stage, job));
+    CUDA_TRY(is_small ? bring_in(stage, job, context->kernels) : bring_aside(context, stage, job));
     for (size_t i = 0; i < job->op_count; i++) {
         const op_call *op = &job->ops[i];
         CUDA_TRY(fence_begin_write(job->fences[i], context->kernels));

@@ -30,6 +30,16 @@ target_include_directories(shared_tests PUBLIC .)
 target_compile_options(shared_tests PUBLIC ${test_flags})
 target_link_libraries(shared_tests PUBLIC collate_objects ${runner})
 
+if(TARGET collate-codecs)
+  pkg_check_modules(FLAC REQUIRED IMPORTED_TARGET flac)
+  target_sources(shared_tests PRIVATE backend/flac_frames.c backend/test_decode.c
+                                      loader/test_gpu_decode.c)
+  target_link_libraries(shared_tests PUBLIC PkgConfig::FLAC)
+  target_link_options(shared_tests INTERFACE LINKER:--wrap=codec_plugin_load)
+  target_compile_definitions(shared_tests INTERFACE CODECS_PLUGIN="$<TARGET_FILE:collate-codecs>")
+  add_dependencies(shared_tests collate-codecs)
+endif()
+
 # The library's objects are linked in, so that tests reach its insides and its allocations.
 function(add_test_program name)
   add_executable(${name} harness/harness.c faults/test_scale.c ${ARGN})
@@ -48,8 +58,6 @@ target_link_options(collate-tests PRIVATE LINKER:--wrap=H5Fopen,--wrap=H5Fcreate
 add_executable(print-shuffle plan/print_shuffle.c)
 target_link_libraries(print-shuffle PRIVATE collate_objects)
 if(TARGET collate_decoders)
-  target_compile_definitions(collate-tests PRIVATE CODECS_PLUGIN="$<TARGET_FILE:collate-codecs>")
-  add_dependencies(collate-tests collate-codecs)
   add_executable(try-seeks codec/try_seeks.c)
   target_link_libraries(try-seeks PRIVATE collate_decoders)
 endif()
@@ -89,7 +97,8 @@ function(register_c_tests name program)
 endfunction()
 
 if(COLLATE_SANITIZE MATCHES thread)
-  register_c_tests(threads collate-tests loader lifetime handover conduct group nccl closing resident)
+  register_c_tests(threads collate-tests loader lifetime handover conduct group nccl closing resident
+                   gpu_decode)
   return()
 endif()
 register_c_tests(library collate-tests --timeout 300)

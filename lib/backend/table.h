@@ -4,10 +4,11 @@
  * current device. */
 #pragma once
 
+#include "backend/decode.h"
 #include "backend/op.h"
 
 #define BACKEND_ENTRY "collate_backend_entry"
-#define BACKEND_INTERFACE 7 /* raise it with every change to this file or those it includes */
+#define BACKEND_INTERFACE 8 /* raise it with every change to this file or those it includes */
 
 #define BACKEND_NO_DRIVER (-1) /* as a count of devices */
 
@@ -24,6 +25,7 @@ typedef struct {
     const op_call *ops;
     backend_fence *const *fences; /* one for each op's output */
     size_t op_count;
+    decode_call decode; /* comes first, if it has runs. It writes only what the stage's jobs read */
 } backend_job;
 
 typedef struct {
@@ -61,7 +63,7 @@ typedef struct {
     /* Makes the calling thread's later calls cheaper. It must be one of the library's own, which
      * serves no other context and ends before this one does. */
     void (*adopt_thread)(backend_context *context);
-    /* Waits until the last job no longer needs the stage's host memory. */
+    /* Waits until the last job no longer needs the stage's host memory, and has decoded. */
     collate_status (*stage_wait)(backend_context *context, backend_stage *stage,
                                  collate_error *error);
     /* Copies the start of a stage that no job uses to device memory, and waits until it is there.

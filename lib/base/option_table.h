@@ -213,6 +213,9 @@ OPTION(pool_bytes, "Machine", BYTES, RANGE(0, INT64_MAX), "8G", LOADER | COLLATO
        "its batches.")
 OPTION(resident_bytes, "Machine", BYTES, RANGE(0, INT64_MAX), "0", LOADER,
        "Keep this much of the stored records, or `all`, in the GPU's memory; on the CPU, in RAM.")
+OPTION(gpu_decode, "Machine", BOOL, NONE, "false", LOADER,
+       "On a GPU, copy 16-bit audio of codec=flac as it is stored, keep it so if it is resident, "
+       "and decode it there. This has run only on an emulator.")
 OPTION(io, "Machine", CHOICE, CHOICES("pread|mmap"), "pread", LOADER | DATASET,
        "How to read. mmap is faster from the page cache, but a shard that shrinks or fails while "
        "it is mapped kills the process with SIGBUS.")

@@ -32,7 +32,15 @@ typedef struct {
     const seek_point *seek_points; /* of FLAC */
     const seek_mark *mark;         /* in a file, from which `start` can be reached; or NULL */
     int64_t width, first_row, rows;
+    int64_t length; /* all the value's rows */
 } coded_rows;
+
+/* Frames that follow each other, as they are stored. */
+typedef struct {
+    const char *bytes;
+    const int64_t *starts; /* [count + 1], from 0 to their size */
+    int64_t count;
+} frame_list;
 
 /* What a thread keeps from one value to the next. All zeros is none. */
 typedef struct {
@@ -48,6 +56,10 @@ typedef struct codec {
     /* `stored` gives verified bytes. NULL where they are the elements themselves. */
     collate_status (*decode)(const coded_rows *wanted, const byte_source *stored, char *into,
                              codec_state *state, collate_error *error);
+    /* Only for FLAC: the frames that hold the rows. `stored` is the verified range that `find`
+     * gave, and `room` is for the starts. */
+    collate_status (*find_frames)(const coded_rows *wanted, const char *stored, buffer *room,
+                                  frame_list *frames, collate_error *error);
 } codec;
 
 extern const codec raw_codec;
@@ -59,7 +71,9 @@ typedef struct {
     int channels, bits, rate;
 } flac_input;
 
-enum { FLAC_MOST_CHANNELS = 8, FLAC_MOST_RATE = 655350 };
+enum { FLAC_MOST_CHANNELS = 8, FLAC_MOST_RATE = 655350, FLAC_FRAME_ROWS = 4096 };
+
+#define FLAC_DAMAGE "its FLAC frames are damaged or cut off"
 
 /* The codecs that need other libraries are in a plug-in. */
 typedef struct {

@@ -98,10 +98,8 @@ static int rate_in(const void *context, size_t field, int64_t position) {
 
 int64_t dataset_revision(const collate_dataset *dataset, size_t field) {
     uint32_t sum = 0;
-    for (int64_t i = 0; i < dataset->source_count; i++) {
-        size_t own = dataset->source_fields[(size_t)i * dataset->field_count + field];
-        sum += (uint32_t)dataset->sources[i]->field_indexes[own].revision;
-    }
+    for (int64_t i = 0; i < dataset->source_count; i++)
+        sum += (uint32_t)dataset_field_index(dataset, i, field)->revision;
     return sum;
 }
 

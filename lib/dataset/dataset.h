@@ -39,6 +39,12 @@ collate_status dataset_check(const collate_dataset *dataset, collate_error *erro
 /* Whether any of its sources is at a URL. */
 bool dataset_is_remote(const collate_dataset *dataset);
 
+static inline const field_index *dataset_field_index(const collate_dataset *dataset, int64_t source,
+                                                     size_t field) {
+    size_t own = dataset->source_fields[(size_t)source * dataset->field_count + field];
+    return &dataset->sources[source]->field_indexes[own];
+}
+
 location dataset_locate(const collate_dataset *dataset, size_t field, int64_t record);
 /* All of that value. */
 piece dataset_piece(const collate_dataset *dataset, size_t field, int64_t record);

@@ -216,7 +216,8 @@ static coded_rows rows_of(const piece *piece) {
                         value->mark,
                         width,
                         piece->skipped_bytes / row_bytes,
-                        piece->bytes / row_bytes};
+                        piece->bytes / row_bytes,
+                        value->length};
 }
 
 byte_range reader_range(const piece *piece, bool verify) {
@@ -294,7 +295,7 @@ static collate_status fetch_decoded(reader *self, const piece *piece, int64_t of
 
 /* ---- Pieces ---------------------------------------------------------------------------------- */
 
-static void name_value(const location *value, collate_error *error) {
+void reader_name_value(const location *value, collate_error *error) {
     const source *owner = value->source;
     error_prefix(error, "record \"%s\", field \"%s\"", source_key(owner, value->record),
                  owner->fields[value->field].name);
@@ -308,7 +309,7 @@ static collate_status end_fetch(reader *self, const location *value, collate_sta
                                 collate_error *error) {
     set_waiting(self, false);
     if (status != COLLATE_OK)
-        name_value(value, error);
+        reader_name_value(value, error);
     return status;
 }
 
@@ -348,7 +349,7 @@ collate_status reader_fetch_on_credit(reader *self, const piece *piece, int64_t 
 
 collate_status reader_refuse_mismatch(const location *value, collate_error *error) {
     collate_status status = fail_checksum(value, error);
-    name_value(value, error);
+    reader_name_value(value, error);
     return status;
 }
 
@@ -363,6 +364,27 @@ collate_status reader_copy(reader *self, const piece *piece, char *into, collate
         TRY(reader_fetch(self, piece, at, into + at, &data, &bytes, error));
     }
     return COLLATE_OK;
+}
+
+static collate_status find_frames(reader *self, const piece *piece, frame_list *frames,
+                                  collate_error *error) {
+    const location *value = &piece->location;
+    coded_rows rows = rows_of(piece);
+    byte_range needed = value->form->codec->find(&rows), read = widen(value, needed, true);
+    if (needed.high == needed.low)
+        return FAIL(error, COLLATE_ERROR_DATA, FLAC_DAMAGE);
+    window at_hand = {.reader = self, .value = value};
+    self->remote_end = read.high;
+    TRY(move_window(&at_hand, read, error));
+    self->fetched.location.source = NULL;
+    return value->form->codec->find_frames(&rows, at_hand.data + (needed.low - read.low),
+                                           &self->whole, frames, error);
+}
+
+collate_status reader_find_frames(reader *self, const piece *piece, frame_list *frames,
+                                  collate_error *error) {
+    set_waiting(self, true);
+    return end_fetch(self, &piece->location, find_frames(self, piece, frames, error), error);
 }
 
 collate_status reader_check(reader *self, const location *value, collate_error *error) {

@@ -52,6 +52,10 @@ collate_status reader_fetch_on_credit(reader *reader, const piece *piece, int64_
                                       collate_error *error);
 collate_status reader_refuse_mismatch(const location *value, collate_error *error);
 collate_status reader_copy(reader *reader, const piece *piece, char *into, collate_error *error);
+/* The verified frames that hold a piece, valid until the next call. It must have rows, and a codec
+ * with find_frames. */
+collate_status reader_find_frames(reader *reader, const piece *piece, frame_list *frames,
+                                  collate_error *error);
 /* The stored bytes that reading a piece begins with, from its location's offset on. They are all
  * that it needs, except in a long audio file, where they are none. */
 byte_range reader_range(const piece *piece, bool verify);
@@ -63,5 +67,7 @@ bool reader_went_to_disk(reader *reader);
 void reader_read_ahead(reader *reader, const piece *piece);
 /* Adds the bytes of a remote piece to a hold. Failures are left for the read itself to meet. */
 void reader_hold(hold *hold, const piece *piece);
+/* Puts the file, the record and the field before a message. */
+void reader_name_value(const location *value, collate_error *error);
 /* Adds to a reader's message what the user can do about it. */
 void reader_advise(const collate_dataset *dataset, bool could_skip, collate_error *error);

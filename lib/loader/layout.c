@@ -9,6 +9,7 @@
 #include "base/suggest.h"
 #include "base/text.h"
 #include "dataset/schema.h"
+#include "loader/decoding.h"
 
 /* ---- Which tensors there are -------------------------------------------------------------- */
 
@@ -199,8 +200,10 @@ static collate_status add_draw(batch_layout *layout, int position, collate_error
 
 collate_status layout_make(batch_layout *layout, const pipeline *pipeline, const settings *settings,
                            collate_error *error) {
-    *layout = (batch_layout){
-        .pipeline = pipeline, .field_count = pipeline->field_count, .audio = pipeline->audio};
+    *layout = (batch_layout){.pipeline = pipeline,
+                             .field_count = pipeline->field_count,
+                             .audio = pipeline->audio,
+                             .gpu_decode = settings->gpu_decode};
     TRY(list_fields(layout, settings, error));
     TRY(check_arrays(layout, "layout", &settings->layout, error));
     TRY(check_arrays(layout, "pad_value", &settings->pad_value, error));
@@ -430,6 +433,8 @@ static void size_node(batch_layout *layout, const pipeline_node *node) {
         return;
     if (node->op)
         add_table(layout, sizeof(pad_row));
+    else
+        decoding_size(layout, node);
     int64_t bytes = size_mul(use->sum, step_bytes(node));
     if (use->is_staged && node->op)
         layout->scratch_bytes =
@@ -458,6 +463,7 @@ collate_status layout_size(batch_layout *layout, const batch_bounds *bounds, int
     layout->bounds = *bounds;
     layout->rows = rows;
     layout->on_host = on_host;
+    layout->decoded_nodes = 0;
     layout->name_bytes = layout->number_bytes = layout->text_bytes = 0;
     layout->piece_bytes = layout->stage_bytes = layout->scratch_bytes = layout->held_bytes = 0;
     const pipeline *pipeline = layout->pipeline;

@@ -74,12 +74,14 @@ typedef struct {
     int sort_field;   /* the field that rows are sorted by, or -1 */
     tensor_layout *tensors;
     size_t tensor_count;
+    bool gpu_decode;
 
     /* Set by layout_size: */
     batch_bounds bounds;
     int64_t rows; /* the most of them */
     bool on_host;
-    int64_t *lengths; /* [2][node]: the longest, for `bounds` that have none; and work space */
+    int decoded_nodes; /* whose pieces the device may decode */
+    int64_t *lengths;  /* [2][node]: the longest, for `bounds` that have none; and work space */
     int64_t name_bytes, number_bytes, text_bytes;
     int64_t piece_bytes, stage_bytes; /* the stage has the pieces, and then the tables */
     int64_t scratch_bytes;            /* on the device, for the rows of staged ops */

@@ -7,6 +7,7 @@
 #include "base/machine.h"
 #include "base/thread.h"
 #include "group/group.h"
+#include "loader/decoding.h"
 #include "loader/lookahead.h"
 #include "loader/resident.h"
 #include "loader/ring.h"
@@ -165,6 +166,7 @@ static collate_status start(collate_loader *loader, const settings *settings, in
     if (status == COLLATE_ERROR_MEMORY)
         explain_size(loader, error);
     TRY(status);
+    decoding_warn(&loader->setup.layout);
     if (settings->resident_bytes > 0)
         TRY(resident_create(&loader->setup, pool_backend(loader->pool), settings->resident_bytes,
                             size_max(machine_memory() / local_size - loader->stats.ring_bytes, 0),

@@ -2,9 +2,10 @@
 
 #include <stdatomic.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/thread.h"
-#include "dataset/reader.h"
+#include "loader/decoding.h"
 
 enum { UPLOAD_BYTES = 8 << 20 }; /* at a time, which a read of a tensor may have to wait for */
 enum { RUN_BYTES = 32 << 20, RUN_RECORDS = 4096 }; /* of remote records, asked for together */
@@ -12,6 +13,7 @@ enum { RUN_BYTES = 32 << 20, RUN_RECORDS = 4096 }; /* of remote records, asked f
 struct resident {
     const setup *setup;
     const backend *backend;
+    bool keeps_frames; /* of the values that the device can decode */
     char *memory;
     backend_fence *fence;
     int64_t bytes;
@@ -56,13 +58,25 @@ static bool locate_kept(const resident *self, int set, int64_t record, size_t fi
     return !value->location.memory;
 }
 
+static bool is_bundled(const resident *self, const piece *value) {
+    return self->keeps_frames && value->bytes > 0 && decoding_takes(value->location.form);
+}
+
+static int64_t kept_bytes(const resident *self, const piece *value) {
+    const location *stored = &value->location;
+    int64_t bytes = is_bundled(self, value)
+                        ? size_add(bundle_head_bytes(stored->length), stored->stored_bytes)
+                        : value->bytes;
+    return size_round_up(bytes, PAD_ROW_ALIGNMENT);
+}
+
 /* A record's values follow each other, each on a PAD_ROW_ALIGNMENT boundary. */
 static int64_t bytes_before(const resident *self, int set, int64_t record, size_t end) {
     int64_t total = 0;
     piece value;
     for (size_t field = 0; field < end; field++)
         if (locate_kept(self, set, record, field, &value))
-            total = size_add(total, size_round_up(value.bytes, PAD_ROW_ALIGNMENT));
+            total = size_add(total, kept_bytes(self, &value));
     return total;
 }
 
@@ -161,6 +175,34 @@ static int64_t ask_for_run(resident *self, int64_t record) {
     return record;
 }
 
+/* Fills the stage up to `end`, with `count` bytes and then whatever it holds. */
+static collate_status append(resident *self, int64_t record, const void *data, int64_t count,
+                             int64_t end, collate_error *error) {
+    for (int64_t at = 0, bytes; self->filled < end && !self->stopping; at += bytes) {
+        if (self->filled - self->sent == UPLOAD_BYTES)
+            TRY(publish(self, record, error));
+        bytes = size_min(end - self->filled, UPLOAD_BYTES - (self->filled - self->sent));
+        if (at < count)
+            memcpy(self->staged + (self->filled - self->sent), (const char *)data + at,
+                   (size_t)size_min(bytes, count - at));
+        self->filled += bytes;
+    }
+    return COLLATE_OK;
+}
+
+static collate_status load_bundle(resident *self, int64_t record, const piece *value,
+                                  collate_error *error) {
+    int64_t end = self->filled + kept_bytes(self, value);
+    frame_list frames;
+    if (reader_find_frames(&self->reader, value, &frames, NULL) != COLLATE_OK) {
+        self->places[record] = -1;
+        return append(self, record, "", 0, end, error);
+    }
+    TRY(append(self, record, frames.starts, (frames.count + 1) * (int64_t)sizeof(int64_t),
+               self->filled + bundle_head_bytes(value->location.length), error));
+    return append(self, record, frames.bytes, frames.starts[frames.count], end, error);
+}
+
 static collate_status load_records(resident *self, collate_error *error) {
     int64_t next_run = 0, asked = self->reader.hold.shelf ? ask_for_run(self, 0) : 0;
     for (int64_t record = 0; record < self->count; record++) {
@@ -175,7 +217,8 @@ static collate_status load_records(resident *self, collate_error *error) {
              field++) {
             piece value;
             if (locate_kept(self, set, within, field, &value))
-                TRY(load_value(self, record, &value, error));
+                TRY(is_bundled(self, &value) ? load_bundle(self, record, &value, error)
+                                             : load_value(self, record, &value, error));
         }
         if (self->stopping)
             return COLLATE_OK;
@@ -224,6 +267,7 @@ collate_status resident_create(const setup *setup, const backend *backend, int64
         return FAIL_MEMORY(error);
     self->setup = setup;
     self->backend = backend;
+    self->keeps_frames = setup->layout.decoded_nodes > 0;
     TRY(choose_records(self, budget, error));
     TRY(allocate(self, budget, room, error));
     reader_start(&self->reader, setup->dataset, &self->stopping);

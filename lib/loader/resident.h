@@ -22,7 +22,7 @@ void resident_destroy(resident *resident);
 /* Whether one of the rows' own records is there. */
 bool resident_has(const resident *resident, int64_t record);
 /* Where the value that a node reads begins for the back end, or NULL. It must be one that the index
- * does not hold. */
+ * does not hold. One that the device decodes is a bundle: see decoding.h. */
 const char *resident_find(const resident *resident, const pipeline_node *node, int64_t record);
 
 /* Sets the members of `stats` that are about loading. */

@@ -6,6 +6,7 @@
 
 #include "base/memory.h"
 #include "base/thread.h"
+#include "loader/decoding.h"
 
 /* Reading ahead keeps a disk busy, and stops the kernel from reading the neighbours of each
  * record. It costs a call per value, so it ends once this many batches were in the page cache. */
@@ -14,7 +15,8 @@ enum { COLD_BATCHES = 8 };
 typedef struct {
     slot slot;
     _Atomic int64_t next_row;
-    bool open; /* laid out, and may have rows that nobody has claimed */
+    bool open;        /* laid out, and may have rows that nobody has claimed */
+    bool is_decoding; /* submitted, but nobody has asked the device whether its frames are sound */
     bool done;
     bool has_bad_rows; /* to be replaced; slot.failure is about one of them */
     int workers;
@@ -182,6 +184,29 @@ static void fill_rows(worker *self, entry *entry) {
         entry->error.status = slot_submit(slot, &entry->error);
         enter_lock(ring);
     }
+    if (entry->error.status != COLLATE_OK || slot->decode.run_count == 0) {
+        finish(ring, entry);
+        return;
+    }
+    entry->is_decoding = true;
+}
+
+static void check_decoding(ring *ring, entry *entry) {
+    collate_error error;
+    entry->is_decoding = false;
+    leave_lock(ring, "collate: decode");
+    collate_status status = decoding_check(&entry->slot, &error);
+    enter_lock(ring);
+
+    if (ring->paused)
+        return;
+    if (ring->config.replace && is_the_records_fault(status)) {
+        entry->slot.failure = error;
+        refill(ring, entry);
+        return;
+    }
+    if (status != COLLATE_OK)
+        entry->error = error;
     finish(ring, entry);
 }
 
@@ -198,7 +223,7 @@ static void resume_if_idle(ring *ring) {
     if (!ring->resuming || ring->busy > 0)
         return;
     for (int i = 0; i < ring->config.slots; i++)
-        ring->entries[i].open = ring->entries[i].done = false;
+        ring->entries[i].open = ring->entries[i].is_decoding = ring->entries[i].done = false;
     ring->laid_out = ring->head;
     ring->paused = ring->resuming = false;
     pthread_cond_signal(&ring->work);
@@ -213,9 +238,13 @@ static void *work(void *argument) {
         resume_if_idle(ring);
         entry *open = ring->paused ? NULL : oldest_open(ring);
         bool can_lay_out = !ring->paused && !ring->laying_out && ring->laid_out < ring->tail;
-        /* Laying out is serial and can wait for the device, so it goes first only while there is
-         * another worker to get on with the rows. */
-        if (can_lay_out && (!open || ring->config.workers > 1))
+        entry *first = entry_at(ring, ring->head);
+        bool can_check = !ring->paused && first->is_decoding, has_help = ring->config.workers > 1;
+        /* Checking and laying out are serial and can wait for the device, so they go first only
+         * while there is another worker to get on with the rest. */
+        if (can_check && (has_help || (!open && !can_lay_out)))
+            check_decoding(ring, first);
+        else if (can_lay_out && (!open || has_help))
             lay_out_next(self);
         else if (open)
             fill_rows(self, open);
@@ -343,6 +372,8 @@ const slot *ring_front(const ring *ring) {
 void ring_pop(ring *ring) {
     pthread_mutex_lock(&ring->lock);
     entry_at(ring, ring->head++)->slot.batch = NULL;
+    if (entry_at(ring, ring->head)->is_decoding)
+        pthread_cond_signal(&ring->work);
     pthread_mutex_unlock(&ring->lock);
 }
 

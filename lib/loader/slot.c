@@ -5,8 +5,9 @@
 
 #include "base/memory.h"
 #include "dataset/pour.h"
+#include "loader/decoding.h"
 #include "loader/numbers.h"
-#include "loader/resident.h"
+#include "loader/placing.h"
 
 /* ---- Its memory --------------------------------------------------------------------------- */
 
@@ -109,32 +110,13 @@ void slot_sort(slot *self) {
     recipe_sort(recipe);
 }
 
-static const pipeline_node *needed_node(const slot *self, int position) {
-    const pipeline *pipeline = self->layout->pipeline;
-    return &pipeline->nodes[pipeline->needed[position]];
-}
-
-static row_place *places_of(const slot *self, int64_t row) {
-    return &self->places[row * self->layout->pipeline->node_count];
-}
-
 static pad_row *rows_of(const slot *self, const op_call *call) {
     return (pad_row *)(self->stage_memory + call->rows_at);
-}
-
-static int64_t take_stage(slot *self, int64_t bytes) {
-    int64_t at = self->stage_used;
-    self->stage_used += size_round_up(bytes, PAD_ROW_ALIGNMENT);
-    return at;
 }
 
 static void add_to_job(slot *self, const op_call *call, backend_fence *fence) {
     self->job_calls[self->job_count] = *call;
     self->job_fences[self->job_count++] = fence;
-}
-
-static int64_t step_bytes(const pipeline_node *node, const row_place *place) {
-    return node->facts.width * dtype_size(place->dtype);
 }
 
 /* Of the steps that a node makes for a row, from `skipped` on. NULL if they are nowhere yet. */
@@ -147,141 +129,6 @@ static const char *address_of(const slot *self, int64_t row, int position, int64
     if (holder->address)
         return holder->address + offset;
     return workspace && holder->held_at >= 0 ? workspace + holder->held_at + offset : NULL;
-}
-
-/* ---- Each row's pieces, and where its nodes go -------------------------------------------- */
-
-static void locate(slot *self, int64_t row, const pipeline_node *node, int64_t record) {
-    const record_set *records = node->records;
-    *piece_of(self, row, node) = (piece){records->locate(records->context, node->stored, record),
-                                         .is_blank = self->recipe.rows[row].is_blank};
-}
-
-static void start_rows(slot *self) {
-    enum { LOOK_AHEAD = 4 }; /* rows; shuffled records miss the cache in every array of the index */
-    const pipeline *pipeline = self->layout->pipeline;
-    const record_set *records = pipeline->sets;
-    const recipe *recipe = &self->recipe;
-    for (int64_t i = 0; i < recipe->count; i++) {
-        if (records->dataset && i + LOOK_AHEAD < recipe->count)
-            dataset_prefetch(records->dataset, recipe->rows[i + LOOK_AHEAD].record);
-        int64_t record = recipe->rows[i].record;
-        self->keys[i] = records->key(records->context, record);
-        __builtin_prefetch(self->keys[i]);
-        self->rows[i] = (row_state){{pipeline->seed, recipe->epoch, record, recipe->rows[i].repeat},
-                                    self->shapes + i * pipeline->node_count,
-                                    self->draws + i * pipeline->draw_values};
-        for (const pipeline_node *node = pipeline->nodes;
-             node < pipeline->nodes + records->field_count; node++) {
-            if (!node->is_needed)
-                continue;
-            locate(self, i, node, record);
-            int64_t length = piece_of(self, i, node)->location.length;
-            shapes_of(self, i)[node->position] = (row_shape){length, {0, length}, .record = record};
-        }
-    }
-}
-
-static inline piece *cut_piece(slot *self, int64_t row, const pipeline_node *node) {
-    const row_shape *shape = &shapes_of(self, row)[node->position];
-    piece *piece = piece_of(self, row, node);
-    if (node->owner && shape->record >= 0)
-        locate(self, row, node, shape->record);
-    else if (node->owner)
-        *piece = (struct piece){.location.dtype = COLLATE_FLOAT32};
-    piece_cut(piece, &node->records->fields[node->stored], shape->made.first, shape->made.count);
-    return piece;
-}
-
-void slot_hold_pieces(slot *self, hold *hold) {
-    const pipeline *pipeline = self->layout->pipeline;
-    start_rows(self);
-    pipeline_walk(pipeline, self->rows, self->recipe.count);
-    for (int64_t row = 0; row < self->recipe.count; row++) {
-        for (int i = 0; i < pipeline->needed_count; i++) {
-            const pipeline_node *node = needed_node(self, i);
-            const piece *piece = node->type ? NULL : cut_piece(self, row, node);
-            int64_t record = shapes_of(self, row)[node->position].record;
-            if (piece && piece->location.is_remote &&
-                !(self->resident && resident_find(self->resident, node, record)))
-                reader_hold(hold, piece);
-        }
-    }
-}
-
-static void place_piece(slot *self, int64_t row, const pipeline_node *node) {
-    const batch_layout *layout = self->layout;
-    const row_shape *shape = &shapes_of(self, row)[node->position];
-    const piece *piece = cut_piece(self, row, node);
-    self->totals.stored_bytes += piece->bytes;
-
-    row_place *place = &places_of(self, row)[node->position];
-    *place = (row_place){node->position, piece->location.dtype, .held_at = -1, .staged_at = -1};
-    const char *kept = layout->on_host ? piece->location.memory : NULL;
-    if (self->resident && piece->bytes > 0 && !piece->location.memory && !piece->is_blank)
-        kept = resident_find(self->resident, node, shape->record);
-    if (kept) {
-        place->address = kept + piece->skipped_bytes;
-    } else if (layout->uses[node->position].is_staged) {
-        place->staged_at = take_stage(self, piece->bytes);
-        place->address = self->stage_address + place->staged_at;
-    }
-}
-
-static int64_t take_room(int64_t *used, int64_t bytes) {
-    int64_t at = *used;
-    *used += size_round_up(bytes, HELD_ALIGNMENT);
-    return at;
-}
-
-/* A worker reads a piece that an op needs all at once. */
-static void hold_input(slot *self, int64_t row, int input, int64_t *held) {
-    row_place *places = places_of(self, row), *holder = &places[places[input].holder];
-    if (!holder->address && holder->held_at < 0)
-        holder->held_at = take_room(
-            held, piece_of(self, row, &self->layout->pipeline->nodes[holder->holder])->bytes);
-}
-
-static void place_result(slot *self, int64_t row, const pipeline_node *node, int64_t *held) {
-    const row_shape *shapes = shapes_of(self, row), *shape = &shapes[node->position];
-    row_place *places = places_of(self, row), *place = &places[node->position];
-    const row_place *input = &places[node->inputs[0]];
-    if (shape->is_bypassed) {
-        int64_t skipped = shape->made.first + shape->shift - shapes[node->inputs[0]].made.first;
-        *place = *input;
-        place->offset += shape->made.count > 0 ? skipped * step_bytes(node, input) : 0;
-        return;
-    }
-    for (int i = 0; i < node->input_count; i++)
-        hold_input(self, row, node->inputs[i], held);
-    *place =
-        (row_place){node->position, node->op->kind == OP_GATHER ? input->dtype : COLLATE_FLOAT32,
-                    .held_at = -1, .staged_at = -1};
-    int64_t bytes = shape->made.count * step_bytes(node, place);
-    if (node->writes_tensor)
-        return;
-    if (self->layout->uses[node->position].is_staged)
-        place->address = self->scratch + take_room(&self->scratch_used, bytes);
-    else
-        place->held_at = take_room(held, bytes);
-}
-
-/* Writes nothing yet. False if a worker could not hold the row. */
-static bool place_row(slot *self, int64_t row) {
-    const batch_layout *layout = self->layout;
-    int64_t held = 0;
-    for (int i = 0; i < layout->pipeline->needed_count; i++) {
-        const pipeline_node *node = needed_node(self, i);
-        if (node->type)
-            place_result(self, row, node, &held);
-        else
-            place_piece(self, row, node);
-    }
-    if (self->resident)
-        self->totals.resident_rows += resident_has(self->resident, self->recipe.rows[row].record);
-    if (layout->audio >= 0 && pipeline_node_of(layout->pipeline, (size_t)layout->audio)->is_needed)
-        self->totals.audio_samples += row_length(self, row, (size_t)layout->audio);
-    return held <= layout->held_bytes;
 }
 
 /* ---- The lengths, and whether they fit ---------------------------------------------------- */
@@ -303,7 +150,7 @@ static bool op_fits(const slot *self, const pipeline_node *node) {
 }
 
 /* A transform whose worst case is wrong must give an error, and never a write out of bounds. */
-static collate_status refuse_misfit(const slot *self, collate_error *error) {
+collate_status slot_refuse_misfit(const slot *self, collate_error *error) {
     return FAIL(error, COLLATE_ERROR_STATE,
                 "the batch with record \"%s\" is larger than the worst case that was planned for. "
                 "This is a fault in libcollate; please report it.",
@@ -331,7 +178,7 @@ static collate_status shape_array(slot *self, size_t position, collate_error *er
                       .is_mask = plan->role == ROLE_MASK};
     int64_t size = dtype_size(call->dtype);
     if (call->total * size > plan->bytes)
-        return refuse_misfit(self, error);
+        return slot_refuse_misfit(self, error);
     if (plan->role == ROLE_ARRAY) {
         self->totals.output_bytes += call->total * size;
         self->totals.padding_bytes += (call->total - lengths.sum * plan->width) * size;
@@ -341,16 +188,12 @@ static collate_status shape_array(slot *self, size_t position, collate_error *er
 
 static collate_status shape_batch(slot *self, collate_error *error) {
     const batch_layout *layout = self->layout;
-    start_rows(self);
-    pipeline_walk(layout->pipeline, self->rows, self->recipe.count);
-    bool fits = true;
-    for (int64_t row = 0; row < self->recipe.count; row++)
-        fits &= place_row(self, row);
+    bool fits = slot_place_rows(self);
     for (int i = 0; i < layout->pipeline->needed_count; i++)
         fits &= op_fits(self, needed_node(self, i));
     if (!fits || self->stage_used > layout->piece_bytes ||
         self->scratch_used > layout->scratch_bytes)
-        return refuse_misfit(self, error);
+        return slot_refuse_misfit(self, error);
     for (size_t i = 0; i < layout->tensor_count; i++)
         if (role_has_op(layout->tensors[i].role))
             TRY(shape_array(self, i, error));
@@ -612,11 +455,15 @@ static collate_status fill_node(const slot *self, int64_t row, const pipeline_no
     return pad_result(self, row, node, reader, workspace, error);
 }
 
-collate_status slot_fill(const slot *self, int64_t row, reader *reader, char *workspace,
+collate_status slot_fill(slot *self, int64_t row, reader *reader, char *workspace,
                          collate_error *error) {
     for (int i = 0; i < self->layout->pipeline->needed_count; i++) {
         const pipeline_node *node = needed_node(self, i);
-        collate_status status = fill_node(self, row, node, reader, workspace, error);
+        const row_place *place = &places_of(self, row)[node->position];
+        collate_status status =
+            !node->type && decoding_needs_frames(place)
+                ? decoding_stage(self, piece_of(self, row, node), place, reader, error)
+                : fill_node(self, row, node, reader, workspace, error);
         if (status == COLLATE_OK)
             continue;
         if (node->records->dataset)
@@ -631,7 +478,8 @@ void slot_read_ahead(const slot *self, reader *reader) {
         for (int i = 0; i < self->layout->pipeline->needed_count; i++) {
             const pipeline_node *node = needed_node(self, i);
             const row_place *place = &places_of(self, row)[node->position];
-            if (!node->type && (!place->address || place->staged_at >= 0))
+            if (!node->type &&
+                (!place->address || place->staged_at >= 0 || decoding_needs_frames(place)))
                 reader_read_ahead(reader, piece_of(self, row, node));
         }
     }
@@ -645,6 +493,8 @@ void slot_flush(const slot *self) {
 }
 
 collate_status slot_submit(slot *self, collate_error *error) {
-    backend_job job = {self->stage_used, self->job_calls, self->job_fences, self->job_count};
+    self->stage_used += self->bundle_bytes;
+    backend_job job = {self->stage_used, self->job_calls, self->job_fences, self->job_count,
+                       self->decode};
     return self->backend->table->submit(self->backend->context, self->stage, &job, error);
 }

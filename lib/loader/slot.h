@@ -5,6 +5,7 @@
  *   slot_lay_out  walks the pipeline, lists each row's pieces, and builds the numbers and the text
  *   slot_fill     fetches one row's arrays; different rows may be filled at the same time
  *   slot_submit   hands the stage to the back end
+ *   (if the device decodes any piece, the batch is sound only after decoding_check)
  */
 #pragma once
 
@@ -26,6 +27,7 @@ typedef struct {
     const char *address; /* for the back end; NULL if only its worker sees them */
     int64_t held_at;     /* where they then are in that worker's workspace, or -1 */
     int64_t staged_at;   /* where a worker is to put the stored bytes, or -1 */
+    frame_run *run;      /* in the stage, if the device decodes the piece */
 } row_place;
 
 typedef struct {
@@ -57,7 +59,9 @@ typedef struct {
     op_call *job_calls;    /* those that go through the stage, in order */
     backend_fence **job_fences;
     size_t job_count;
-    buffer lists; /* holds all of the arrays above but pad_to */
+    decode_call decode;
+    _Atomic int64_t bundle_bytes; /* that workers have added after `stage_used` */
+    buffer lists;                 /* holds all of the arrays above but pad_to */
     slot_totals totals;
     collate_error failure; /* why a row was replaced */
 } slot;
@@ -77,10 +81,12 @@ collate_status slot_begin(slot *slot, collate_error *error);
 void slot_sort(slot *slot);
 /* Fails, with nothing written, if the rows are longer than the layout was sized for. */
 collate_status slot_lay_out(slot *slot, collate_error *error);
+/* That failure. */
+collate_status slot_refuse_misfit(const slot *slot, collate_error *error);
 /* Asks the disk for all that slot_fill will read. */
 void slot_read_ahead(const slot *slot, reader *reader);
 /* `workspace` is the thread's own, of the layout's workspace_bytes. */
-collate_status slot_fill(const slot *slot, int64_t row, reader *reader, char *workspace,
+collate_status slot_fill(slot *slot, int64_t row, reader *reader, char *workspace,
                          collate_error *error);
 /* A thread calls this after the last row that it fills. */
 void slot_flush(const slot *slot);

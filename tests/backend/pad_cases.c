@@ -139,7 +139,7 @@ static int64_t run_case(const backend *backend, pad_case test) {
                       .pad_bits = POISON * 0x0101010101010101u,
                       .dtype = COLLATE_UINT8},
                      laid.op};
-    backend_job job = {laid.stage_bytes, ops, (backend_fence *[]){fence, fence}, 2};
+    backend_job job = {laid.stage_bytes, ops, (backend_fence *[]){fence, fence}, .op_count = 2};
     OK(table->submit(backend->context, stage, &job, &error));
     unsigned char *copy = malloc((size_t)bytes);
     cr_assert(copy);

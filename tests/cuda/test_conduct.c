@@ -294,8 +294,7 @@ static int run_with_recovery(const char *path, const collate_options *options) {
     return failures;
 }
 
-static void fail_each_call(const char *more) {
-    const char *path = sample_dataset(4);
+static void fail_each_call(const char *path, const char *more) {
     const collate_options *options = options_from("batch_size=2 prefetch=2 workers=2 %s", more);
     cr_assert_eq(run_with_recovery(path, options), 0);
     int64_t calls = emulator_count().calls, reported = 0;
@@ -308,13 +307,39 @@ static void fail_each_call(const char *more) {
 }
 
 Test(conduct, any_failing_call_gives_an_error_or_right_values_and_no_leak) {
-    fail_each_call("device=cuda");
+    fail_each_call(sample_dataset(4), "device=cuda");
 }
 
 Test(conduct, so_does_any_failing_call_for_features) {
-    fail_each_call("device=cuda features=nemo n_mels=2 hop_length=1000 fft_mag=true");
+    fail_each_call(sample_dataset(4),
+                   "device=cuda features=nemo n_mels=2 hop_length=1000 fft_mag=true");
 }
 
 Test(conduct, so_does_any_failing_call_for_resident_records) {
-    fail_each_call("device=cuda resident_bytes=all");
+    fail_each_call(sample_dataset(4), "device=cuda resident_bytes=all");
 }
+
+#ifdef CODECS_PLUGIN
+Test(conduct, so_does_any_failing_call_for_decoding) {
+    fail_each_call(sample_dataset_as(4, "flac"), "device=cuda gpu_decode=true");
+}
+
+Test(conduct, decoding_takes_two_more_calls_and_no_allocation) {
+    sample_dataset_as(32 * 9, "flac");
+    int64_t calls = calls_for_a_batch("resident_bytes=all gpu_decode=true");
+    cr_assert_leq(calls, 32);
+    collate_loader *loader =
+        open_loader("@sample", options_from("gpu_decode=true batch_size=96 workers=1"));
+    int64_t on_device = 0, on_host = 0;
+    for (int step = -3; step < 3; step++) {
+        if (step == 0) {
+            on_device = emulator_count().allocations;
+            on_host = allocations_so_far();
+        }
+        collate_batch_release(next_batch(loader, NULL));
+    }
+    cr_assert(emulator_count().allocations == on_device && allocations_so_far() == on_host);
+    collate_loader_close(loader);
+    cr_assert_eq(emulator_count().live_objects, 0);
+}
+#endif

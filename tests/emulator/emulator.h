@@ -1,6 +1,7 @@
 /* Controls of the CUDA emulator, for tests. docs/architecture.md says what it can and cannot see.
  * COLLATE_EMULATOR_DEVICES in the environment sets the number of devices; 0 means no driver.
- * COLLATE_EMULATOR_BYTES sets the memory of each. */
+ * COLLATE_EMULATOR_BYTES sets the memory of each. With COLLATE_EMULATOR_IDLE, all queued work is
+ * dropped: batches are then wrong, but the CPU time is the host's own. */
 #pragma once
 
 #include <cuda_runtime_api.h>

@@ -36,6 +36,22 @@ inline uint32_t __funnelshift_r(uint32_t low, uint32_t high, uint32_t shift) {
     return static_cast<uint32_t>((uint64_t{high} << 32 | low) >> (shift & 31));
 }
 
+inline int __clz(int value) {
+    return value ? __builtin_clz(static_cast<unsigned>(value)) : 32;
+}
+
+inline int __popc(unsigned value) {
+    return __builtin_popcount(value);
+}
+
+inline uint32_t __byte_perm(uint32_t low, uint32_t high, uint32_t selector) {
+    uint64_t bytes = uint64_t{high} << 32 | low;
+    uint32_t chosen = 0;
+    for (int i = 0; i < 4; i++)
+        chosen |= static_cast<uint32_t>(bytes >> 8 * (selector >> 4 * i & 7) & 0xff) << 8 * i;
+    return chosen;
+}
+
 inline void sincospif(float half_turns, float *sine, float *cosine) {
     *sine = static_cast<float>(std::sin(M_PI * half_turns));
     *cosine = static_cast<float>(std::cos(M_PI * half_turns));

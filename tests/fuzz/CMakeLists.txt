@@ -15,6 +15,12 @@ foreach(name heap lzf)
   target_link_options(fuzz-${name} PRIVATE -fsanitize=fuzzer)
 endforeach()
 
+set(flac_sources flac.c flac_encode.c flac_frames.c)
+list(TRANSFORM flac_sources PREPEND ${PROJECT_SOURCE_DIR}/lib/codec/plugin/)
+add_executable(fuzz-frames frames.c ${flac_sources})
+target_link_libraries(fuzz-frames PRIVATE collate_decoders)
+target_link_options(fuzz-frames PRIVATE -fsanitize=fuzzer)
+
 # No target reaches the loader or a dataset, which take long to instrument.
 if(CMAKE_C_FLAGS MATCHES -fsanitize=fuzzer)
   set(unreached backend cpu dataset formats group io loader plan transforms)

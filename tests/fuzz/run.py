@@ -6,12 +6,16 @@ corpus in the build folder. An input that fails is left there too.
 """
 
 import argparse
+import io
 import os
 import struct
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
+
+import numpy as np
+import soundfile
 
 ROOT = Path(__file__).resolve().parents[2]
 sys.path.insert(0, str(ROOT / "tests"))
@@ -51,8 +55,17 @@ def audio_seeds():
     return [*seeds, seeds[-1] * 2, samples.audio_bytes(samples.clip(0), "NIST")]
 
 
+def frames_seeds():
+    """Three frames of a ramp; and the same with a header twice, which only decoding settles."""
+    file = io.BytesIO()
+    soundfile.write(file, np.arange(3 * 4096, dtype="int16") // 512, 8000, format="FLAC")
+    frames = file.getvalue()[file.getvalue().index(b"\xff\xf8\xc4\x08\x00") :]
+    return [bytes([2, 0, 2]) + frames, bytes([2, 1, 0]) + frames + frames[:6]]
+
+
 SEEDS = samples.SEEDS | {
     "audio": audio_seeds,
+    "frames": frames_seeds,
     "heap": heap_seeds,
     "lzf": lambda: [b"\x02abc\x20\x01\xe0\x09\x02"],
 }

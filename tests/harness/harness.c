@@ -40,7 +40,7 @@ static const char *scratch_folder(void) {
         folder_owner = getpid();
         setenv("XDG_CACHE_HOME", folder, 1);
 #ifdef CODECS_PLUGIN /* this program has the library's objects, but is not beside its plug-ins */
-        setenv("COLLATE_CODECS_PLUGIN", CODECS_PLUGIN, 1);
+        setenv("COLLATE_CODECS_PLUGIN", CODECS_PLUGIN, false); /* the bundle names its own */
 #endif
         atexit(remove_folder);
     }
@@ -100,10 +100,14 @@ int16_t sample_value(int64_t record, int64_t at) {
 }
 
 const char *sample_dataset(int records) {
+    return sample_dataset_as(records, "raw");
+}
+
+const char *sample_dataset_as(int records, const char *codec) {
     static int16_t samples[LONGEST];
     const char *path = scratch("sample");
     collate_writer *writer;
-    OK(collate_writer_open(path, options_from("shard_bytes=40K"), &writer, &error));
+    OK(collate_writer_open(path, options_from("shard_bytes=40K codec=%s", codec), &writer, &error));
     for (int64_t i = 0; i < records; i++) {
         for (int64_t at = 0; at < sample_length(i); at++)
             samples[at] = sample_value(i, at);

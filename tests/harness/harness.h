@@ -27,6 +27,7 @@ collate_options *options_from(const char *format, ...) __attribute__((format(pri
 /* Record i has int16 `audio` of sample_length(i) values sample_value(i, j), and `label` i.
  * The first two have lengths 0 and 1, and a few need more than one piece. */
 const char *sample_dataset(int records);
+const char *sample_dataset_as(int records, const char *codec);
 int64_t sample_length(int64_t record);
 int16_t sample_value(int64_t record, int64_t at);
 /* Checks a padded float32 batch of those records, given as values on the host. */

@@ -76,14 +76,25 @@ def test_batches_are_those_of_raw_shards(stored, codec, case):
     assert_same(batches(stored / codec, **options), batches(stored / "raw", **options), atol)
 
 
+@pytest.mark.parametrize("decodes", ["false", "true"])
 @pytest.mark.parametrize("codec", CODECS)
-def test_the_emulated_gpu_gets_the_same(stored, codec):
+def test_the_emulated_gpu_gets_the_same(stored, codec, decodes):
     if not EMULATED_PLUGIN.exists():
         pytest.skip("built without the CUDA toolkit")
     flags = ["--batch-size=5", "--crop-seconds=0.3", "--resident-bytes=1M"]
     env = {"COLLATE_CUDA_PLUGIN": str(EMULATED_PLUGIN)}
-    found = dump(stored / codec, *flags, "--device=cuda:0", env=env)
+    found = dump(stored / codec, *flags, "--device=cuda:0", f"--gpu-decode={decodes}", env=env)
     assert_same(found, dump(stored / codec, *flags))
+
+
+@pytest.mark.parametrize(("codec", "device"), [("raw", "cuda"), ("flac", "cuda"), ("raw", "cpu")])
+def test_a_gpu_with_nothing_to_decode_says_so(stored, codec, device):
+    if not EMULATED_PLUGIN.exists():
+        pytest.skip("built without the CUDA toolkit")
+    env = {"COLLATE_CUDA_PLUGIN": str(EMULATED_PLUGIN)}
+    flags = [f"--device={device}", "--gpu-decode", "--crop-seconds=0.01", "--epochs=1"]
+    said = run("bench", stored / codec, *flags, env=env).stderr
+    assert ("gpu_decode does nothing" in said) == ((codec, device) == ("raw", "cuda"))
 
 
 def test_flac_is_exact_for_integers_and_is_a_file_that_ffmpeg_reads(tmp_path, caplog):

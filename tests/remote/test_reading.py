@@ -11,7 +11,7 @@ import pytest
 import soundfile
 from range_server import Answer
 from remote_support import bytes_in, dataset_of, digest, epochs, flip_byte, loader_of
-from support import ROOT, run
+from support import EMULATED_PLUGIN, ROOT, run
 
 import libcollate
 
@@ -56,6 +56,19 @@ def test_encoded_datasets_and_their_crops(server, recordings, tmp_path, codec):
     server.fault = lambda request: Answer(503) if request.last > 2_000_000 else None
     with pytest.raises(OSError, match="503"):
         epochs(url, retry_seconds=0, on_bad_record="skip")
+
+
+@pytest.mark.parametrize("resident", ["0", "all"])
+def test_remote_frames_are_decoded_on_the_emulated_gpu(server, recordings, tmp_path, resident):
+    if not EMULATED_PLUGIN.exists():
+        pytest.skip("built without the CUDA toolkit")
+    run("convert", recordings, "-o", tmp_path / "set", "--codec=flac")
+    server.folder, env = tmp_path, {"COLLATE_CUDA_PLUGIN": str(EMULATED_PLUGIN)}
+    flags = ["--values", "--crop-seconds=0.1", f"--resident-bytes={resident}"]
+    found = run(
+        "inspect", "dump", f"{server.url}/set", *flags, "--device=cuda", "--gpu-decode", env=env
+    )
+    assert found.stdout == run("inspect", "dump", tmp_path / "set", *flags, "--device=cpu").stdout
 
 
 def test_a_dataset_of_links_is_refused(server, recordings, tmp_path):

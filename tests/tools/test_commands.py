@@ -1,6 +1,7 @@
 """collate-inspect and collate-bench report what is so. Nothing here is timed."""
 
 import json
+import os
 import subprocess
 import sys
 
@@ -54,6 +55,19 @@ def test_the_kernel_benchmark_runs_on_the_emulator():
         pytest.skip("built without the CUDA toolkit")
     output = subprocess.check_output([BUILD / "tests" / "pad-bench-emulated", "--tiny"], text=True)
     assert len([json.loads(line)["share_of_copy"] for line in output.splitlines()]) == 8
+
+
+def test_the_decoding_benchmark_runs_on_the_emulator():
+    if not EMULATED_PLUGIN.exists():
+        pytest.skip("built without the CUDA toolkit")
+    flags = [f"--emulator={EMULATED_PLUGIN}", "--records=4", "--seconds=0", "--rounds=1"]
+    command = [sys.executable, ROOT / "bench" / "gpu_decode.py", *flags]
+    env = os.environ | {"PYTHONPATH": str(BUILD / "python")}
+    rows = [
+        line.split("|") for line in subprocess.check_output(command, env=env, text=True).split("\n")
+    ]
+    off, on = (int(row[4].replace(",", "")) for row in rows if "whole clips" in "".join(row))
+    assert on < 0.65 * off and 32000 <= off < 32100
 
 
 def test_what_is_made_from_the_tables_is_current():

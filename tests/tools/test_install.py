@@ -73,6 +73,11 @@ def test_the_gpu_bundle_brings_its_libraries(tmp_path):
         outside = {name.split(".")[0] for name, path in found if not path.startswith(str(bundle))}
         assert outside <= {"libc", "libm", "libresolv", "libanl", "libstdc++", "libgcc_s"}
     output(bundle / "bin" / "collate-gpu-tests", "--filter", "pad/plain*")
+    linked = re.findall(r"(\S+) => (\S+)", output("ldd", bundle / "lib" / "libcollate-codecs.so"))
+    assert {name for name, path in linked if not path.startswith(str(bundle))} <= {
+        "libc.so.6",
+        "libm.so.6",
+    }
 
     env = os.environ | {"CUDA_VISIBLE_DEVICES": ""}
     assert subprocess.run([bundle / "run", tmp_path / "report"], env=env).returncode == 1

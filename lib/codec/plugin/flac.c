@@ -33,10 +33,17 @@ static int64_t point_before(const coded_rows *wanted, int64_t row) {
     return low;
 }
 
+flac_span flac_span_of(const coded_rows *wanted) {
+    int64_t first = point_before(wanted, wanted->first_row), low = position_of(wanted, first);
+    int64_t end = point_before(wanted, wanted->first_row + wanted->rows - 1) + 1;
+    return (flac_span){{low, size_max(position_of(wanted, end), low)},
+                       wanted->seek_points[first].frame,
+                       end < count_points(wanted) ? wanted->seek_points[end].frame
+                                                  : size_ceil_div(wanted->length, FLAC_FRAME_ROWS)};
+}
+
 static byte_range find(const coded_rows *wanted) {
-    int64_t low = position_of(wanted, point_before(wanted, wanted->first_row));
-    int64_t last = point_before(wanted, wanted->first_row + wanted->rows - 1);
-    return (byte_range){low, size_max(position_of(wanted, last + 1), low)};
+    return flac_span_of(wanted).bytes;
 }
 
 /* A frame's number, coded as UTF-8 codes a character. */
@@ -169,17 +176,20 @@ static bool decode_from(decoding *self, int64_t position) {
     return !self->failed && self->done == self->wanted->rows;
 }
 
-/* The stored header lies in a block that a crop need not read, so it is made again. */
+void flac_imply_header(const coded_rows *wanted, uint8_t header[FLAC_HEADER_BYTES]) {
+    FLAC__StreamMetadata_StreamInfo info = {.sample_rate = (uint32_t)wanted->form->sample_rate,
+                                            .channels = (uint32_t)wanted->width,
+                                            .bits_per_sample = bits_of(wanted)};
+    flac_write_header(&info, header);
+}
+
 static collate_status load(decoding *self, const byte_source *stored, collate_error *error) {
     const coded_rows *wanted = self->wanted;
     byte_range range = find(wanted);
     self->bytes.size = 0;
     TRY(buffer_reserve(&self->bytes, FLAC_HEADER_BYTES + range.high - range.low, error));
     self->bytes.size = FLAC_HEADER_BYTES + range.high - range.low;
-    FLAC__StreamMetadata_StreamInfo info = {.sample_rate = (uint32_t)wanted->form->sample_rate,
-                                            .channels = (uint32_t)wanted->width,
-                                            .bits_per_sample = bits_of(wanted)};
-    flac_write_header(&info, (uint8_t *)self->bytes.data);
+    flac_imply_header(wanted, (uint8_t *)self->bytes.data);
     return stored->read_at(stored->context, range.low, range.high - range.low,
                            self->bytes.data + FLAC_HEADER_BYTES, error);
 }
@@ -200,7 +210,8 @@ static collate_status decode(const coded_rows *wanted, const byte_source *stored
     if (FLAC__stream_decoder_get_state(self->decoder) ==
         FLAC__STREAM_DECODER_MEMORY_ALLOCATION_ERROR)
         return FAIL_MEMORY(error);
-    return FAIL(error, COLLATE_ERROR_DATA, "its FLAC frames are damaged or cut off");
+    return FAIL(error, COLLATE_ERROR_DATA, FLAC_DAMAGE);
 }
 
-const codec flac_codec = {.name = "flac", .find = find, .decode = decode};
+const codec flac_codec = {
+    .name = "flac", .find = find, .decode = decode, .find_frames = flac_find_frames};

@@ -240,6 +240,9 @@ class LoaderOptions(TypedDict, total=False):
     resident_bytes: Number | str | None
     """Keep this much of the stored records, or `all`, in the GPU's memory; on the CPU, in RAM.
     Default: 0."""
+    gpu_decode: Bool | None
+    """On a GPU, copy 16-bit audio of codec=flac as it is stored, keep it so if it is resident,
+    and decode it there. This has run only on an emulator. Default: false."""
     io: Literal["pread", "mmap"] | None
     """How to read. mmap is faster from the page cache, but a shard that shrinks or fails while
     it is mapped kills the process with SIGBUS. Default: pread."""
