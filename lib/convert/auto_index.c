@@ -128,6 +128,9 @@ static collate_status find_folder(indexing *self, char *const *paths, size_t cou
     self->folder_fd = open(self->folder, O_PATH | O_DIRECTORY | O_CLOEXEC);
     if (self->folder_fd >= 0)
         self->lock_fd = openat(self->folder_fd, LOCK_NAME, O_RDWR | O_CREAT | O_CLOEXEC, 0666);
+    if (self->lock_fd < 0 &&
+        (errno == EACCES || errno == EROFS)) /* a fresh index can still be used */
+        self->lock_fd = openat(self->folder_fd, LOCK_NAME, O_RDONLY | O_CLOEXEC);
     return self->lock_fd < 0 ? FAIL_ERRNO(error, "cannot write in %s (cache_dir)", self->folder)
                              : COLLATE_OK;
 }

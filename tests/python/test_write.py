@@ -261,3 +261,15 @@ def test_a_field_that_states_a_clips_rate_follows_its_resampling(tmp_path):
     record = {"audio": np.zeros(4410), "other": tmp_path / "a.wav", name: 44100}
     with pytest.raises(ValueError, match="its audio is at 44100 Hz"):
         libcollate.write([record], tmp_path / "mixed", sample_rate=16000)
+
+
+def test_classes_that_differ_only_in_their_spelling_are_not_two_in_silence(tmp_path, caplog):
+    for names, warns in [
+        (["café", "cafe"], False),
+        (["café", "cafe\u0301"], True),
+        (["a", "a "], True),
+    ]:
+        caplog.clear()
+        rows = [{"label": name} for name in names]
+        libcollate.write(rows, tmp_path, classes={"label": None}, overwrite=True)
+        assert ("differ only in spaces or Unicode form" in caplog.text) == warns

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -12,7 +13,7 @@ from . import _native
 from ._feeder import Feeder
 from ._flattener import given_rates, option_items
 from ._keywords import Unpack, WriterOptions
-from ._messages import printable
+from ._messages import logger, printable
 from ._options import Options, with_options
 from ._paths import spell_paths
 from ._progress import Progress, Tally, reporting
@@ -45,6 +46,23 @@ def _finish(
     for field, names in classes.items():
         _native.writer_set_classes(writer, field, tuple(() if names is None else names))
     _native.writer_finish(writer)
+
+
+def _warn_of_spellings(folder: str | os.PathLike[str]) -> None:
+    """The caller's names stay as they are, since a program will look its own up again."""
+    dataset = _native.dataset_open(spell_paths([folder]), _native.options_create())
+    for field, *_, classes, _ in _native.dataset_fields(dataset):
+        seen: dict[str, str] = {}
+        for name in classes:
+            other = seen.setdefault("".join(unicodedata.normalize("NFKC", name).split()), name)
+            if other != name:
+                logger.warning(
+                    'field "%s": the classes %a and %a differ only in spaces or Unicode form',
+                    printable(field),
+                    other,
+                    name,
+                )
+                break
 
 
 @with_options(_native.FOR_WRITER)
@@ -85,6 +103,8 @@ def write(
             _finish(writer, {**table.classes, **(classes or {})}, tally)
         finally:
             _native.close(writer)
+        if classes or checked.get("multi_label"):
+            _warn_of_spellings(folder)
         tally.tell("done")
 
 
@@ -172,4 +192,6 @@ def add_fields(
             _finish(writer, classes or {}, tally)
         finally:
             _native.close(writer)
+        if classes or checked.get("multi_label"):
+            _warn_of_spellings(folder)
         tally.tell("done")
