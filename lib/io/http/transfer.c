@@ -213,7 +213,9 @@ static try_outcome judge_connection(const transfer *self, CURLcode code, collate
     case CURLE_SSL_CACERT_BADFILE:
         error_prefix(error, "the server's certificate is not trusted");
         error_append(error, ". For an authority of your own, name its certificate in %s",
-                     self->folder->address.is_s3 ? "AWS_CA_BUNDLE" : "SSL_CERT_FILE");
+                     self->folder->address.is_s3 ? "AWS_CA_BUNDLE" : "CURL_CA_BUNDLE");
+        if (*self->folder->address.ca_file)
+            error_append(error, ". Those in %s were tried", self->folder->address.ca_file);
         return TRY_FAILED;
     case CURLE_OUT_OF_MEMORY: error->status = COLLATE_ERROR_MEMORY; return TRY_FAILED;
     default: return TRY_FAILED;
