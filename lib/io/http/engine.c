@@ -14,9 +14,8 @@
 #include "base/thread.h"
 
 /* The first batch would come late if it shared the line with all that follows it. So there are few
- * seats at first, and each answer adds one. */
-enum { FIRST_SEATS = 64, MOST_SEATS = 512 };
-
+ * seats at first, unless the requests are small, and each answer adds one. */
+enum { FIRST_SEATS = 64, MOST_SEATS = 512, FEW_BYTES = 8 << 20 };
 #define FIRST_PAUSE 0.05 /* these are seconds */
 #define LONGEST_PAUSE 10.0
 #define LONGEST_SILENCE 15.0
@@ -48,6 +47,7 @@ typedef struct {
     /* The thread's own: */
     request_list seated; /* a request keeps its seat while it pauses, which slows the others too */
     int seated_count, seats, most_seats;
+    int64_t seated_bytes;
     CURLM *multi;
     int epoll_fd;
     double curl_due, round_due;
@@ -89,6 +89,7 @@ static void finish(engine *self, http_request *request, collate_status status) {
     request->error.status = status;
     TAILQ_REMOVE(&self->seated, request, link);
     self->seated_count--;
+    self->seated_bytes -= request->transfer.bytes;
     if (status == COLLATE_OK && self->seats < self->most_seats)
         self->seats++;
     pthread_mutex_lock(&lock);
@@ -171,13 +172,15 @@ static http_request *seat_next(engine *self) {
     pthread_mutex_lock(&lock);
     request_list *list = TAILQ_EMPTY(&self->urgent) ? &self->queued : &self->urgent;
     http_request *next = TAILQ_FIRST(list);
-    if (next && next->state == QUEUED && self->seated_count >= self->seats)
+    int seats = self->seated_bytes < FEW_BYTES ? self->most_seats : self->seats;
+    if (next && next->state == QUEUED && self->seated_count >= seats)
         next = NULL;
     if (next) {
         TAILQ_REMOVE(list, next, link);
         TAILQ_INSERT_TAIL(&self->seated, next, link);
         next->state = SEATED;
         self->seated_count++;
+        self->seated_bytes += next->transfer.bytes;
     }
     pthread_mutex_unlock(&lock);
     return next;
