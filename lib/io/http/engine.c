@@ -15,12 +15,13 @@
 
 /* The first batch would come late if it shared the line with all that follows it. So there are few
  * seats at first, unless the requests are small, and each answer adds one. */
-enum { FIRST_SEATS = 64, MOST_SEATS = 512, FEW_BYTES = 8 << 20 };
+enum { FIRST_SEATS = 64, MOST_SEATS = 1024, FEW_BYTES = 8 << 20 };
 #define FIRST_PAUSE 0.05 /* these are seconds */
 #define LONGEST_PAUSE 10.0
 #define LONGEST_SILENCE 15.0
 #define FIRST_CONTACT 3.0 /* for which a server that never answered is tried: it may be a typo */
-#define ROUND 0.02        /* between looks at the pauses and the silences */
+#define LONGEST_JOIN 0.25
+#define ROUND 0.02 /* between looks at the pauses and the silences */
 
 typedef enum { QUEUED, URGENT, SEATED, DONE } request_state;
 
@@ -61,6 +62,13 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static engine *running;
 static int folder_count;
 static atomic_bool is_exiting;
+
+static struct timespec time_in(clockid_t clock, double seconds) {
+    struct timespec now;
+    clock_gettime(clock, &now);
+    int64_t nanoseconds = now.tv_nsec + (int64_t)(seconds * 1e9);
+    return (struct timespec){now.tv_sec + nanoseconds / 1000000000, nanoseconds % 1000000000};
+}
 
 static void leave_folder(http_folder *folder) {
     if (--folder->users > 0)
@@ -370,7 +378,9 @@ void engine_close_folder(http_folder *folder) {
         running = NULL;
     }
     pthread_mutex_unlock(&lock);
-    if (stops && !thread_join_soon(thread))
+    /* Ending a thousand connections can take a while, and needs nothing of the caller's. */
+    struct timespec limit = time_in(CLOCK_REALTIME, LONGEST_JOIN);
+    if (stops && pthread_timedjoin_np(thread, NULL, &limit) != 0)
         pthread_detach(thread);
 }
 
@@ -408,8 +418,7 @@ collate_status engine_start(http_folder *folder, const char *name, int64_t offse
 
 collate_status engine_wait(http_request *request, double seconds, http_reply *reply,
                            collate_error *error) {
-    double end = machine_seconds() + seconds;
-    struct timespec deadline = {(time_t)end, (long)(fmod(end, 1) * 1e9)};
+    struct timespec deadline = time_in(CLOCK_MONOTONIC, seconds);
     pthread_mutex_lock(&lock);
     if (request->state == QUEUED) {
         TAILQ_REMOVE(&running->queued, request, link);
