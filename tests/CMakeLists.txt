@@ -37,7 +37,6 @@ if(TARGET collate-codecs)
   target_link_libraries(shared_tests PUBLIC PkgConfig::FLAC)
   target_link_options(shared_tests INTERFACE LINKER:--wrap=codec_plugin_load)
   target_compile_definitions(shared_tests INTERFACE CODECS_PLUGIN="$<TARGET_FILE:collate-codecs>")
-  add_dependencies(shared_tests collate-codecs)
 endif()
 
 # The library's objects are linked in, so that tests reach its insides and its allocations.
@@ -47,6 +46,9 @@ function(add_test_program name)
   target_link_options(${name} PRIVATE
     LINKER:--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=aligned_alloc,--wrap=reallocarray
     LINKER:--wrap=strdup,--wrap=strndup,--wrap=asprintf)
+  if(TARGET collate-codecs)
+    add_dependencies(${name} collate-codecs)
+  endif()
 endfunction()
 
 add_test_program(collate-tests base/test_cgroup.c base/test_options.c writer/test_writer.c

@@ -1,4 +1,6 @@
-/* The option gpu_decode must change nothing in a batch, whatever the records and the options. */
+/* The option gpu_decode must change nothing in a batch, whatever the records and the options.
+ * TSan runs the suite of that name, so the slow tests that are not about threads are in `decode`.
+ */
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -112,7 +114,7 @@ static void assert_unchanged(const char *path, const char *options, collate_stat
 /* ---- Sound records ----------------------------------------------------------------------------
  */
 
-Test(gpu_decode, the_device_gives_the_same_batches, .init = need_cuda) {
+Test(decode, the_device_gives_the_same_batches, .init = need_cuda) {
     static const char *const cases[][2] = {
         {"@one", "workers=1 prefetch=1 dtype=audio:int16"},
         {"@one", "workers=1 crop_seconds=0.3 io=mmap layout=audio:time_major"},
@@ -141,7 +143,7 @@ Test(gpu_decode, the_device_gives_the_same_batches, .init = need_cuda) {
     }
 }
 
-Test(gpu_decode, the_device_gets_and_keeps_only_compressed_bytes, .init = need_cuda) {
+Test(decode, the_device_gets_and_keeps_only_compressed_bytes, .init = need_cuda) {
     store("one", "flac", 1, make_signal, false);
     collate_stats stats[2];
     assert_unchanged("@one", "resident_bytes=0", stats);
@@ -176,7 +178,7 @@ Test(gpu_decode, the_device_decodes_into_a_slot_only_after_its_last_batch, .init
     collate_loader_close(decoding);
 }
 
-Test(gpu_decode, the_device_keeps_a_record_that_takes_several_uploads, .init = need_cuda) {
+Test(decode, the_device_keeps_a_record_that_takes_several_uploads, .init = need_cuda) {
     enum { ROWS = 4500000 };
     int16_t *samples = make_signal(ROWS, 1);
     for (int64_t i = 0; i < ROWS; i++)
@@ -220,7 +222,7 @@ Test(gpu_decode, the_device_can_be_left_at_any_moment, .init = need_cuda) {
 
 /* Decoding its way through the frames would cost the host all that the option saves. It would also
  * meet the wrong CRC. */
-Test(gpu_decode, the_host_finds_frames_without_decoding_them) {
+Test(decode, the_host_finds_frames_without_decoding_them) {
     enum { FRAMES = 2100 }; /* so their numbers take up to three bytes */
     static const int rates[] = {16000, 12000, 11025, 88210}, last_rows[] = {4096, 200, 999, 576};
     static int32_t silence[FRAMES * FLAC_FRAME_ROWS];
