@@ -50,9 +50,12 @@ static collate_status count_gpus(const backend_table **table, int *count, collat
         return FAIL(error, COLLATE_ERROR_STATE,
                     "CUDA cannot be used in a forked child of a process that has used it. Start "
                     "the child with spawn, or set device=cpu.");
-    collate_status status = load_plugin(table, error);
-    if (status != COLLATE_OK)
-        return gpu_is_present() || secure_getenv("COLLATE_CUDA_PLUGIN") ? status : COLLATE_OK;
+    collate_error why; /* going without the plug-in must leave no failure in `error` */
+    if (load_plugin(table, &why) != COLLATE_OK) {
+        if (gpu_is_present() || secure_getenv("COLLATE_CUDA_PLUGIN"))
+            return FAIL(error, why.status, "%s", why.message);
+        return COLLATE_OK;
+    }
     TRY((*table)->count_devices(count, error));
     if (*count == BACKEND_NO_DRIVER && gpu_is_present())
         return FAIL(error, COLLATE_ERROR_DEVICE,
