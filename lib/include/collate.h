@@ -18,7 +18,7 @@
 extern "C" {
 #endif
 
-#define COLLATE_VERSION "0.1.0"
+#define COLLATE_VERSION "0.2.0"
 #define COLLATE_API __attribute__((visibility("default")))
 #define COLLATE_CHECKED COLLATE_API __attribute__((warn_unused_result))
 
@@ -209,7 +209,8 @@ COLLATE_CHECKED collate_status collate_tensor_read(const collate_tensor *tensor,
 typedef struct collate_loader collate_loader;
 
 /* Allocates its buffers and starts reading ahead. Here and below, `options` may be NULL, and `path`
- * may name several datasets: a comma-separated list, whose entries may be globs. */
+ * may name several datasets: a comma-separated list, whose entries may be globs. An entry
+ * can also be a URL, or clips or a manifest, which are indexed first; see docs/storage.md. */
 COLLATE_CHECKED collate_status collate_loader_open(const char *path, const collate_options *options,
                                                    collate_loader **loader, collate_error *error);
 /* Hands over the next batch, for work queued on `stream` from now on.
