@@ -3,6 +3,7 @@
 #pragma once
 
 #include "backend/gains.h"
+#include "base/size.h"
 #include "cpu/fft_plan.h"
 
 enum { MOST_LANES = 16, VECTOR_BYTES = MOST_LANES * sizeof(float) };
@@ -45,9 +46,15 @@ typedef struct {
 
 extern const cpu_lanes lanes_plain, lanes_avx2, lanes_avx512;
 
+/* In vectors. The work area holds the FFT and later the filters' sums; then the FFT's power and
+ * later half of each logarithm. */
+static inline int64_t frames_first_part(const frame_plan *plan) {
+    return size_max(2 * (int64_t)(plan->fft.size + plan->fft.largest_radix), plan->width);
+}
+
 static inline int64_t frames_work_bytes(const frame_plan *plan) {
-    int64_t vectors = 2 * (plan->fft.size + plan->fft.largest_radix) + plan->gram->n_fft / 2 + 1;
-    return (vectors + plan->width + 3 * (int64_t)MOST_LANES) * VECTOR_BYTES;
+    int64_t second = size_max(plan->gram->n_fft / 2 + 1, plan->width);
+    return (frames_first_part(plan) + second + 3 * (int64_t)MOST_LANES) * VECTOR_BYTES;
 }
 
 /* The outputs that one lane makes at a time: whole periods of the filter. It is 0 if a period is so

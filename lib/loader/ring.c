@@ -217,6 +217,19 @@ static entry *oldest_open(const ring *ring) {
     return NULL;
 }
 
+/* Also counts those that are decoding. */
+static entry *oldest_decoding(const ring *ring, int *count) {
+    entry *oldest = NULL;
+    *count = 0;
+    for (int64_t i = ring->laid_out - 1; i >= ring->head; i--) {
+        if (entry_at(ring, i)->is_decoding) {
+            oldest = entry_at(ring, i);
+            ++*count;
+        }
+    }
+    return oldest;
+}
+
 /* A pause does not wait for reads, which may have stalled. So the last worker to come back drops
  * what they have all done. */
 static void resume_if_idle(ring *ring) {
@@ -238,12 +251,13 @@ static void *work(void *argument) {
         resume_if_idle(ring);
         entry *open = ring->paused ? NULL : oldest_open(ring);
         bool can_lay_out = !ring->paused && !ring->laying_out && ring->laid_out < ring->tail;
-        entry *first = entry_at(ring, ring->head);
-        bool can_check = !ring->paused && first->is_decoding, has_help = ring->config.workers > 1;
+        int decoding;
+        entry *unchecked = oldest_decoding(ring, &decoding);
+        bool can_check = !ring->paused && unchecked, has_help = ring->config.workers > 1;
         /* Checking and laying out are serial and can wait for the device, so they go first only
-         * while there is another worker to get on with the rest. */
-        if (can_check && (has_help || (!open && !can_lay_out)))
-            check_decoding(ring, first);
+         * while another worker can get on with the rest, or the device has another batch. */
+        if (can_check && (has_help || decoding > 1 || (!open && !can_lay_out)))
+            check_decoding(ring, unchecked);
         else if (can_lay_out && (!open || has_help))
             lay_out_next(self);
         else if (open)
@@ -372,8 +386,6 @@ const slot *ring_front(const ring *ring) {
 void ring_pop(ring *ring) {
     pthread_mutex_lock(&ring->lock);
     entry_at(ring, ring->head++)->slot.batch = NULL;
-    if (entry_at(ring, ring->head)->is_decoding)
-        pthread_cond_signal(&ring->work);
     pthread_mutex_unlock(&ring->lock);
 }
 

@@ -27,6 +27,7 @@ static const char *const option_cases[] = {
     "features=kaldi_fbank dtype=feats:bfloat16 mask=feats",
     "features=kaldi_fbank edges=symmetric dither=1 normalize=global log=false input_scale=1",
     "features=kaldi_fbank normalize=utterance layout=feats:packed dtype=feats:float64",
+    "features=mel n_fft=64 hop_length=64 log=true n_mels=200",
     "features=whisper n_mels=5",
     "features=whisper n_mels=5 layout=feats:packed normalize=utterance",
     "features=nemo layout=feats:time_major pad_value=feats:-5 n_mels=31",

@@ -87,6 +87,7 @@ def test_stft_is_torchs_in_float64(speech, device, n_fft, win_length, hop, edges
         {"n_mels": 80},
         {"n_fft": 512, "win_length": 400, "hop_length": 160, "n_mels": 80},
         {"n_fft": 1024, "hop_length": 256, "n_mels": 45, "f_min": 55, "f_max": 7600},
+        {"n_fft": 64, "hop_length": 64, "n_mels": 200},  # more filters than bins
     ],
 )
 def test_mel_is_torchaudios(speech, device, options):

@@ -116,7 +116,7 @@ INLINE void take_logarithm(const spectrogram *gram, vec *bins, vec *spare, int64
 static void make_frames(const frame_plan *plan, const float *samples, float *into, void *work) {
     const spectrogram *gram = plan->gram;
     int64_t width = plan->width;
-    vec *x = work, *power = x + 2 * (int64_t)(plan->fft.size + plan->fft.largest_radix) + LANES;
+    vec *x = work, *power = x + frames_first_part(plan) + LANES;
     if (gram->per_frame)
         load_as_kaldi(gram, plan->window, samples, x);
     else
