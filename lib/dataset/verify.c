@@ -23,7 +23,8 @@ int64_t verify_records(const source *source, const bool *suspects, collate_damag
     collate_error damage;
     location sound = {0};
     int64_t damaged = 0;
-    for (int64_t i = 0; i < source->summary.records; i++) {
+    bool is_cut_off = false; /* from the server, which says nothing of the other records */
+    for (int64_t i = 0; i < source->summary.records && !is_cut_off; i++) {
         for (size_t field = 0; field < source->field_count; field++) {
             location value = source_locate(source, field, i);
             if (has_same_bytes(&value, &sound))
@@ -32,6 +33,10 @@ int64_t verify_records(const source *source, const bool *suspects, collate_damag
                 sound = value.is_linked ? value : sound;
                 continue;
             }
+            is_cut_off = value.is_remote && damage.status != COLLATE_ERROR_DATA &&
+                         damage.status != COLLATE_ERROR_NOT_FOUND;
+            if (is_cut_off)
+                break;
             damaged++;
             if (report)
                 report(context, damage.message);
@@ -52,6 +57,8 @@ collate_status collate_dataset_verify(collate_dataset *dataset, collate_damage_f
             each->type->verify(each, report, context, first == COLLATE_OK ? error : NULL);
         if (first == COLLATE_OK)
             first = status;
+        if (status == COLLATE_ERROR_CANCELLED)
+            break;
     }
     return first;
 }

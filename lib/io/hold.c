@@ -352,7 +352,8 @@ static bool has_failed(const part *self) {
     return self->section.folder->http->wait(self->span->request, 0, &unused, NULL) < 0;
 }
 
-/* Wrong bytes get a second chance, as does a request that gave up before anybody needed it. */
+/* Wrong or missing bytes get a second chance, as does a request that gave up before anybody needed
+ * it. */
 static collate_status read_part(hold *self, const part *wanted, char *into,
                                 const atomic_bool *is_cancelled, collate_error *error) {
     part **place = find_part(self, wanted);
@@ -361,7 +362,7 @@ static collate_status read_part(hold *self, const part *wanted, char *into,
             return COLLATE_OK;
     } else if (!has_failed(*place)) {
         collate_status status = read_fetched(*place, wanted, into, is_cancelled, error);
-        if (status != COLLATE_ERROR_DATA)
+        if (status != COLLATE_ERROR_DATA && status != COLLATE_ERROR_NOT_FOUND)
             return status;
     }
     TRY(fetch_again(self, place, error));

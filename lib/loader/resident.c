@@ -135,7 +135,17 @@ static collate_status publish(resident *self, int64_t record, collate_error *err
     return COLLATE_OK;
 }
 
-/* A record that cannot be read is left out, so that it fails in its batch like any other. */
+/* A record that cannot be read is left out, so that it fails in its batch like any other. But an
+ * outage would leave out all the rest, with no word of why the job is slow. */
+static collate_status leave_out(resident *self, int64_t record, const piece *value,
+                                const collate_error *why, collate_error *error) {
+    self->places[record] = -1;
+    if (!value->location.is_remote || why->status != COLLATE_ERROR_IO || self->stopping)
+        return COLLATE_OK;
+    *error = *why;
+    return why->status;
+}
+
 static collate_status load_value(resident *self, int64_t record, const piece *value,
                                  collate_error *error) {
     for (int64_t at = 0, bytes; at < value->bytes && !self->stopping; at += bytes) {
@@ -144,8 +154,11 @@ static collate_status load_value(resident *self, int64_t record, const piece *va
         char *into =
             self->stage ? self->staged + (self->filled - self->sent) : self->memory + self->filled;
         const char *data;
-        if (reader_fetch(&self->reader, value, at, into, &data, &bytes, NULL) != COLLATE_OK)
-            self->places[record] = -1;
+        collate_error why;
+        bytes = size_min(READER_CHUNK_BYTES, value->bytes - at);
+        if (self->places[record] >= 0 &&
+            reader_fetch(&self->reader, value, at, into, &data, &bytes, &why) != COLLATE_OK)
+            TRY(leave_out(self, record, value, &why, error));
         self->filled += bytes;
     }
     self->filled = size_round_up(self->filled, PAD_ROW_ALIGNMENT);
@@ -194,8 +207,9 @@ static collate_status load_bundle(resident *self, int64_t record, const piece *v
                                   collate_error *error) {
     int64_t end = self->filled + kept_bytes(self, value);
     frame_list frames;
-    if (reader_find_frames(&self->reader, value, &frames, NULL) != COLLATE_OK) {
-        self->places[record] = -1;
+    collate_error why;
+    if (reader_find_frames(&self->reader, value, &frames, &why) != COLLATE_OK) {
+        TRY(leave_out(self, record, value, &why, error));
         return append(self, record, "", 0, end, error);
     }
     TRY(append(self, record, frames.starts, (frames.count + 1) * (int64_t)sizeof(int64_t),

@@ -115,3 +115,19 @@ def test_no_secret_is_shown(server, site, keys):
             loader_of(site / "small", transforms=[{"type": "mix", "dataset": url, "snr": 1}])
         shown += str(raised.value)
     assert "very-secret" not in shown
+
+
+@pytest.mark.parametrize(
+    "url",
+    [
+        "s3://key:very/secret@bucket/set",
+        "http://me:very/secret@127.0.0.1:1/set",
+        "http://me:very,secret@127.0.0.1:1/set",
+        "http://127.0.0.1:1/a,b?sig=very-secret",
+    ],
+)
+def test_a_secret_with_a_slash_or_a_comma_is_refused_unseen(url):
+    with pytest.raises(ValueError, match="password or a query") as raised:
+        loader_of(url)
+    message = run("inspect", "info", url, status=2).stderr
+    assert "password or a query" in message and "secret" not in message + str(raised.value)

@@ -208,3 +208,30 @@ def test_a_trusted_certificate_of_another_host_is_refused(site, tmp_path, monkey
     monkeypatch.setenv("SSL_CERT_FILE", certificate)
     with RangeServer(site, context) as secure, pytest.raises(OSError, match="not trusted"):
         dataset_of(f"{secure.url}/small")
+
+
+def test_a_server_that_answers_with_other_files_gives_no_bad_records(server, own_copy):
+    with loader_of(f"{server.url}/set", remote_bytes="1K", prefetch=1, **SKIP) as loader:
+        batches = iter(loader)
+        next(batches)
+        for path in own_copy.iterdir():
+            path.write_text("<html>Back soon</html>" * 100)
+        with pytest.raises(OSError, match=r"Nor can index.h5 be read") as raised:
+            list(batches)
+        assert not isinstance(raised.value, libcollate.DataError)
+
+
+def test_one_passing_404_is_no_bad_record(server, site):
+    server.fault = lambda request: Answer(404) if len(server.requests) == 20 else None
+    assert epochs(f"{server.url}/small", **SKIP) == epochs(site / "small", **SKIP)
+
+
+def test_the_proxy_variables_apply(server, site, monkeypatch):
+    with socket.socket() as nobody:
+        nobody.bind(("127.0.0.1", 0))
+        monkeypatch.setenv("http_proxy", f"http://127.0.0.1:{nobody.getsockname()[1]}")
+        with pytest.raises(OSError):
+            dataset_of(f"{server.url}/small", retry_seconds=0)
+        assert not server.requests
+        monkeypatch.setenv("no_proxy", "127.0.0.1")
+        assert epochs(f"{server.url}/small") == epochs(site / "small")

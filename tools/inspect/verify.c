@@ -2,6 +2,7 @@
 #include <stdio.h>
 
 #include "base/text.h"
+#include "base/url.h"
 #include "common/json.h"
 #include "inspect/inspect.h"
 
@@ -17,7 +18,7 @@ static collate_status verify(const inspection *inspection, json_t *damage, colla
     collate_status status =
         collate_dataset_open(inspection->path, inspection->options, &dataset, error);
     if (status != COLLATE_OK) {
-        if (damage)
+        if (damage && !(status == COLLATE_ERROR_IO && is_url(inspection->path))) /* an outage */
             report(damage, error->message);
         return status;
     }

@@ -95,29 +95,38 @@ static remote_value find_remote(const location *value) {
     return found;
 }
 
+static collate_status refuse_replaced(const char *what, collate_error *error) {
+    return FAIL(error, COLLATE_ERROR_IO,
+                "the %s was replaced, and does not go with the index that was opened. Open the "
+                "dataset again once its upload is complete",
+                what);
+}
+
 /* A record is only bad while its dataset is the one that was opened. Otherwise every record would
  * be, and on_bad_record=skip must not hide that. */
 static collate_status explain_failure(const location *value, const atomic_bool *is_cancelled,
                                       collate_error *error) {
     const remote_source *self = remote_of(value->source);
-    bool is_missing = error->status == COLLATE_ERROR_NOT_FOUND;
-    shard_name shard = format_shard_name(value->file);
     format_header header;
     collate_error cause;
-    collate_status status = read_header(self, is_missing ? FORMAT_INDEX_NAME : shard.text,
-                                        is_missing ? FORMAT_INDEX_MAGIC : FORMAT_SHARD_MAGIC,
-                                        is_cancelled, &header, &cause);
-    uint64_t expected =
-        is_missing ? self->index_header.checksum : self->native.shard_checksums[value->file];
-    if (status == COLLATE_OK && header.checksum == expected)
-        return error->status;
+    collate_status status = error->status;
+    if (status != COLLATE_ERROR_NOT_FOUND) {
+        status = read_header(self, format_shard_name(value->file).text, FORMAT_SHARD_MAGIC,
+                             is_cancelled, &header, &cause);
+        if (status == COLLATE_OK)
+            return header.checksum == self->native.shard_checksums[value->file]
+                       ? error->status
+                       : refuse_replaced("shard", error);
+        error_set(error, status, "%s", cause.message);
+        if (status != COLLATE_ERROR_DATA && status != COLLATE_ERROR_NOT_FOUND)
+            return status;
+    }
+    /* A server that is down can answer everything with a page of its own. */
+    status =
+        read_header(self, FORMAT_INDEX_NAME, FORMAT_INDEX_MAGIC, is_cancelled, &header, &cause);
     if (status == COLLATE_OK)
-        return FAIL(error, COLLATE_ERROR_IO,
-                    "the %s was replaced, and does not go with the index that was opened. Open "
-                    "the dataset again once its upload is complete",
-                    is_missing ? "dataset" : "shard");
-    if (!is_missing)
-        return FAIL(error, status, "%s", cause.message);
+        return header.checksum == self->index_header.checksum ? error->status
+                                                              : refuse_replaced("dataset", error);
     error_append(error, ". Nor can " FORMAT_INDEX_NAME " be read any more: %s", cause.message);
     error->status = status == COLLATE_ERROR_CANCELLED ? status : COLLATE_ERROR_IO;
     return error->status;

@@ -75,6 +75,28 @@ static void find_certificates(address *self) {
     memcpy(self->ca_file, file, strnlen(file, sizeof self->ca_file - 1));
 }
 
+/* The first of the variables, which end with NULL, that is set. */
+static collate_status copy_variable(char *into, size_t room, const char *const *names,
+                                    collate_error *error) {
+    for (; *names && !*into; names++) {
+        const char *value = secure_getenv(*names);
+        if (value && (size_t)snprintf(into, room, "%s", value) >= room)
+            return REFUSE(error, "the variable %s is too long", *names);
+    }
+    return COLLATE_OK;
+}
+
+/* As libcurl would, but it does so for each request, on a thread that races with setenv. */
+static collate_status find_proxies(address *self, collate_error *error) {
+    static const char *const http[] = {"http_proxy", "all_proxy", "ALL_PROXY", NULL};
+    static const char *const https[] = {"https_proxy", "HTTPS_PROXY", "all_proxy", "ALL_PROXY",
+                                        NULL};
+    static const char *const none[] = {"no_proxy", "NO_PROXY", NULL};
+    TRY(copy_variable(self->http_proxy, sizeof self->http_proxy, http, error));
+    TRY(copy_variable(self->https_proxy, sizeof self->https_proxy, https, error));
+    return copy_variable(self->no_proxy, sizeof self->no_proxy, none, error);
+}
+
 collate_status address_parse(address *self, const char *url, collate_error *error) {
     *self = (address){.is_s3 = strncasecmp(url, "s3://", 5) == 0};
     if (!self->is_s3 && !url_is_http(url))
@@ -90,7 +112,7 @@ collate_status address_parse(address *self, const char *url, collate_error *erro
         TRY(append_encoded(self, path, error));
     }
     find_certificates(self);
-    return COLLATE_OK;
+    return find_proxies(self, error);
 }
 
 /* Amazon's certificates cover one label before their own name, so a bucket with a dot goes into

@@ -8,7 +8,8 @@ typedef struct {
     char bucket[256];
     char path[4096]; /* encoded, with no slash at its end: a bucket's prefix, or the whole URL */
     aws_config aws;  /* all zeros unless it is S3 */
-    char ca_file[PATH_MAX], ca_folder[PATH_MAX]; /* both empty for libcurl's own */
+    char ca_file[PATH_MAX], ca_folder[PATH_MAX];              /* both empty for libcurl's own */
+    char http_proxy[1024], https_proxy[1024], no_proxy[8192]; /* or empty */
 } address;
 
 typedef struct {

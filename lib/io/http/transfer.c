@@ -128,7 +128,11 @@ static bool aim(transfer *self) {
         if (curl_easy_setopt(easy, CURLOPT_CAINFO, *address->ca_file ? address->ca_file : NULL))
             return false;
     }
-    return !curl_easy_setopt(easy, CURLOPT_URL, self->redirect ? self->redirect : own.text) &&
+    const char *url = self->redirect ? self->redirect : own.text;
+    return !curl_easy_setopt(easy, CURLOPT_URL, url) &&
+           !curl_easy_setopt(easy, CURLOPT_PROXY,
+                             url_is_https(url) ? address->https_proxy : address->http_proxy) &&
+           !curl_easy_setopt(easy, CURLOPT_NOPROXY, address->no_proxy) &&
            !curl_easy_setopt(easy, CURLOPT_RANGE, range) &&
            !curl_easy_setopt(easy, CURLOPT_USERAGENT, "libcollate/" COLLATE_VERSION) &&
            (self->redirect || !*address->aws.keys.id || sign(self));

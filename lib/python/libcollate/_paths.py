@@ -15,13 +15,33 @@ def _escape(text: str) -> str:
     return re.sub(r"([\\,*?[])", r"\\\1", text)
 
 
+# As lib/base/url.h has it. The library refuses these too, but a repr could show one before that.
+_SECRET = re.compile(
+    r"""(?:^|,) (?: \w+:// [^/]* @
+                  | s3:// [^/,]* :
+                  | \w+:// (?: \[[^]]*] | (?!\[) ) [^:/,]* : (?! \d* (?:[/,]|$) )
+                  | (?!s3:) \w+:// (?: [^,]*[?\#] | .*\?.*= ) )""",
+    re.VERBOSE | re.IGNORECASE | re.DOTALL,
+)
+
+
+def _text_of(path: Path) -> str:
+    text = os.fsdecode(path)
+    if _SECRET.search(text):
+        raise ValueError(
+            "a dataset's URL cannot have a password or a query, as a signed link does. "
+            "Use s3:// with the AWS variables"
+        )
+    return text
+
+
 def _entries(paths: Path | Sequence[Path]) -> list[str]:
     if isinstance(paths, str | bytes | os.PathLike):
-        text = os.fsdecode(paths)
+        text = _text_of(paths)
         return [text] if os.path.exists(text) else re.split(r"(?<!\\),", text)
     if isinstance(paths, set | frozenset):
         raise TypeError("give the datasets as a list: a set has another order in each process")
-    return [os.fsdecode(path) for path in paths]
+    return [_text_of(path) for path in paths]
 
 
 def is_url(entry: str) -> bool:
@@ -30,12 +50,6 @@ def is_url(entry: str) -> bool:
 
 def _spell(entry: str) -> str:
     if is_url(entry):
-        # The library refuses these too, but a repr could show one before that.
-        if re.match(r"(?i)[^/]+//[^/]*@|(?!s3:).*[?#]", entry):
-            raise ValueError(
-                "a dataset's URL cannot have a password or a query, as a signed link does. "
-                "Use s3:// with the AWS variables"
-            )
         return re.sub(r"(?<!\\),", r"\\,", entry)
     if os.path.exists(entry):
         return _escape(os.path.abspath(entry))
