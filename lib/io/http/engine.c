@@ -15,7 +15,14 @@
 
 /* The first batch would come late if it shared the line with all that follows it. So there are few
  * seats at first, unless the requests are small, and each answer adds one. */
-enum { FIRST_SEATS = 64, MOST_SEATS = 1024, FEW_BYTES = 8 << 20 };
+enum {
+    FIRST_SEATS = 64,
+    MOST_SEATS = 1024,
+    FEW_BYTES = 8 << 20
+}; /* For each request libcurl goes through all connections of its multi handle, so there are
+      several. */
+enum { LANE_SEATS = 64, LANES = MOST_SEATS / LANE_SEATS };
+
 #define FIRST_PAUSE 0.05 /* these are seconds */
 #define LONGEST_PAUSE 10.0
 #define LONGEST_SILENCE 15.0
@@ -25,12 +32,20 @@ enum { FIRST_SEATS = 64, MOST_SEATS = 1024, FEW_BYTES = 8 << 20 };
 
 typedef enum { QUEUED, URGENT, SEATED, DONE } request_state;
 
+typedef struct {
+    CURLM *multi;
+    int epoll_fd, number; /* the engine's; its own position there */
+    int seated_count;
+    double due; /* of libcurl's timer */
+} lane;
+
 struct http_request {
     TAILQ_ENTRY(http_request) link; /* in the engine's list for its state */
     request_state state;
     atomic_bool is_released;
     pthread_cond_t done;
     /* The engine's while it is seated: */
+    lane *lane;
     transfer transfer;
     int failures; /* since it last received something */
     int64_t received_before;
@@ -49,9 +64,9 @@ typedef struct {
     request_list seated; /* a request keeps its seat while it pauses, which slows the others too */
     int seated_count, seats, most_seats;
     int64_t seated_bytes;
-    CURLM *multi;
+    lane lanes[LANES];
     int epoll_fd;
-    double curl_due, round_due;
+    double round_due;
     unsigned short random[3];
 } engine;
 
@@ -86,17 +101,18 @@ static void free_request(http_request *request) {
 
 /* ---- Tries and retries ----------------------------------------------------------------------- */
 
-static void drop_try(engine *self, http_request *request) {
+static void drop_try(http_request *request) {
     if (request->transfer.easy)
-        curl_multi_remove_handle(self->multi, request->transfer.easy);
+        curl_multi_remove_handle(request->lane->multi, request->transfer.easy);
     transfer_drop_try(&request->transfer);
 }
 
 static void finish(engine *self, http_request *request, collate_status status) {
-    drop_try(self, request);
+    drop_try(request);
     request->error.status = status;
     TAILQ_REMOVE(&self->seated, request, link);
     self->seated_count--;
+    request->lane->seated_count--;
     self->seated_bytes -= request->transfer.bytes;
     if (status == COLLATE_OK && self->seats < self->most_seats)
         self->seats++;
@@ -113,7 +129,7 @@ static void begin_try(engine *self, http_request *request) {
     collate_status status = transfer_begin_try(&request->transfer, &request->error);
     if (status == COLLATE_OK &&
         (curl_easy_setopt(request->transfer.easy, CURLOPT_PRIVATE, request) != CURLE_OK ||
-         curl_multi_add_handle(self->multi, request->transfer.easy) != CURLM_OK))
+         curl_multi_add_handle(request->lane->multi, request->transfer.easy) != CURLM_OK))
         status = FAIL_MEMORY(&request->error);
     if (status != COLLATE_OK)
         finish(self, request, status);
@@ -142,7 +158,7 @@ static void try_later(engine *self, http_request *request, double patience) {
 static void end_try(engine *self, http_request *request, CURLcode code) {
     const http_folder *folder = request->transfer.folder;
     try_outcome outcome = transfer_judge_try(&request->transfer, code, &request->error);
-    drop_try(self, request);
+    drop_try(request);
     if (outcome == TRY_DONE)
         finish(self, request, COLLATE_OK);
     else if (outcome == TRY_FAILED)
@@ -175,6 +191,16 @@ static void go_round(engine *self, double now) {
     self->round_due = now + ROUND;
 }
 
+/* The first lanes are filled first, so that few requests keep to few connections. */
+static lane *choose_lane(engine *self) {
+    lane *chosen = self->lanes;
+    for (lane *each = chosen; each < self->lanes + LANES && chosen->seated_count >= LANE_SEATS;
+         each++)
+        if (each->seated_count < chosen->seated_count)
+            chosen = each;
+    return chosen;
+}
+
 /* One that is waited for does not need a free seat. */
 static http_request *seat_next(engine *self) {
     pthread_mutex_lock(&lock);
@@ -187,6 +213,8 @@ static http_request *seat_next(engine *self) {
         TAILQ_REMOVE(list, next, link);
         TAILQ_INSERT_TAIL(&self->seated, next, link);
         next->state = SEATED;
+        next->lane = choose_lane(self);
+        next->lane->seated_count++;
         self->seated_count++;
         self->seated_bytes += next->transfer.bytes;
     }
@@ -199,9 +227,10 @@ static http_request *seat_next(engine *self) {
 /* A socket that cannot be watched falls silent, and its request is tried again. */
 static int on_socket(CURL *easy, curl_socket_t fd, int what, void *context, void *unused) {
     (void)easy, (void)unused;
-    const engine *self = context;
-    struct epoll_event event = {
-        (what & CURL_POLL_IN ? EPOLLIN : 0U) | (what & CURL_POLL_OUT ? EPOLLOUT : 0U), {.fd = fd}};
+    const lane *self = context;
+    struct epoll_event event = {(what & CURL_POLL_IN ? EPOLLIN : 0U) |
+                                    (what & CURL_POLL_OUT ? EPOLLOUT : 0U),
+                                {.u64 = (uint64_t)fd * LANES + (uint64_t)self->number}};
     if (what == CURL_POLL_REMOVE)
         epoll_ctl(self->epoll_fd, EPOLL_CTL_DEL, fd, NULL);
     else if (epoll_ctl(self->epoll_fd, EPOLL_CTL_MOD, fd, &event) != 0)
@@ -211,30 +240,37 @@ static int on_socket(CURL *easy, curl_socket_t fd, int what, void *context, void
 
 static int on_timer(CURLM *multi, long milliseconds, void *context) {
     (void)multi;
-    engine *self = context;
-    self->curl_due = milliseconds < 0 ? INFINITY : machine_seconds() + (double)milliseconds / 1000;
+    lane *self = context;
+    self->due = milliseconds < 0 ? INFINITY : machine_seconds() + (double)milliseconds / 1000;
     return 0;
+}
+
+static void end_tries(engine *self, lane *each, double now) {
+    int unused;
+    if (now >= each->due) {
+        each->due = INFINITY;
+        curl_multi_socket_action(each->multi, CURL_SOCKET_TIMEOUT, 0, &unused);
+    }
+    for (const CURLMsg *news; (news = curl_multi_info_read(each->multi, &unused));) {
+        char *request;
+        curl_easy_getinfo(news->easy_handle, CURLINFO_PRIVATE, &request);
+        end_try(self, (http_request *)(void *)request, news->data.result);
+    }
 }
 
 static void take_turn(engine *self, const struct epoll_event *events, int count) {
     int unused;
     eventfd_t wakes;
     for (const struct epoll_event *event = events; event < events + count; event++) {
-        if (event->data.fd == self->wake_fd)
-            eventfd_read(self->wake_fd, &wakes);
+        int fd = (int)(event->data.u64 / LANES);
+        if (fd == self->wake_fd)
+            eventfd_read(fd, &wakes);
         else
-            curl_multi_socket_action(self->multi, event->data.fd, 0, &unused);
+            curl_multi_socket_action(self->lanes[event->data.u64 % LANES].multi, fd, 0, &unused);
     }
     double now = machine_seconds();
-    if (now >= self->curl_due) {
-        self->curl_due = INFINITY;
-        curl_multi_socket_action(self->multi, CURL_SOCKET_TIMEOUT, 0, &unused);
-    }
-    for (const CURLMsg *news; (news = curl_multi_info_read(self->multi, &unused));) {
-        char *request;
-        curl_easy_getinfo(news->easy_handle, CURLINFO_PRIVATE, &request);
-        end_try(self, (http_request *)(void *)request, news->data.result);
-    }
+    for (int i = 0; i < LANES; i++)
+        end_tries(self, &self->lanes[i], now);
     if (now >= self->round_due)
         go_round(self, now);
     for (http_request *next; (next = seat_next(self));)
@@ -242,12 +278,15 @@ static void take_turn(engine *self, const struct epoll_event *events, int count)
 }
 
 static int milliseconds_to_wait(const engine *self) {
-    double due = self->seated_count > 0 ? fmin(self->curl_due, self->round_due) : self->curl_due;
+    double due = self->seated_count > 0 ? self->round_due : INFINITY;
+    for (int i = 0; i < LANES; i++)
+        due = fmin(due, self->lanes[i].due);
     return isinf(due) ? -1 : (int)ceil(fmin(fmax(due - machine_seconds(), 0), 60) * 1000);
 }
 
 static void free_engine(engine *self) {
-    curl_multi_cleanup(self->multi);
+    for (int i = 0; i < LANES; i++)
+        curl_multi_cleanup(self->lanes[i].multi);
     if (self->epoll_fd >= 0)
         close(self->epoll_fd);
     if (self->wake_fd >= 0)
@@ -286,23 +325,28 @@ static int count_seats(void) {
 }
 
 static collate_status prepare(engine *self, collate_error *error) {
-    struct epoll_event wake = {EPOLLIN, {.fd = self->wake_fd}};
+    struct epoll_event wake = {EPOLLIN, {.u64 = (uint64_t)self->wake_fd * LANES}};
     if (self->wake_fd < 0 || self->epoll_fd < 0 ||
         epoll_ctl(self->epoll_fd, EPOLL_CTL_ADD, self->wake_fd, &wake) != 0)
         return FAIL_ERRNO(error, "cannot watch connections");
-    if (!self->multi)
-        return FAIL_MEMORY(error);
+    for (int i = 0; i < LANES; i++) {
+        lane *each = &self->lanes[i];
+        *each = (lane){curl_multi_init(), self->epoll_fd, i, .due = INFINITY};
+        if (!each->multi)
+            return FAIL_MEMORY(error);
+        curl_multi_setopt(each->multi, CURLMOPT_MAXCONNECTS,
+                          (long)size_min(LANE_SEATS, self->most_seats));
+        curl_multi_setopt(each->multi, CURLMOPT_SOCKETFUNCTION, on_socket);
+        curl_multi_setopt(each->multi, CURLMOPT_SOCKETDATA, each);
+        curl_multi_setopt(each->multi, CURLMOPT_TIMERFUNCTION, on_timer);
+        curl_multi_setopt(each->multi, CURLMOPT_TIMERDATA, each);
+    }
     TAILQ_INIT(&self->queued);
     TAILQ_INIT(&self->urgent);
     TAILQ_INIT(&self->seated);
     self->seats = (int)size_min(FIRST_SEATS, self->most_seats);
     self->random[1] = (unsigned short)getpid();
     self->random[2] = (unsigned short)fmod(machine_seconds() * 1e6, 65536);
-    curl_multi_setopt(self->multi, CURLMOPT_MAXCONNECTS, (long)self->most_seats);
-    curl_multi_setopt(self->multi, CURLMOPT_SOCKETFUNCTION, on_socket);
-    curl_multi_setopt(self->multi, CURLMOPT_SOCKETDATA, self);
-    curl_multi_setopt(self->multi, CURLMOPT_TIMERFUNCTION, on_timer);
-    curl_multi_setopt(self->multi, CURLMOPT_TIMERDATA, self);
     return thread_start(&self->thread, run, self, error);
 }
 
@@ -312,9 +356,7 @@ static collate_status launch(collate_error *error) {
         return FAIL_MEMORY(error);
     *self = (engine){.wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
                      .epoll_fd = epoll_create1(EPOLL_CLOEXEC),
-                     .multi = curl_multi_init(),
-                     .most_seats = count_seats(),
-                     .curl_due = INFINITY};
+                     .most_seats = count_seats()};
     collate_status status = prepare(self, error);
     if (status == COLLATE_OK)
         running = self;
