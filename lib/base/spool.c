@@ -1,7 +1,6 @@
 #include "base/spool.h"
 
 #include <fcntl.h>
-#include <math.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -9,10 +8,11 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "base/machine.h"
 #include "base/thread.h"
 
-enum { SWEEP_MICROSECONDS = 10000 };
+/* A walk maps gigabytes a second, so the pause is short. It grows with the number of maps, so that
+ * thousands of them still take a small share of a core. */
+enum { SWEEP_MICROSECONDS = 2000, REGION_MICROSECONDS = 5 };
 
 typedef struct region {
     struct region *next;
@@ -50,15 +50,15 @@ collate_status spool_create(const char *folder, spool **out, collate_error *erro
 static void *sweep(void *argument) {
     spool *self = argument;
     while (!self->is_stopping) {
-        double start = machine_seconds();
+        useconds_t pause = SWEEP_MICROSECONDS;
         pthread_mutex_lock(&self->lock);
-        for (const region *each = self->regions; each; each = each->next)
+        for (const region *each = self->regions; each; each = each->next) {
             if (each->memory)
                 (void)madvise(each->memory, each->bytes, MADV_DONTNEED);
+            pause += REGION_MICROSECONDS;
+        }
         pthread_mutex_unlock(&self->lock);
-        /* With thousands of maps, it still takes a small share of a core. */
-        double spent = (machine_seconds() - start) * 1e6;
-        usleep((useconds_t)fmin(SWEEP_MICROSECONDS + 4 * spent, 20 * SWEEP_MICROSECONDS));
+        usleep(pause);
     }
     return NULL;
 }
