@@ -59,7 +59,8 @@ def test_the_library_exports_its_header_and_nothing_else(prefix):
     (library,) = prefix.glob("**/libcollate.so.0")
     exported = set(output("nm", "-D", "--defined-only", "--format=just-symbols", library).split())
     header = re.sub(r"/\*.*?\*/", "", (prefix / "include" / "collate.h").read_text(), flags=re.S)
-    assert exported == set(re.findall(r"\b(collate_\w+)\(", header))
+    private = {"collate_private_writer", "collate_private_report_indexing"}  # for our own plug-ins
+    assert exported == set(re.findall(r"\b(collate_\w+)\(", header)) | private
     assert not re.search("cuda|nccl|mpi", output("ldd", library))
 
 
