@@ -30,8 +30,11 @@ INLINE __m256i round_to_bfloat(__m256 values) {
     __m256i bits = _mm256_castps_si256(values);
     __m256i odd = _mm256_and_si256(_mm256_srli_epi32(bits, 16), _mm256_set1_epi32(1));
     __m256i sum = _mm256_add_epi32(_mm256_add_epi32(bits, odd), _mm256_set1_epi32(0x7fff));
-    __m256i is_nan = _mm256_castps_si256(_mm256_cmp_ps(values, values, _CMP_UNORD_Q));
-    return _mm256_blendv_epi8(_mm256_srli_epi32(sum, 16), _mm256_set1_epi32(0x7fc0), is_nan);
+    /* As floats, since GCC 12 drops a blend of bytes where char is unsigned. */
+    __m256 rounded = _mm256_castsi256_ps(_mm256_srli_epi32(sum, 16));
+    return _mm256_castps_si256(_mm256_blendv_ps(rounded,
+                                                _mm256_castsi256_ps(_mm256_set1_epi32(0x7fc0)),
+                                                _mm256_cmp_ps(values, values, _CMP_UNORD_Q)));
 }
 
 /* Half a line of output. */
