@@ -127,7 +127,6 @@ void cpu_instance_destroy(op_instance *instance) {
     long_ffts_free(&instance->ffts);
     fft_plan_free(&instance->frames.fft);
     free(instance->frames.roots);
-    free(instance->frames.window);
     free(instance);
 }
 

@@ -12,8 +12,7 @@ typedef struct {
     const spectrogram *gram;
     int width;
     fft_plan fft;
-    float *window; /* the spectrogram's; halved if n_fft is even, which saves work for each bin */
-    float *roots;  /* exp(-2 pi i k / n_fft), for telling even and odd samples apart again */
+    float *roots; /* exp(-2 pi i k / n_fft), for telling even and odd samples apart again */
 } frame_plan;
 
 /* Every buffer needs room for MOST_LANES floats past its end, and `work` is aligned for vectors. */
@@ -46,15 +45,14 @@ typedef struct {
 
 extern const cpu_lanes lanes_plain, lanes_avx2, lanes_avx512;
 
-/* In vectors. The work area holds the FFT and later the filters' sums; then the FFT's power and
- * later half of each logarithm. */
+/* In vectors. The work area holds the FFT and later the filters' sums; then the FFT's power. */
 static inline int64_t frames_first_part(const frame_plan *plan) {
     return size_max(2 * (int64_t)(plan->fft.size + plan->fft.largest_radix), plan->width);
 }
 
 static inline int64_t frames_work_bytes(const frame_plan *plan) {
-    int64_t second = size_max(plan->gram->n_fft / 2 + 1, plan->width);
-    return (frames_first_part(plan) + second + 3 * (int64_t)MOST_LANES) * VECTOR_BYTES;
+    return (frames_first_part(plan) + plan->gram->n_fft / 2 + 1 + 3 * (int64_t)MOST_LANES) *
+           VECTOR_BYTES;
 }
 
 /* The outputs that one lane makes at a time: whole periods of the filter. It is 0 if a period is so

@@ -122,7 +122,8 @@ def run_loader(draw, digest, folder):
         states = []
         for batch in (batch for _ in range(2) for batch in loader):
             states.append(loader.state_dict())
-            fold(digest.sum, batch | states[-1])
+            released = {name: it for name, it in states[-1].items() if name != "is_over"}
+            fold(digest.sum, batch | released)
         fold(digest.sum, [loader.stats()[name] for name in STATISTICS])
         for state in draw.sample(states, min(len(states), 1)):
             loader.load_state_dict(state)

@@ -3,9 +3,9 @@
 
 #include "cpu/lanes/fft.h"
 
-INLINE void load_windowed(const spectrogram *gram, const float *window, const float *samples,
-                          vec *x) {
+INLINE void load_windowed(const spectrogram *gram, const float *samples, vec *x) {
     int64_t hop = gram->hop, length = gram->win_length;
+    const float *window = gram->window;
     for (int64_t j = 0; j < length; j += 4) {
         vec columns[4];
         load_four_columns(samples + j, hop, columns);
@@ -15,24 +15,19 @@ INLINE void load_windowed(const spectrogram *gram, const float *window, const fl
     }
 }
 
-INLINE void load_as_kaldi(const spectrogram *gram, const float *window, const float *samples,
-                          vec *x) {
-    int64_t hop = gram->hop, length = gram->win_length, whole = length / 4 * 4;
+INLINE void load_as_kaldi(const spectrogram *gram, const float *samples, vec *x) {
+    int64_t hop = gram->hop, length = gram->win_length;
     vec sum = {0};
-    for (int64_t j = 0; j < whole; j += 4) {
-        vec columns[4];
-        load_four_columns(samples + j, hop, columns);
-        sum += (columns[0] + columns[1]) + (columns[2] + columns[3]);
-        UNROLL
-        for (int i = 0; i < 4; i++)
-            x[j + i] = columns[i];
+    for (int64_t j = 0; j < length; j += 4) {
+        load_four_columns(samples + j, hop, x + j);
+        if (j + 4 <= length)
+            sum += (x[j] + x[j + 1]) + (x[j + 2] + x[j + 3]);
     }
-    if (whole < length)
-        load_four_columns(samples + whole, hop, x + whole);
-    for (int64_t j = whole; j < length; j++)
+    for (int64_t j = length / 4 * 4; j < length; j++)
         sum += x[j];
+    const float *window = gram->window;
     vec mean = sum / (float)length, before = x[0] - mean, emphasis = splat(gram->preemphasis);
-    _Pragma("GCC unroll 8") for (int64_t j = 0; j < length; j++) {
+    _Pragma("GCC unroll 4") for (int64_t j = 0; j < length; j++) {
         vec centred = x[j] - mean;
         x[j] = (centred - emphasis * before) * window[j];
         before = centred;
@@ -44,24 +39,19 @@ INLINE vec finish_bin(vec power, bool takes_root, float root_add) {
     return takes_root ? square_root(rounded(power) + root_add) : power;
 }
 
-/* The even samples went in as the real parts and the odd ones as the imaginary parts, all halved.
- */
+/* The even samples went in as the real parts and the odd ones as the imaginary parts. */
 INLINE void untangle_power(const frame_plan *plan, const cvec *z, vec *power, bool takes_root) {
     int64_t points = plan->fft.size;
     const int32_t *places = plan->fft.places;
     const float *roots = plan->roots, added = plan->gram->root_add;
-    power[0] = finish_bin(4 * (z->re + z->im) * (z->re + z->im), takes_root, added);
-    power[points] = finish_bin(4 * (z->re - z->im) * (z->re - z->im), takes_root, added);
-    _Pragma("GCC unroll 2") for (int64_t k = 1; k <= points / 2; k++) {
-        cvec low = z[places[k]], high = conjugate(z[places[points - k]]), root = root_at(roots, k);
-        cvec even = add(low, high), odd = subtract(low, high);
-        /* even - i * root * odd and even + i * root * odd, in six multiply-adds */
-        cvec plus = {even.re + root.re * odd.im + root.im * odd.re,
-                     even.im - root.re * odd.re + root.im * odd.im};
-        cvec minus = {multiply_add(even.re, splat(2), -plus.re),
-                      multiply_add(even.im, splat(2), -plus.im)};
-        power[k] = finish_bin(power_of(plus), takes_root, added);
-        power[points - k] = finish_bin(power_of(minus), takes_root, added);
+    power[0] = finish_bin((z->re + z->im) * (z->re + z->im), takes_root, added);
+    power[points] = finish_bin((z->re - z->im) * (z->re - z->im), takes_root, added);
+    for (int64_t k = 1; 2 * k <= points; k++) {
+        cvec low = z[places[k]], high = conjugate(z[places[points - k]]), plus, minus;
+        butterfly_2_turned(add(low, high), multiply(subtract(low, high), root_at(roots, k)), &plus,
+                           &minus);
+        power[k] = finish_bin(0.25f * power_of(plus), takes_root, added);
+        power[points - k] = finish_bin(0.25f * power_of(minus), takes_root, added);
     }
 }
 
@@ -100,17 +90,11 @@ INLINE void apply_filters(const spectrogram *gram, const vec *power, vec *bins) 
     }
 }
 
-/* In two passes: as one, each value's chain of steps is longer than the processor looks ahead. */
-INLINE void take_logarithm(const spectrogram *gram, vec *bins, vec *spare, int64_t width) {
+INLINE void take_logarithm(const spectrogram *gram, vec *bins, int64_t width) {
     vec added = splat(gram->log_add), floor = splat(gram->log_floor);
     vec gain = splat(gram->log_gain), bias = splat(gram->log_bias);
-    for (int64_t i = 0; i < width; i++) {
-        log_parts parts = logarithm_begin(at_least(bins[i] + added, floor));
-        bins[i] = parts.ratio;
-        spare[i] = parts.whole;
-    }
     for (int64_t i = 0; i < width; i++)
-        bins[i] = logarithm_end((log_parts){spare[i], bins[i]}) * gain + bias;
+        bins[i] = logarithm(at_least(bins[i] + added, floor)) * gain + bias;
 }
 
 static void make_frames(const frame_plan *plan, const float *samples, float *into, void *work) {
@@ -118,9 +102,9 @@ static void make_frames(const frame_plan *plan, const float *samples, float *int
     int64_t width = plan->width;
     vec *x = work, *power = x + frames_first_part(plan) + LANES;
     if (gram->per_frame)
-        load_as_kaldi(gram, plan->window, samples, x);
+        load_as_kaldi(gram, samples, x);
     else
-        load_windowed(gram, plan->window, samples, x);
+        load_windowed(gram, samples, x);
     transform_frames(plan, x, power);
 
     vec *bins = x; /* still in the cache */
@@ -129,7 +113,7 @@ static void make_frames(const frame_plan *plan, const float *samples, float *int
     else
         bins = power;
     if (gram->log)
-        take_logarithm(gram, bins, gram->filter_count ? power : x, width);
+        take_logarithm(gram, bins, width);
     /* The last square can spill into the next frame, so it goes first. */
     for (int64_t i = (width - 1) / LANES * LANES; i >= 0; i -= LANES)
         transpose((const float *)(bins + i), LANES, into + i, width);

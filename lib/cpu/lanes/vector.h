@@ -52,17 +52,6 @@ INLINE vec rounded(vec value) {
     return value;
 }
 
-/* Where the compiler would make an addition of a factor of 2. */
-INLINE vec multiply_add(vec a, vec b, vec c) {
-#if LANES == 16
-    return _mm512_fmadd_ps(a, b, c);
-#elif LANES == 8
-    return _mm256_fmadd_ps(a, b, c);
-#else
-    return a * b + c;
-#endif
-}
-
 INLINE ivec lane_numbers(void) {
     ivec numbers;
     for (int i = 0; i < LANES; i++)
@@ -76,13 +65,7 @@ INLINE vec pick(ivec mask, vec yes, vec no) {
 
 /* A NaN in `value` stays. */
 INLINE vec at_least(vec value, vec floor) {
-#if LANES == 16
-    return _mm512_max_ps(floor, value);
-#elif LANES == 8
-    return _mm256_max_ps(floor, value);
-#else
     return pick(value < floor, floor, value);
-#endif
 }
 
 INLINE vec square_root(vec value) {
@@ -91,23 +74,14 @@ INLINE vec square_root(vec value) {
     return value;
 }
 
-/* The logarithm is whole + 2 atanh(ratio). */
-typedef struct {
-    vec whole, ratio;
-} log_parts;
-
 /* For normal positive numbers; an infinity or a NaN gives NaN. */
-INLINE log_parts logarithm_begin(vec value) {
+INLINE vec logarithm(vec value) {
     const int32_t root_half = 0x3f3504f3; /* the mantissa goes from there to the root of 2 */
     ivec exponent = ((ivec)value - root_half) >> 23;
     vec mantissa = (vec)((ivec)value - exponent * (1 << 23));
-    return (log_parts){__builtin_convertvector(exponent, vec) * 0.69314718f + value * 0,
-                       (mantissa - 1) / (mantissa + 1)};
-}
-
-INLINE vec logarithm_end(log_parts parts) {
-    vec s = parts.ratio, s2 = s * s;
-    return parts.whole + s * (2 + s2 * (2 / 3.0f + s2 * (2 / 5.0f + s2 * (2 / 7.0f))));
+    vec s = (mantissa - 1) / (mantissa + 1), s2 = s * s; /* the series of 2 atanh(s) */
+    vec series = 2 + s2 * (2 / 3.0f + s2 * (2 / 5.0f + s2 * (2 / 7.0f)));
+    return __builtin_convertvector(exponent, vec) * 0.69314718f + (s * series + value * 0);
 }
 
 /* exp(-2 pi i * turns), for turns from -1 to 1. */

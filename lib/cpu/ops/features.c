@@ -17,11 +17,8 @@ collate_status spectrogram_prepare(op_instance *instance, collate_error *error) 
     plan->width = instance->spec->width;
     TRY(fft_plan_make(&plan->fft, spectrogram_points(gram), error));
     plan->roots = calloc((size_t)plan->fft.size / 2 + 1, 2 * sizeof(float));
-    plan->window = calloc((size_t)gram->n_fft + WINDOW_SLACK, sizeof(float));
-    if (!plan->roots || !plan->window)
+    if (!plan->roots)
         return FAIL_MEMORY(error);
-    for (int i = 0; i < gram->n_fft; i++)
-        plan->window[i] = gram->n_fft % 2 ? gram->window[i] : gram->window[i] / 2;
     for (int64_t k = 0; 2 * k <= plan->fft.size; k++)
         fft_put_root(plan->roots + 2 * k, (double)k / gram->n_fft);
     int64_t more = 2 * floats_bytes(span_of(gram, MOST_LANES)) + frames_work_bytes(plan);
