@@ -51,8 +51,8 @@ function(add_test_program name)
   endif()
 endfunction()
 
-add_test_program(collate-tests base/test_cgroup.c base/test_options.c writer/test_writer.c
-                 loader/test_collator.c loader/test_slot.c
+add_test_program(collate-tests base/test_cgroup.c base/test_checksum.c base/test_options.c
+                 writer/test_writer.c loader/test_collator.c loader/test_slot.c
                  plan/job.c plan/test_epochs.c plan/test_loader_plan.c plan/test_resume.c
                  faults/file_calls.c faults/test_damage.c faults/test_nth.c)
 target_compile_definitions(collate-tests PRIVATE TEST_SOURCES="${CMAKE_CURRENT_SOURCE_DIR}")

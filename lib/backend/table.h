@@ -8,10 +8,11 @@
 #include "backend/op.h"
 
 #define BACKEND_ENTRY "collate_backend_entry"
-#define BACKEND_INTERFACE 8 /* raise it with every change to this file or those it includes */
+#define BACKEND_INTERFACE 9 /* raise it with every change to this file or those it includes */
 
 #define BACKEND_NO_DRIVER (-1) /* as a count of devices */
 
+struct checksum_walk;
 typedef struct backend_context backend_context;
 /* Host memory that workers fill with stored bytes and row tables. The back end owns whatever it
  * needs to carry them to the device. */
@@ -90,9 +91,9 @@ typedef struct {
     /* ---- Only for the host ---- */
 
     /* Workers write rows straight into an output, and call `flush` before another thread may look.
-     * `at` and `count` are in elements. */
+     * `at` and `count` are in elements. `write` takes steps of any `walk` as it goes. */
     void (*write)(backend_context *context, const op_call *op, int64_t at, const void *source,
-                  collate_dtype from, int64_t count);
+                  collate_dtype from, int64_t count, struct checksum_walk *walk);
     void (*pad)(backend_context *context, const op_call *op, int64_t at, int64_t count);
     /* Only padding is in a job. A worker computes a row, with its padding, in a workspace of its
      * own on a 64-byte boundary. */

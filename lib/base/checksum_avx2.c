@@ -1,3 +1,3 @@
 #include "base/checksum_code.h"
 
-const checksum_code checksum_avx2 = {whole, start, add, end};
+const checksum_code checksum_avx2 = {whole, step};

@@ -1,11 +1,7 @@
 #include "base/memory.h"
 
 #include <stdlib.h>
-#include <string.h>
 #include <sys/mman.h>
-#ifdef __SSE2__
-#include <emmintrin.h>
-#endif
 
 #include "base/size.h"
 
@@ -33,25 +29,4 @@ void memory_destroy(void *memory, int64_t bytes) {
         free(memory);
     else if (memory)
         munmap(memory, (size_t)size_round_up(bytes, HUGE_PAGE));
-}
-
-void memory_stream(char *into, const char *source, int64_t bytes) {
-    int64_t done = 0;
-#ifdef __SSE2__
-    enum { LINE = 64, AHEAD = 1024 }; /* the prefetcher stops at the end of a mapped page */
-    done = size_min((int64_t)(-(uintptr_t)into % LINE), bytes);
-    memcpy(into, source, (size_t)done);
-    for (; done + LINE <= bytes; done += LINE) {
-        _mm_prefetch((const char *)((uintptr_t)(source + done) + AHEAD), _MM_HINT_T0);
-        for (int64_t i = done; i < done + LINE; i += 16)
-            _mm_stream_si128((void *)(into + i), _mm_loadu_si128((const void *)(source + i)));
-    }
-#endif
-    memcpy(into + done, source + done, (size_t)(bytes - done));
-}
-
-void memory_fence(void) {
-#ifdef __SSE2__
-    _mm_sfence();
-#endif
 }

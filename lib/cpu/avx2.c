@@ -8,7 +8,7 @@
 
 #define INLINE static inline __attribute__((always_inline))
 
-enum { LINE = 64, HALF_LINE = 32, PREFETCH_BYTES = 1024 };
+enum { LINE = 64, HALF_LINE = 32, PREFETCH_BYTES = 1024, AHEAD_LINES = 32 };
 
 INLINE __m256 load_floats(const char *source, collate_dtype from, __m256 scale) {
     __m128i halves = _mm_loadu_si128((const void *)source);
@@ -66,12 +66,24 @@ INLINE void store_line(char *into, __m256i low, __m256i high, bool stream) {
 INLINE void convert_lines(char *into, const char *source, int64_t lines, collate_dtype from,
                           collate_dtype to, __m256 scale, bool stream) {
     int64_t half = HALF_LINE / dtype_size(to) * dtype_size(from);
-    for (; lines > 0; lines--, into += LINE, source += 2 * half) {
+    _Pragma("GCC unroll 4") for (; lines > 0; lines--, into += LINE, source += 2 * half) {
         /* The processor's own prefetcher stops at the end of each page of a mapped file. */
-        _mm_prefetch((const char *)((uintptr_t)source + PREFETCH_BYTES), _MM_HINT_T0);
+        _mm_prefetch((const char *)((uintptr_t)source + 2 * (size_t)half * AHEAD_LINES),
+                     _MM_HINT_T0);
         store_line(into, produce(source, from, to, scale), produce(source + half, from, to, scale),
                    stream);
     }
+}
+
+INLINE void walk_lines(char *into, const char *source, int64_t lines, collate_dtype from,
+                       collate_dtype to, __m256 scale, bool stream, checksum_walk *walk) {
+    int64_t step = CHECKSUM_STEP_BYTES / dtype_size(from) * dtype_size(to) / LINE;
+    for (; walk && lines >= step;
+         lines -= step, into += step * LINE, source += CHECKSUM_STEP_BYTES) {
+        convert_lines(into, source, step, from, to, scale, stream);
+        walk->step(walk);
+    }
+    convert_lines(into, source, lines, from, to, scale, stream);
 }
 
 INLINE void convert_part(char *into, const char *source, int64_t count, collate_dtype from,
@@ -89,16 +101,16 @@ static int64_t bytes_to_line(const char *into) {
 }
 
 INLINE void convert_run(char *into, const char *source, int64_t count, collate_dtype from,
-                        collate_dtype to, bool audio, bool stream) {
+                        collate_dtype to, bool audio, bool stream, checksum_walk *walk) {
     __m256 scale = _mm256_set1_ps(audio ? 1 / AUDIO_FULL_SCALE : 1);
     int64_t in = dtype_size(from), out = dtype_size(to);
     int64_t head = size_min(count, bytes_to_line(into) / out);
     int64_t lines = (count - head) * out / LINE, done = head + lines * LINE / out;
     convert_part(into, source, head, from, to, scale);
     if (stream)
-        convert_lines(into + head * out, source + head * in, lines, from, to, scale, true);
+        walk_lines(into + head * out, source + head * in, lines, from, to, scale, true, walk);
     else
-        convert_lines(into + head * out, source + head * in, lines, from, to, scale, false);
+        walk_lines(into + head * out, source + head * in, lines, from, to, scale, false, walk);
     convert_part(into + done * out, source + done * in, count - done, from, to, scale);
 }
 
@@ -118,14 +130,15 @@ INLINE void convert_run(char *into, const char *source, int64_t count, collate_d
 
 #define DEFINE(from, to)                                                                           \
     static void from##_to_##to(char *into, const char *source, int64_t count, bool audio,          \
-                               bool stream) {                                                      \
-        convert_run(into, source, count, COLLATE_##from, COLLATE_##to, audio, stream);             \
+                               bool stream, checksum_walk *walk) {                                 \
+        convert_run(into, source, count, COLLATE_##from, COLLATE_##to, audio, stream, walk);       \
     }
 FOR_EACH_PAIR(DEFINE)
 
-static void copy_avx2(char *into, const char *source, int64_t bytes, bool stream) {
+static void copy_avx2(char *into, const char *source, int64_t bytes, bool stream,
+                      checksum_walk *walk) {
     if (stream || bytes >= PREFETCH_BYTES)
-        convert_run(into, source, bytes, COLLATE_UINT8, COLLATE_UINT8, false, stream);
+        convert_run(into, source, bytes, COLLATE_UINT8, COLLATE_UINT8, false, stream, walk);
     else
         memcpy(into, source, (size_t)bytes);
 }

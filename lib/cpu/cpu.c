@@ -76,8 +76,8 @@ static collate_status submit(backend_context *context, backend_stage *stage, con
 }
 
 static void write_run(backend_context *context, const op_call *op, int64_t at, const void *source,
-                      collate_dtype from, int64_t count) {
-    cpu_write(&context->kernels, op, at, source, from, count);
+                      collate_dtype from, int64_t count, checksum_walk *walk) {
+    cpu_write(&context->kernels, op, at, source, from, count, walk);
 }
 
 static void pad_run(backend_context *context, const op_call *op, int64_t at, int64_t count) {

@@ -26,7 +26,8 @@ static void convert_run(const row_job *job, const char *source, collate_dtype fr
                   .audio =
                       spec->kind == OP_SUM ? spec->summing.is_audio : spec->kind != OP_FRAME_EDITS};
     if (count > 0)
-        cpu_write(job->instance->kernels, &op, 0, source + first * dtype_size(from), from, count);
+        cpu_write(job->instance->kernels, &op, 0, source + first * dtype_size(from), from, count,
+                  NULL);
 }
 
 void load_floats(const row_job *job, int64_t first, int64_t count, float *into) {
@@ -98,7 +99,7 @@ void put_frames(const row_job *job, int64_t first, int64_t count, const float *v
         int64_t at = frame_place(&op, job->position, job->row->begin, first + i);
         if (values)
             cpu_write(job->instance->kernels, &op, at, (const char *)(values + i * op.width),
-                      COLLATE_FLOAT32, run * op.width);
+                      COLLATE_FLOAT32, run * op.width, NULL);
         else
             cpu_pad(job->instance->kernels, &op, at, run * op.width);
     }

@@ -4,9 +4,15 @@
 
 #include "base/machine.h"
 
-static void copy_plain(char *into, const char *source, int64_t bytes, bool stream) {
+static void copy_plain(char *into, const char *source, int64_t bytes, bool stream,
+                       checksum_walk *walk) {
     (void)stream;
-    memcpy(into, source, (size_t)bytes);
+    int64_t at = 0;
+    for (; walk && at + CHECKSUM_STEP_BYTES <= bytes; at += CHECKSUM_STEP_BYTES) {
+        memcpy(into + at, source + at, CHECKSUM_STEP_BYTES);
+        walk->step(walk);
+    }
+    memcpy(into + at, source + at, (size_t)(bytes - at));
 }
 
 static void fill_plain(char *into, uint64_t bits, int64_t bytes, bool stream) {

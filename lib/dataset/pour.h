@@ -1,19 +1,14 @@
-/* Moving a piece to memory that is not in the cache, and verifying it on the way. Hashing a KiB
- * while the last one is still being stored costs next to nothing; hashing a chunk first costs a
- * third of the speed. */
+/* Moving a piece to memory that is not in the cache, and verifying it on the way. */
 #pragma once
 
 #include "dataset/reader.h"
 
-enum { POUR_BYTES = 1024 };
-
 typedef struct {
-    /* `at` counts from the piece's start. */
-    void (*take)(const void *context, int64_t at, const char *data, int64_t bytes);
+    /* `at` counts from the piece's start. It should take steps of any `walk` as it copies; those
+     * that it leaves are taken afterwards. */
+    void (*take)(const void *context, int64_t at, const char *data, int64_t bytes,
+                 checksum_walk *walk);
     const void *context;
-    /* Stretches end this far into the piece and every POUR_BYTES after that, so that they can be
-     * made to fill whole cache lines. */
-    int64_t lead;
 } pour_sink;
 
 /* After a failure, the sink may have had wrong bytes. */

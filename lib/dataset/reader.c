@@ -179,17 +179,10 @@ static collate_status read_blocks(reader *self, const location *value, byte_rang
     TRY(read_patiently(self, value, range, into, data, error));
     if (!is_verified(value, self->verify))
         return COLLATE_OK;
-    if (self->debt) {
-        *self->debt = (reader_debt){*data, range.high - range.low,
-                                    value->checksums + range.low / CHECKSUM_BLOCK_BYTES};
-        return COLLATE_OK;
-    }
-    for (int64_t at = range.low; at < range.high; at += CHECKSUM_BLOCK_BYTES)
-        if (checksum(*data + (at - range.low),
-                     (size_t)size_min(CHECKSUM_BLOCK_BYTES, range.high - at)) !=
-            value->checksums[at / CHECKSUM_BLOCK_BYTES])
-            return fail_checksum(value, error);
-    return COLLATE_OK;
+    checksum_walk own, *walk = self->debt ? self->debt : &own;
+    checksum_walk_start(walk, *data, range.high - range.low,
+                        value->checksums + range.low / CHECKSUM_BLOCK_BYTES);
+    return self->debt || checksum_walk_end(walk) ? COLLATE_OK : fail_checksum(value, error);
 }
 
 static collate_status fetch_plain(reader *self, const location *value, byte_range stored,
@@ -338,9 +331,9 @@ collate_status reader_fetch(reader *self, const piece *piece, int64_t offset, ch
 }
 
 collate_status reader_fetch_on_credit(reader *self, const piece *piece, int64_t offset,
-                                      const char **data, int64_t *bytes, reader_debt *debt,
+                                      const char **data, int64_t *bytes, checksum_walk *debt,
                                       collate_error *error) {
-    debt->checksums = NULL;
+    checksum_walk_start(debt, "", 0, NULL);
     self->debt = is_encoded(&piece->location) ? NULL : debt;
     collate_status status = reader_fetch(self, piece, offset, NULL, data, bytes, error);
     self->debt = NULL;
@@ -419,6 +412,24 @@ void reader_read_ahead(reader *self, const piece *piece) {
     if (take_file(self, value, NULL) == COLLATE_OK)
         self->opened.type->hint(&self->opened, value->offset + read.low, read.high - read.low);
     set_waiting(self, false);
+}
+
+void reader_prefetch(reader *self, const piece *piece) {
+    enum { LINE = 64, FIRST_BYTES = 1024 }; /* from there on, the copying loop looks ahead */
+    const location *value = &piece->location;
+    byte_range read = reader_range(piece, self->verify);
+    if (read.high == read.low || value->is_remote)
+        return;
+    if (value->checksums)
+        __builtin_prefetch(value->checksums + read.low / CHECKSUM_BLOCK_BYTES);
+    const io_file *file = value->source->type->find_shared(value->source, value->file);
+    const char *data;
+    int64_t bytes = size_min(read.high - read.low, FIRST_BYTES);
+    if (!file || !file->type->lends ||
+        file->type->read_at(file, value->offset + read.low, bytes, NULL, &data, NULL) != COLLATE_OK)
+        return;
+    for (int64_t at = 0; at < bytes; at += LINE)
+        __builtin_prefetch(data + at, 0, 2);
 }
 
 void reader_hold(hold *hold, const piece *piece) {

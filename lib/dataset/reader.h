@@ -9,16 +9,9 @@
 /* A chunk is still in the L2 cache when it is verified and converted. */
 enum { READER_CHUNK_BYTES = 2 * CHECKSUM_BLOCK_BYTES };
 
-/* Whole blocks that have yet to be verified. */
-typedef struct {
-    const char *data;
-    int64_t bytes;
-    const uint64_t *checksums; /* NULL if nothing is owed */
-} reader_debt;
-
 typedef struct {
     bool verify;
-    reader_debt *debt;               /* that takes the blocks of the fetch in hand, or NULL */
+    checksum_walk *debt;             /* that takes the blocks of the fetch in hand, or NULL */
     const atomic_bool *is_cancelled; /* as for cancel_check */
     atomic_bool is_waiting;          /* for the storage, as far as another thread can tell */
     int64_t read_bytes;              /* from files */
@@ -46,9 +39,10 @@ void reader_stop(reader *reader);
  * `into`, it goes there. `*bytes` is set even after a failure. */
 collate_status reader_fetch(reader *reader, const piece *piece, int64_t offset, char *into,
                             const char **data, int64_t *bytes, collate_error *error);
-/* The same, but it may leave the chunk's blocks for the caller to verify. */
+/* The same, but it may leave the chunk's blocks for the caller to verify. `debt` is a walk over
+ * those, or else over nothing. */
 collate_status reader_fetch_on_credit(reader *reader, const piece *piece, int64_t offset,
-                                      const char **data, int64_t *bytes, reader_debt *debt,
+                                      const char **data, int64_t *bytes, checksum_walk *debt,
                                       collate_error *error);
 collate_status reader_refuse_mismatch(const location *value, collate_error *error);
 collate_status reader_copy(reader *reader, const piece *piece, char *into, collate_error *error);
@@ -65,6 +59,9 @@ collate_status reader_check(reader *reader, const location *value, collate_error
 bool reader_went_to_disk(reader *reader);
 /* Starts to bring a piece into the page cache, without waiting for it. */
 void reader_read_ahead(reader *reader, const piece *piece);
+/* Starts to bring a piece's checksums into the processor's cache, and its first bytes if they are
+ * mapped. */
+void reader_prefetch(reader *reader, const piece *piece);
 /* Adds the bytes of a remote piece to a hold. Failures are left for the read itself to meet. */
 void reader_hold(hold *hold, const piece *piece);
 /* Puts the file, the record and the field before a message. */

@@ -55,12 +55,14 @@ typedef struct {
     /* The caller closes the file, unless the source shares it among its readers. */
     collate_status (*open_file)(const source *source, int64_t file, io_file *opened,
                                 bool *is_shared, collate_error *error);
+    /* A shared file that is open already, or else NULL. It never waits. */
+    const io_file *(*find_shared)(const source *source, int64_t file);
     /* Gives a shared file a fresh handle, while its readers go on using it. */
     collate_status (*reopen_file)(const source *source, int64_t file, collate_error *error);
     /* Only for a type that has such values. The buffers are the calling thread's. */
     collate_status (*read_indirect)(const location *value, buffer *into, buffer *spare,
                                     collate_error *error);
-    /* For remote values, in place of those three. The second takes the failure of a read that found
+    /* For remote values, in place of those four. The second takes the failure of a read that found
      * wrong bytes or none, and puts its cause in its place if that is not the record's. */
     remote_value (*find_remote)(const location *value);
     collate_status (*explain_failure)(const location *value, const atomic_bool *is_cancelled,

@@ -3,7 +3,6 @@
 #include <string.h>
 
 #include "base/log.h"
-#include "base/memory.h"
 #include "loader/placing.h"
 
 _Static_assert((int)DECODE_FRAME_ROWS == (int)FLAC_FRAME_ROWS, "the device takes what is stored");
@@ -120,7 +119,7 @@ collate_status decoding_stage(slot *self, const piece *piece, const row_place *p
     if (at + size > self->stage_capacity)
         return slot_refuse_misfit(self, error);
     memcpy(self->stage_memory + at, frames.starts, (size_t)(frames.count + 1) * sizeof(int64_t));
-    memory_stream(self->stage_memory + at + head, frames.bytes, bytes);
+    self->kernels.copy(self->stage_memory + at + head, frames.bytes, bytes, true, NULL);
     run->starts = (const int64_t *)(self->stage_address + at);
     run->bytes = self->stage_address + at + head;
     return COLLATE_OK;

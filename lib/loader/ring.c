@@ -108,15 +108,29 @@ static bool is_the_records_fault(collate_status status) {
     return status == COLLATE_ERROR_DATA || status == COLLATE_ERROR_NOT_FOUND;
 }
 
+/* A claim waits for the thread's streaming stores to drain, so rows are claimed in runs. The runs
+ * shrink towards the end of a batch, so that its workers finish together. */
+static bool claim_run(const ring *ring, entry *entry, int64_t *first, int64_t *end) {
+    enum { LONGEST_RUN = 16 };
+    int64_t rows = entry->slot.recipe.count;
+    int64_t left = rows - atomic_load_explicit(&entry->next_row, memory_order_relaxed);
+    int64_t count = size_max(size_min(left / (2L * ring->config.workers), LONGEST_RUN), 1);
+    *first = atomic_fetch_add_explicit(&entry->next_row, count, memory_order_relaxed);
+    *end = size_min(*first + count, rows);
+    return *first < rows;
+}
+
 /* Gives the last failure. One that the ring will mend does not end the work. */
 static collate_status claim_rows(ring *ring, entry *entry, reader *reader, char *workspace,
                                  collate_error *error) {
     slot *slot = &entry->slot;
     collate_status outcome = COLLATE_OK;
-    while (!atomic_load_explicit(&ring->paused, memory_order_relaxed)) {
-        int64_t row = atomic_fetch_add_explicit(&entry->next_row, 1, memory_order_relaxed);
-        if (row >= slot->recipe.count)
+    for (int64_t row = 0, end = 0; !atomic_load_explicit(&ring->paused, memory_order_relaxed);
+         row++) {
+        if (row == end && !claim_run(ring, entry, &row, &end))
             break;
+        if (row + 1 < end)
+            slot_prefetch(slot, row + 1, reader);
         collate_status status = slot_fill(slot, row, reader, workspace, error);
         if (status == COLLATE_OK)
             continue;

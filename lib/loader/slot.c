@@ -3,7 +3,6 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "base/memory.h"
 #include "dataset/pour.h"
 #include "loader/decoding.h"
 #include "loader/numbers.h"
@@ -71,6 +70,8 @@ static collate_status reserve_scratch(slot *self, collate_error *error) {
 collate_status slot_reserve(slot *self, const backend *backend, const batch_layout *layout,
                             collate_error *error) {
     self->backend = backend;
+    if (!self->kernels.copy)
+        cpu_kernels_choose(&self->kernels);
     TRY(slot_reserve_lists(self, layout, error));
     TRY(reserve_scratch(self, error));
     if (self->stage && layout->stage_bytes <= self->stage_capacity)
@@ -358,19 +359,16 @@ collate_status slot_lay_out(slot *self, collate_error *error) {
 
 /* ---- A worker's share --------------------------------------------------------------------- */
 
-/* Elements from `into` to the next cache line. */
-static int64_t count_to_line(const char *into, int64_t size) {
-    return (int64_t)(-(uintptr_t)into % 64) / size;
-}
+typedef struct {
+    const slot *slot;
+    char *into;
+} stage_output;
 
 /* Only the copy engine reads these bytes again, so they need not pass through the cache. */
-static void stream_stretch(const void *into, int64_t at, const char *data, int64_t bytes) {
-    memory_stream((char *)into + at, data, bytes);
-}
-
-static collate_status stage_for_device(const piece *piece, char *into, reader *reader,
-                                       collate_error *error) {
-    return pour(reader, piece, &(pour_sink){stream_stretch, into, count_to_line(into, 1)}, error);
+static void stream_stretch(const void *context, int64_t at, const char *data, int64_t bytes,
+                           checksum_walk *walk) {
+    const stage_output *to = context;
+    to->slot->kernels.copy(to->into + at, data, bytes, true, walk);
 }
 
 typedef struct {
@@ -378,25 +376,22 @@ typedef struct {
     const op_call *call;
     int64_t begin;
     collate_dtype dtype;
-    int size_bits; /* a division for each KiB would show */
 } row_output;
 
-static void write_stretch(const void *context, int64_t at, const char *data, int64_t bytes) {
+static void write_stretch(const void *context, int64_t at, const char *data, int64_t bytes,
+                          checksum_walk *walk) {
     const row_output *row = context;
-    row->backend->table->write(row->backend->context, row->call,
-                               row->begin + (at >> row->size_bits), data, row->dtype,
-                               bytes >> row->size_bits);
+    int64_t size = dtype_size(row->dtype);
+    row->backend->table->write(row->backend->context, row->call, row->begin + at / size, data,
+                               row->dtype, bytes / size, walk);
 }
 
 static collate_status pad_piece(const slot *self, const op_call *call, int64_t row,
                                 const piece *piece, reader *reader, collate_error *error) {
     const backend *backend = self->backend;
     const pad_row *place = &rows_of(self, call)[row];
-    int64_t size = dtype_size(piece->location.dtype), out_size = dtype_size(call->dtype);
-    row_output output = {backend, call, place->begin, piece->location.dtype,
-                         __builtin_ctzl((uint64_t)size)};
-    int64_t lead = size * count_to_line((char *)call->out + place->begin * out_size, out_size);
-    TRY(pour(reader, piece, &(pour_sink){write_stretch, &output, lead}, error));
+    row_output output = {backend, call, place->begin, piece->location.dtype};
+    TRY(pour(reader, piece, &(pour_sink){write_stretch, &output}, error));
     if (call->layout == LAYOUT_PADDED && place->count < call->span)
         backend->table->pad(backend->context, call, place->begin + place->count,
                             call->span - place->count);
@@ -408,7 +403,10 @@ static collate_status read_piece(const slot *self, int64_t row, const pipeline_n
     const piece *piece = piece_of(self, row, node);
     const row_place *place = &places_of(self, row)[node->position];
     if (place->staged_at >= 0 && !self->layout->on_host)
-        return stage_for_device(piece, self->stage_memory + place->staged_at, reader, error);
+        return pour(reader, piece,
+                    &(pour_sink){stream_stretch,
+                                 &(stage_output){self, self->stage_memory + place->staged_at}},
+                    error);
     if (place->staged_at >= 0)
         return reader_copy(reader, piece, self->stage_memory + place->staged_at, error);
     if (place->held_at >= 0)
@@ -431,9 +429,11 @@ static collate_status pad_result(const slot *self, int64_t row, const pipeline_n
                                  reader *reader, const char *workspace, collate_error *error) {
     const op_call *call = &self->tensor_calls[self->layout->uses[node->position].tensor];
     const row_place *place = &places_of(self, row)[node->position];
-    piece part = {.location = {.dtype = place->dtype,
-                               .memory = address_of(self, row, node->position, 0, workspace)}};
-    if (!part.location.memory) {
+    const char *held = address_of(self, row, node->position, 0, workspace);
+    piece part;
+    if (held) {
+        part = (piece){.location = {.dtype = place->dtype, .memory = held}};
+    } else {
         part = *piece_of(self, row, &self->layout->pipeline->nodes[place->holder]);
         part.skipped_bytes += place->offset;
     }
@@ -473,23 +473,31 @@ collate_status slot_fill(slot *self, int64_t row, reader *reader, char *workspac
     return COLLATE_OK;
 }
 
-void slot_read_ahead(const slot *self, reader *reader) {
-    for (int64_t row = 0; row < self->recipe.count; row++) {
-        for (int i = 0; i < self->layout->pipeline->needed_count; i++) {
-            const pipeline_node *node = needed_node(self, i);
-            const row_place *place = &places_of(self, row)[node->position];
-            if (!node->type &&
-                (!place->address || place->staged_at >= 0 || decoding_needs_frames(place)))
-                reader_read_ahead(reader, piece_of(self, row, node));
-        }
+static void announce_row(const slot *self, int64_t row, reader *to,
+                         void (*announce)(reader *, const piece *)) {
+    for (int i = 0; i < self->layout->pipeline->needed_count; i++) {
+        const pipeline_node *node = needed_node(self, i);
+        const row_place *place = &places_of(self, row)[node->position];
+        if (!node->type &&
+            (!place->address || place->staged_at >= 0 || decoding_needs_frames(place)))
+            announce(to, piece_of(self, row, node));
     }
+}
+
+void slot_read_ahead(const slot *self, reader *reader) {
+    for (int64_t row = 0; row < self->recipe.count; row++)
+        announce_row(self, row, reader, reader_read_ahead);
+}
+
+void slot_prefetch(const slot *self, int64_t row, reader *reader) {
+    announce_row(self, row, reader, reader_prefetch);
 }
 
 void slot_flush(const slot *self) {
     if (backend_is_host(self->backend))
         self->backend->table->flush(self->backend->context);
     else
-        memory_fence();
+        self->kernels.fence();
 }
 
 collate_status slot_submit(slot *self, collate_error *error) {

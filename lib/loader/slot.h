@@ -9,6 +9,7 @@
  */
 #pragma once
 
+#include "cpu/kernels.h"
 #include "dataset/reader.h"
 #include "loader/batch.h"
 #include "plan/recipe.h"
@@ -32,6 +33,7 @@ typedef struct {
 
 typedef struct {
     const backend *backend;
+    cpu_kernels kernels; /* that fill the stage for a device */
     const batch_layout *layout;
     const struct resident *resident; /* or NULL */
     collate_batch *batch;            /* the caller's */
@@ -85,6 +87,8 @@ collate_status slot_lay_out(slot *slot, collate_error *error);
 collate_status slot_refuse_misfit(const slot *slot, collate_error *error);
 /* Asks the disk for all that slot_fill will read. */
 void slot_read_ahead(const slot *slot, reader *reader);
+/* Asks the processor for the start of what slot_fill will read for a row. */
+void slot_prefetch(const slot *slot, int64_t row, reader *reader);
 /* `workspace` is the thread's own, of the layout's workspace_bytes. */
 collate_status slot_fill(slot *slot, int64_t row, reader *reader, char *workspace,
                          collate_error *error);

@@ -2,11 +2,12 @@
 
 #include <stdlib.h>
 
+#include "base/checksum.h"
 #include "base/convert.h"
 #include "base/size.h"
 #include "harness/harness.h"
 
-enum { GUARD = 256, POISON = 0xa5, MOST_ROWS = 40, MIXED = -1 };
+enum { GUARD = 256, POISON = 0xa5, MOST_ROWS = 40, PIECE = 3001, MIXED = -1 };
 
 typedef struct {
     int from; /* or MIXED: another type for each row */
@@ -97,14 +98,25 @@ static void check(const laid_case *laid, const char *stage, const unsigned char 
             cr_assert_fail("a guard byte was overwritten");
 }
 
+/* Every other piece is verified on its way. */
+static void write_piece(const backend *backend, const op_call *op, const pad_row *row, int64_t at) {
+    collate_dtype from = (collate_dtype)row->dtype;
+    const char *source = row->source + at * dtype_size(from);
+    int64_t count = size_min(PIECE, row->count - at), bytes = count * dtype_size(from);
+    uint64_t expected = checksum(source, (size_t)bytes);
+    checksum_walk walk;
+    checksum_walk_start(&walk, source, bytes, &expected);
+    backend->table->write(backend->context, op, row->begin + at, source, from, count,
+                          at / PIECE % 2 ? NULL : &walk);
+    if (!checksum_walk_end(&walk))
+        cr_assert_fail("a sound piece of %d bytes failed its checksum", (int)bytes);
+}
+
 /* As the loader's workers do it: in pieces, and then the padding. */
 static void write_directly(const backend *backend, const laid_case *laid) {
     for (const pad_row *row = laid->rows; row < laid->rows + laid->op.row_count; row++) {
-        collate_dtype from = (collate_dtype)row->dtype;
-        for (int64_t at = 0; at < row->count; at += 1000)
-            backend->table->write(backend->context, &laid->op, row->begin + at,
-                                  row->source + at * dtype_size(from), from,
-                                  size_min(1000, row->count - at));
+        for (int64_t at = 0; at < row->count; at += PIECE)
+            write_piece(backend, &laid->op, row, at);
         if (laid->op.layout == LAYOUT_PADDED)
             backend->table->pad(backend->context, &laid->op, row->begin + row->count,
                                 laid->op.span - row->count);

@@ -15,23 +15,23 @@ static bool streams(const cpu_kernels *kernels, const op_call *op) {
 }
 
 static void convert(const cpu_kernels *kernels, const op_call *op, char *into, const char *source,
-                    collate_dtype from, int64_t count, bool stream) {
+                    collate_dtype from, int64_t count, bool stream, checksum_walk *walk) {
     if (count == 0)
         return;
     if (op->is_mask)
         kernels->fill(into, ALL_TRUE, count, stream);
     else if (from == op->dtype)
-        kernels->copy(into, source, count * dtype_size(from), stream);
+        kernels->copy(into, source, count * dtype_size(from), stream, walk);
     else if (kernels->convert[from][op->dtype])
-        kernels->convert[from][op->dtype](into, source, count, op->audio, stream);
+        kernels->convert[from][op->dtype](into, source, count, op->audio, stream, walk);
     else
         convert_elements(into, op->dtype, source, from, count, op->audio);
 }
 
 void cpu_write(const cpu_kernels *kernels, const op_call *op, int64_t at, const char *source,
-               collate_dtype from, int64_t count) {
+               collate_dtype from, int64_t count, checksum_walk *walk) {
     convert(kernels, op, (char *)op->out + at * dtype_size(op->dtype), source, from, count,
-            streams(kernels, op));
+            streams(kernels, op), walk);
 }
 
 void cpu_pad(const cpu_kernels *kernels, const op_call *op, int64_t at, int64_t count) {
@@ -46,7 +46,7 @@ static void put_stretch(const cpu_kernels *kernels, const op_call *op, const pad
     int64_t size = dtype_size(op->dtype), data = size_max(0, size_min(count, row->count - first));
     if (data > 0)
         convert(kernels, op, into, op->is_mask ? NULL : row->source + first * dtype_size(from),
-                from, data, stream);
+                from, data, stream, NULL);
     if (data < count)
         kernels->fill(into + data * size, op->pad_bits, (count - data) * size, stream);
 }

@@ -186,10 +186,15 @@ static void locate(location *value) {
     value->stored_bytes = location_bytes(value, &value->source->fields[value->field]);
 }
 
+static const io_file *find_shared(const source *head, int64_t file) {
+    (void)file;
+    return &hdf5_of(head)->plain;
+}
+
 static collate_status open_file(const source *head, int64_t file, io_file *opened, bool *is_shared,
                                 collate_error *error) {
-    (void)file, (void)error;
-    *opened = hdf5_of(head)->plain;
+    (void)error;
+    *opened = *find_shared(head, file);
     *is_shared = true;
     return COLLATE_OK;
 }
@@ -229,6 +234,7 @@ const source_type hdf5_source_type = {.size = sizeof(hdf5_source),
                                       .close = close_source,
                                       .locate = locate,
                                       .open_file = open_file,
+                                      .find_shared = find_shared,
                                       .reopen_file = reopen_file,
                                       .read_indirect = read_indirect,
                                       .name_file = name_file,

@@ -155,17 +155,24 @@ static bool try_to_keep(const native_source *self, io_file *file) {
     return take_one(&kept_fds, fd_allowance());
 }
 
+static const io_file *find_shared(const source *head, int64_t shard) {
+    if (shard < 0)
+        return NULL;
+    const struct shard_file *kept = &native_of(head)->shard_files[shard];
+    return atomic_load_explicit(&kept->state, memory_order_acquire) == KEPT ? &kept->file : NULL;
+}
+
 static collate_status open_file(const source *head, int64_t shard, io_file *opened, bool *is_shared,
                                 collate_error *error) {
-    *is_shared = false;
+    const io_file *shared = find_shared(head, shard);
+    *is_shared = shared;
+    if (shared) {
+        *opened = *shared;
+        return COLLATE_OK;
+    }
     if (shard < 0)
         return open_link(native_of(head), shard, opened, error);
     struct shard_file *kept = &native_of(head)->shard_files[shard];
-    *is_shared = atomic_load_explicit(&kept->state, memory_order_acquire) == KEPT;
-    if (*is_shared) {
-        *opened = kept->file;
-        return COLLATE_OK;
-    }
     int fd, closed = CLOSED;
     TRY(open_shard(native_of(head), shard, &fd, error));
     *opened = io_local_file(fd);
@@ -178,14 +185,12 @@ static collate_status open_file(const source *head, int64_t shard, io_file *open
 }
 
 static collate_status reopen_file(const source *head, int64_t shard, collate_error *error) {
-    if (shard < 0)
-        return COLLATE_OK;
-    const struct shard_file *kept = &native_of(head)->shard_files[shard];
-    if (atomic_load_explicit(&kept->state, memory_order_acquire) != KEPT || kept->file.type->lends)
+    const io_file *shared = find_shared(head, shard);
+    if (!shared || shared->type->lends)
         return COLLATE_OK;
     int fresh;
     TRY(open_shard(native_of(head), shard, &fresh, error));
-    collate_status status = file_renew(kept->file.fd, fresh, error);
+    collate_status status = file_renew(shared->fd, fresh, error);
     close(fresh);
     return status;
 }
@@ -285,6 +290,7 @@ const source_type native_source_type = {.size = sizeof(native_source),
                                         .close = close_source,
                                         .locate = places_locate,
                                         .open_file = open_file,
+                                        .find_shared = find_shared,
                                         .reopen_file = reopen_file,
                                         .name_file = name_file,
                                         .verify = verify};
