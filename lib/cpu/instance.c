@@ -128,6 +128,7 @@ void cpu_instance_destroy(op_instance *instance) {
     long_ffts_free(&instance->ffts);
     fft_plan_free(&instance->frames.fft);
     free(instance->frames.roots);
+    free(instance->frames.int16_window);
     free(instance);
 }
 

@@ -12,14 +12,26 @@ typedef struct {
     const spectrogram *gram;
     int width;
     fft_plan fft;
-    float *roots; /* exp(-2 pi i k / n_fft), for telling even and odd samples apart again */
+    float *roots;        /* exp(-2 pi i k / n_fft), for telling even and odd samples apart again */
+    float *int16_window; /* the window times INT16_WINDOW_SCALE */
 } frame_plan;
+
+/* Int16 samples need an even hop, and are read in runs that can pass the end of a window. They
+ * become floats in the upper half of 32 bits. Their scale is a power of two, so it changes no bit
+ * of the result. */
+enum { INT16_RUN = 8 };
+#define INT16_WINDOW_SCALE 0x1p-31f
+
+typedef struct {
+    const void *first;
+    bool are_int16; /* or else floats */
+} frame_samples;
 
 /* Every buffer needs room for MOST_LANES floats past its end, and `work` is aligned for vectors. */
 typedef struct {
     int lanes;
     /* Makes `lanes` frames, whose windows start a hop apart. */
-    void (*frames)(const frame_plan *plan, const float *samples, float *into, void *work);
+    void (*frames)(const frame_plan *plan, frame_samples samples, float *into, void *work);
     /* Replaces `count` samples by their spectrum. */
     void (*spectrum)(long_fft plan, float *values, int count, void *work);
     /* Replaces two signals by their circular convolutions with a response, which `work` remembers

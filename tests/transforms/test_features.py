@@ -36,6 +36,22 @@ def test_a_record_is_the_same_alone_as_among_longer_and_louder_ones(folder, devi
             np.testing.assert_allclose(one, other, rtol=0, atol=0 if device == "cpu" else 1e-3)
 
 
+@pytest.mark.parametrize("cpu", ["", "avx2", "plain"])
+@pytest.mark.parametrize("kind", ["mel", "kaldi_fbank"])
+def test_int16_gives_the_bits_that_the_same_samples_give_as_floats(
+    tmp_path, monkeypatch, cpu, kind
+):
+    monkeypatch.setenv("COLLATE_CPU", cpu)
+    whole = np.random.default_rng(0).integers(-32768, 32768, 9000, "int16")
+    whole[4000:4004] = [-32768, 32767, 32767, -32768]
+    folder = write_clips(tmp_path, [whole, whole.astype("float32") / 32768])
+    # Each first radix, a prime one and an odd size; windows that end within a run of eight.
+    for n_fft in (512, 400, 1024, 480, 406, 405):
+        for win_length, hop in [(400, 160), (398, 2), (397, 6), (396, 50), (399, 161)]:
+            options = {"n_fft": n_fft, "win_length": win_length, "hop_length": hop, "n_mels": 23}
+            np.testing.assert_array_equal(*rows(load(folder, "cpu", features=kind, **options)))
+
+
 @devices
 @pytest.mark.parametrize(
     ("kind", "frames"),

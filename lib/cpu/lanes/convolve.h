@@ -35,9 +35,9 @@ INLINE void transpose_complex(const cvec *square, cvec *into) {
 
 /* From the signal's columns in `first`, and any filter's in `second`, into their matrices. */
 INLINE void transform_columns(const convolution *job, int column, bool has_filter) {
-    fft(job->down, job->first, NULL);
+    fft(job->down, job->first);
     if (has_filter)
-        fft(job->down, job->second, NULL);
+        fft(job->down, job->second);
     for (int row = 0; row < job->rows; row += LANES) {
         cvec signal[LANES], filter[LANES];
         for (int i = 0; i < LANES; i++) {
@@ -58,13 +58,13 @@ static void convolve_bands(const convolution *job, bool has_filter) {
     float factor = 1 / ((float)job->rows * (float)job->columns);
     for (int band = 0; band < job->rows / LANES; band++) {
         cvec *signal = job->signal + band * job->band, *filter = job->filter + band * job->band;
-        fft(job->along, signal, NULL);
+        fft(job->along, signal);
         if (has_filter)
-            fft(job->along, filter, NULL);
+            fft(job->along, filter);
         for (int k = 0; k < job->columns; k++)
             job->first[k] =
                 scale(conjugate(multiply(signal[places[k]], filter[places[k]])), factor);
-        fft(job->along, job->first, NULL);
+        fft(job->along, job->first);
         for (int k = 0; k < job->columns; k++)
             signal[k] = job->first[places[k]];
     }
@@ -76,7 +76,7 @@ INLINE void finish_columns(const convolution *job, int column) {
         transpose_complex(job->signal + row / LANES * job->band + column, job->first + row);
     for (int row = 0; row < job->rows; row++)
         job->first[row] = multiply(job->first[row], twiddle(job, row, column));
-    fft(job->down, job->first, NULL);
+    fft(job->down, job->first);
 }
 
 /* The response is real, so the real and the imaginary part each carry a signal. */

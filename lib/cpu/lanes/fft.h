@@ -58,12 +58,7 @@ INLINE void butterfly_8(cvec *x) {
     }
 }
 
-/* `twiddles` is NULL where they are all 1. */
-INLINE void butterfly(cvec *z, int64_t stride, int radix, const float *twiddles) {
-    cvec x[8];
-    UNROLL
-    for (int q = 0; q < radix; q++)
-        x[q] = z[q * stride];
+INLINE void butterfly_of(int radix, cvec *x) {
     switch (radix) {
     case 2: butterfly_2(&x[0], &x[1]); break;
     case 3: butterfly_3(x); break;
@@ -71,10 +66,23 @@ INLINE void butterfly(cvec *z, int64_t stride, int radix, const float *twiddles)
     case 5: butterfly_5(x); break;
     default: butterfly_8(x);
     }
+}
+
+/* `twiddles` is NULL where they are all 1. */
+INLINE void butterfly_into(cvec *z, int64_t stride, int radix, cvec *x, const float *twiddles) {
+    butterfly_of(radix, x);
     z[0] = x[0];
     UNROLL
     for (int q = 1; q < radix; q++)
         z[q * stride] = twiddles ? multiply(x[q], root_at(twiddles, q - 1)) : x[q];
+}
+
+INLINE void butterfly(cvec *z, int64_t stride, int radix, const float *twiddles) {
+    cvec x[8];
+    UNROLL
+    for (int q = 0; q < radix; q++)
+        x[q] = z[q * stride];
+    butterfly_into(z, stride, radix, x, twiddles);
 }
 
 INLINE void run_pass(const fft_pass *pass, int radix, cvec *z, const cvec *end) {
@@ -116,10 +124,10 @@ static void run_any_pass(const fft_pass *pass, cvec *z, const cvec *end, cvec *s
             butterfly_any(pass, z + j, pass->twiddles + 2 * j * (pass->radix - 1), spare);
 }
 
-/* Bin k ends up at plan->places[k]. A size with a prime factor over 5 needs `spare` to hold it. */
-static void fft(const fft_plan *plan, cvec *z, cvec *spare) {
+/* After the last, bin k is at plan->places[k]. A prime radix over 5 needs `spare` to hold it. */
+static void run_passes(const fft_plan *plan, int first, int stop, cvec *z, cvec *spare) {
     const cvec *end = z + plan->size;
-    for (const fft_pass *pass = plan->passes; pass < plan->passes + plan->pass_count; pass++) {
+    for (const fft_pass *pass = plan->passes + first; pass < plan->passes + stop; pass++) {
         switch (pass->radix) {
         case 2: run_pass(pass, 2, z, end); break;
         case 3: run_pass(pass, 3, z, end); break;
@@ -129,4 +137,9 @@ static void fft(const fft_plan *plan, cvec *z, cvec *spare) {
         default: run_any_pass(pass, z, end, spare);
         }
     }
+}
+
+/* For a size with no prime factor over 5. */
+INLINE void fft(const fft_plan *plan, cvec *z) {
+    run_passes(plan, 0, plan->pass_count, z, NULL);
 }

@@ -1,76 +1,77 @@
 /* One frame in each lane, from its window to its logarithm, without leaving the L1 cache. */
 #pragma once
 
-#include "cpu/lanes/fft.h"
+#include "cpu/lanes/windows.h"
 
-INLINE void load_windowed(const spectrogram *gram, const float *samples, vec *x) {
-    int64_t hop = gram->hop, length = gram->win_length;
-    const float *window = gram->window;
-    for (int64_t j = 0; j < length; j += 4) {
-        vec columns[4];
-        load_four_columns(samples + j, hop, columns);
-        UNROLL
-        for (int i = 0; i < 4; i++)
-            x[j + i] = columns[i] * window[j + i];
-    }
-}
-
-INLINE void load_as_kaldi(const spectrogram *gram, const float *samples, vec *x) {
-    int64_t hop = gram->hop, length = gram->win_length;
-    vec sum = {0};
-    for (int64_t j = 0; j < length; j += 4) {
-        load_four_columns(samples + j, hop, x + j);
-        if (j + 4 <= length)
-            sum += (x[j] + x[j + 1]) + (x[j + 2] + x[j + 3]);
-    }
-    for (int64_t j = length / 4 * 4; j < length; j++)
-        sum += x[j];
-    const float *window = gram->window;
-    vec mean = sum / (float)length, before = x[0] - mean, emphasis = splat(gram->preemphasis);
-    _Pragma("GCC unroll 4") for (int64_t j = 0; j < length; j++) {
-        vec centred = x[j] - mean;
-        x[j] = (centred - emphasis * before) * window[j];
-        before = centred;
-    }
-}
+typedef struct {
+    vec *bins;
+    const float *roots;
+    int64_t points;
+    bool takes_root;
+    float root_add;
+} power_spectrum;
 
 /* Taken as each bin is made, the slow root overlaps with the work for the next. */
-INLINE vec finish_bin(vec power, bool takes_root, float root_add) {
-    return takes_root ? square_root(rounded(power) + root_add) : power;
+INLINE void put_bin(power_spectrum into, int64_t k, vec power) {
+    into.bins[k] = into.takes_root ? square_root(rounded(power) + into.root_add) : power;
 }
 
-/* The even samples went in as the real parts and the odd ones as the imaginary parts. */
-INLINE void untangle_power(const frame_plan *plan, const cvec *z, vec *power, bool takes_root) {
-    int64_t points = plan->fft.size;
-    const int32_t *places = plan->fft.places;
-    const float *roots = plan->roots, added = plan->gram->root_add;
-    power[0] = finish_bin((z->re + z->im) * (z->re + z->im), takes_root, added);
-    power[points] = finish_bin((z->re - z->im) * (z->re - z->im), takes_root, added);
-    for (int64_t k = 1; 2 * k <= points; k++) {
-        cvec low = z[places[k]], high = conjugate(z[places[points - k]]), plus, minus;
-        butterfly_2_turned(add(low, high), multiply(subtract(low, high), root_at(roots, k)), &plus,
-                           &minus);
-        power[k] = finish_bin(0.25f * power_of(plus), takes_root, added);
-        power[points - k] = finish_bin(0.25f * power_of(minus), takes_root, added);
+/* Tells the even and the odd samples apart again, from the FFT's bins k and points - k. */
+INLINE void untangle_pair(power_spectrum into, int64_t k, cvec low, cvec mirrored) {
+    cvec high = conjugate(mirrored), plus, minus;
+    butterfly_2_turned(add(low, high), multiply(subtract(low, high), root_at(into.roots, k)), &plus,
+                       &minus);
+    put_bin(into, k, 0.25f * power_of(plus));
+    put_bin(into, into.points - k, 0.25f * power_of(minus));
+}
+
+INLINE void untangle_every(int64_t step, power_spectrum into, const int32_t *places,
+                           const cvec *z) {
+    put_bin(into, 0, (z->re + z->im) * (z->re + z->im));
+    put_bin(into, into.points, (z->re - z->im) * (z->re - z->im));
+    for (int64_t k = step; 2 * k <= into.points; k += step)
+        untangle_pair(into, k, z[places[k]], z[places[into.points - k]]);
+}
+
+/* The last pass's butterfly g makes the bins g + q * count, and their mirror images come from the
+ * butterfly count - g. So two are untangled together, and their bins are never stored. */
+INLINE void untangle_in_last_pass(power_spectrum into, const int32_t *places, cvec *z) {
+    int64_t count = into.points / 8, step = count % 2 ? count : count / 2;
+    for (int64_t g = 1; 2 * g < count; g++) {
+        cvec x[2][8];
+        UNROLL
+        for (int side = 0; side < 2; side++) {
+            UNROLL
+            for (int q = 0; q < 8; q++)
+                x[side][q] = z[places[side ? count - g : g] + q];
+            butterfly_8(x[side]);
+        }
+        UNROLL
+        for (int q = 0; q < 4; q++) {
+            untangle_pair(into, g + q * count, x[0][q], x[1][7 - q]);
+            untangle_pair(into, count - g + q * count, x[1][q], x[0][7 - q]);
+        }
     }
+    for (int64_t g = 0; g < count; g += step) /* those that are their own mirror images */
+        butterfly(z + places[g], 1, 8, NULL);
+    untangle_every(step, into, places, z);
 }
 
-INLINE void transform_frames(const frame_plan *plan, vec *x, vec *power) {
-    cvec *z = (cvec *)x;
-    int64_t n_fft = plan->gram->n_fft;
-    for (int64_t j = plan->gram->win_length; j < n_fft; j++)
-        x[j] = splat(0);
-    for (int64_t j = n_fft % 2 ? n_fft - 1 : -1; j >= 0; j--)
-        z[j] = (cvec){x[j], splat(0)};
-    fft(&plan->fft, z, z + plan->fft.size);
-    if (n_fft % 2 == 0 && plan->gram->takes_root)
-        untangle_power(plan, z, power, true);
-    else if (n_fft % 2 == 0)
-        untangle_power(plan, z, power, false);
+INLINE void finish_fft(const frame_plan *plan, int done, cvec *z, vec *power, bool takes_root) {
+    const fft_plan *fft = &plan->fft;
+    power_spectrum into = {power, plan->roots, fft->size, takes_root, plan->gram->root_add};
+    bool is_tangled = plan->gram->n_fft % 2 == 0;
+    /* Two butterflies take the 32 registers of AVX-512. */
+    bool can_join = LANES == 16 && is_tangled && fft->pass_count > 1 &&
+                    fft->passes[fft->pass_count - 1].radix == 8;
+    run_passes(fft, done, fft->pass_count - can_join, z, z + fft->size);
+    if (can_join)
+        untangle_in_last_pass(into, fft->places, z);
+    else if (is_tangled)
+        untangle_every(1, into, fft->places, z);
     else
-        for (int64_t k = 0; 2 * k < n_fft; k++)
-            power[k] = finish_bin(power_of(z[plan->fft.places[k]]), plan->gram->takes_root,
-                                  plan->gram->root_add);
+        for (int64_t k = 0; 2 * k < fft->size; k++)
+            put_bin(into, k, power_of(z[fft->places[k]]));
 }
 
 INLINE void apply_filters(const spectrogram *gram, const vec *power, vec *bins) {
@@ -97,15 +98,15 @@ INLINE void take_logarithm(const spectrogram *gram, vec *bins, int64_t width) {
         bins[i] = logarithm(at_least(bins[i] + added, floor)) * gain + bias;
 }
 
-static void make_frames(const frame_plan *plan, const float *samples, float *into, void *work) {
+static void make_frames(const frame_plan *plan, frame_samples samples, float *into, void *work) {
     const spectrogram *gram = plan->gram;
     int64_t width = plan->width;
     vec *x = work, *power = x + frames_first_part(plan) + LANES;
-    if (gram->per_frame)
-        load_as_kaldi(gram, samples, x);
+    int done = window_frames(plan, samples, work);
+    if (gram->takes_root)
+        finish_fft(plan, done, work, power, true);
     else
-        load_windowed(gram, samples, x);
-    transform_frames(plan, x, power);
+        finish_fft(plan, done, work, power, false);
 
     vec *bins = x; /* still in the cache */
     if (gram->filter_count)

@@ -13,10 +13,6 @@ INLINE vec partial_sum(const float *samples, int64_t step, const float *weights,
     return rounded(sum);
 }
 
-INLINE vec sum_of_four(const vec *sums) {
-    return (sums[0] + sums[1]) + (sums[2] + sums[3]);
-}
-
 /* A lane is a tap. Each output's products are summed across the lanes, LANES outputs at a time. */
 INLINE void resample_taps(const resampler *ratio, int64_t taps, const float *weights,
                           const float *samples, float *into, int64_t count) {

@@ -23,6 +23,7 @@
 typedef float vec __attribute__((vector_size(4 * LANES), may_alias));
 typedef double dvec __attribute__((vector_size(8 * LANES)));
 typedef int32_t ivec __attribute__((vector_size(4 * LANES)));
+typedef uint32_t bits_vec __attribute__((vector_size(4 * LANES)));
 
 typedef struct {
     vec re, im;
@@ -65,7 +66,17 @@ INLINE vec pick(ivec mask, vec yes, vec no) {
 
 /* A NaN in `value` stays. */
 INLINE vec at_least(vec value, vec floor) {
+#if LANES == 16
+    return _mm512_max_ps(floor, value);
+#elif LANES == 8
+    return _mm256_max_ps(floor, value);
+#else
     return pick(value < floor, floor, value);
+#endif
+}
+
+INLINE vec sum_of_four(const vec *x) {
+    return (x[0] + x[1]) + (x[2] + x[3]);
 }
 
 INLINE vec square_root(vec value) {

@@ -17,8 +17,11 @@ collate_status spectrogram_prepare(op_instance *instance, collate_error *error) 
     plan->width = instance->spec->width;
     TRY(fft_plan_make(&plan->fft, spectrogram_points(gram), error));
     plan->roots = calloc((size_t)plan->fft.size / 2 + 1, 2 * sizeof(float));
-    if (!plan->roots)
+    plan->int16_window = calloc((size_t)gram->win_length + 1, sizeof(float));
+    if (!plan->roots || !plan->int16_window)
         return FAIL_MEMORY(error);
+    for (int64_t j = 0; j < gram->win_length; j++)
+        plan->int16_window[j] = gram->window[j] * INT16_WINDOW_SCALE;
     for (int64_t k = 0; 2 * k <= plan->fft.size; k++)
         fft_put_root(plan->roots + 2 * k, (double)k / gram->n_fft);
     int64_t more = 2 * floats_bytes(span_of(gram, MOST_LANES)) + frames_work_bytes(plan);
@@ -86,6 +89,15 @@ static void load_with_edges(const row_job *job, int64_t first, int64_t count, fl
     load_overhang(job, first + after, count - after, into + after, spare);
 }
 
+/* Whether the frames can take these samples from the clip as they are stored. */
+static bool lie_ready(const row_job *job, int64_t first, int64_t count) {
+    const spectrogram *gram = &job->instance->spec->spectrogram;
+    int64_t length = framing_length(gram, job->clip->length);
+    return job->clip->dtype == COLLATE_INT16 && gram->hop % 2 == 0 && gram->dither == 0 &&
+           (gram->preemphasis == 0 || gram->per_frame) && first >= 0 &&
+           first + count + INT16_RUN <= length;
+}
+
 void spectrogram_run(const row_job *job, int64_t first, int64_t count, float *into,
                      char *workspace) {
     const frame_plan *plan = &job->instance->frames;
@@ -94,9 +106,15 @@ void spectrogram_run(const row_job *job, int64_t first, int64_t count, float *in
     int64_t span = span_of(gram, lanes->lanes);
     float *spare = take_floats(&workspace, span), *samples = take_floats(&workspace, span);
     for (int64_t i = 0; i < count; i += lanes->lanes) {
-        int64_t used = span_of(gram, size_min(lanes->lanes, count - i));
-        load_with_edges(job, gram->first + (first + i) * gram->hop, used, samples, spare);
-        memset(samples + used, 0, (size_t)(span - used) * sizeof *samples);
-        lanes->frames(plan, samples, into + i * plan->width, workspace);
+        int64_t start = gram->first + (first + i) * gram->hop;
+        frame_samples input = {samples, lie_ready(job, start, span)};
+        if (input.are_int16) {
+            input.first = job->clip->source + start * (int64_t)sizeof(int16_t);
+        } else {
+            int64_t used = span_of(gram, size_min(lanes->lanes, count - i));
+            load_with_edges(job, start, used, samples, spare);
+            memset(samples + used, 0, (size_t)(span - used) * sizeof *samples);
+        }
+        lanes->frames(plan, input, into + i * plan->width, workspace);
     }
 }
