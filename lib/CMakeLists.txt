@@ -39,7 +39,7 @@ add_library(collate_objects OBJECT
   loader/batch.c loader/bounds.c loader/collator.c loader/deal.c loader/describe.c loader/layout.c
   loader/loader.c loader/lookahead.c loader/numbers.c loader/planning.c loader/pool.c
   loader/resident.c loader/ring.c loader/setup.c loader/slot.c
-  loader/decoding.c loader/placing.c
+  loader/decoding.c loader/filling.c loader/placing.c
   plan/cursor.c plan/dealer.c plan/edges.c plan/own_batches.c plan/packer.c plan/plan.c
   plan/progress.c plan/recipe.c plan/roster.c plan/schedule.c plan/shuffle.c plan/state.c
   transforms/channel.c transforms/clock.c transforms/crop.c transforms/features.c

@@ -21,6 +21,11 @@ static inline collate_status error_status_of(int code) {
                             : COLLATE_ERROR_IO;
 }
 
+/* The bytes are wrong or gone. A failure of the storage says nothing about them. */
+static inline bool error_is_damage(collate_status status) {
+    return status == COLLATE_ERROR_DATA || status == COLLATE_ERROR_NOT_FOUND;
+}
+
 /* Macros, so that the compiler and the analyser see which status comes back. */
 #define FAIL(error, status, ...) (error_set(error, status, __VA_ARGS__), status)
 #define FAIL_ERRNO(error, ...) (error_set_errno(error, errno, __VA_ARGS__), error_status_of(errno))

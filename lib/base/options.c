@@ -78,23 +78,29 @@ settings settings_for(const settings *all, unsigned reader) {
     return own;
 }
 
-collate_status options_copy_some(const collate_options *options,
-                                 bool (*wants)(const collate_option *option),
-                                 collate_options **copy, uint64_t *sum, collate_error *error) {
+typedef struct {
+    int64_t end;
+    const option *option;
+    bool from_config;
+    const char *text;
+} history_entry;
+
+/* Start with all zeros. */
+static bool next_in_history(const collate_options *options, history_entry *entry) {
+    if (!options || entry->end == options->history.size)
+        return false;
+    const char *head = options->history.data + entry->end;
+    *entry = (history_entry){entry->end + 3 + (int64_t)strlen(head + 2),
+                             &option_table[(unsigned char)head[0]], head[1], head + 2};
+    return true;
+}
+
+collate_status options_copy_some(const collate_options *options, option_filter wants,
+                                 collate_options **copy, collate_error *error) {
     collate_status status = collate_options_create(copy, error);
-    *sum = 0;
-    for (int64_t at = 0; status == COLLATE_OK && options && at < options->history.size;) {
-        const char *entry = options->history.data + at;
-        const option *each = &option_table[(unsigned char)entry[0]];
-        size_t length = strlen(entry + 2);
-        at += 3 + (int64_t)length;
-        if (wants && !wants(&each->info))
-            continue;
-        status = apply(*copy, each, entry + 2, entry[1], error);
-        uint64_t parts[] = {*sum, checksum(each->info.name, strlen(each->info.name)),
-                            checksum(entry + 2, length)};
-        *sum = checksum(parts, sizeof parts);
-    }
+    for (history_entry each = {0}; status == COLLATE_OK && next_in_history(options, &each);)
+        if (!wants || wants(&each.option->info))
+            status = apply(*copy, each.option, each.text, each.from_config, error);
     if (status != COLLATE_OK) {
         collate_options_destroy(*copy);
         *copy = NULL;
@@ -104,18 +110,26 @@ collate_status options_copy_some(const collate_options *options,
 
 collate_status options_copy(const collate_options *options, collate_options **copy,
                             collate_error *error) {
-    uint64_t unused;
-    return options_copy_some(options, NULL, copy, &unused, error);
+    return options_copy_some(options, NULL, copy, error);
+}
+
+uint64_t options_checksum(const collate_options *options, option_filter wants) {
+    uint64_t sum = 0;
+    for (history_entry each = {0}; next_in_history(options, &each);) {
+        const char *name = each.option->info.name;
+        uint64_t parts[] = {sum, checksum(name, strlen(name)),
+                            checksum(each.text, strlen(each.text))};
+        if (wants(&each.option->info))
+            sum = checksum(parts, sizeof parts);
+    }
+    return sum;
 }
 
 const char *collate_options_get(const collate_options *options, const char *name) {
     const char *value = NULL;
-    for (int64_t at = 0; options && name && at < options->history.size;) {
-        const char *entry = options->history.data + at;
-        if (strcmp(option_table[(unsigned char)entry[0]].info.name, name) == 0)
-            value = entry + 2;
-        at += 3 + (int64_t)strlen(entry + 2);
-    }
+    for (history_entry each = {0}; name && next_in_history(options, &each);)
+        if (strcmp(each.option->info.name, name) == 0)
+            value = each.text;
     return value;
 }
 

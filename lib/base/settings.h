@@ -85,7 +85,8 @@ settings settings_for(const settings *all, unsigned reader);
 const setting_item *setting_find(const setting_list *list, const char *field);
 collate_status options_copy(const collate_options *options, collate_options **copy,
                             collate_error *error);
-/* A copy of only those options that `wants` names. `*sum` tells it from other such copies. */
-collate_status options_copy_some(const collate_options *options,
-                                 bool (*wants)(const collate_option *option),
-                                 collate_options **copy, uint64_t *sum, collate_error *error);
+typedef bool (*option_filter)(const collate_option *option);
+collate_status options_copy_some(const collate_options *options, option_filter wants,
+                                 collate_options **copy, collate_error *error);
+/* Of those options as they were given, in their order. */
+uint64_t options_checksum(const collate_options *options, option_filter wants);

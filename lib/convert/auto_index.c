@@ -12,6 +12,7 @@
 #include "base/log.h"
 #include "base/machine.h"
 #include "convert/call.h"
+#include "formats/hdf5/signature.h"
 #include "formats/native/format.h"
 #include "writer/staging.h"
 
@@ -28,12 +29,11 @@ void collate_private_report_indexing(collate_progress_fn report, void *context) 
     own_context = context;
 }
 
-/* HDF5's signature is at the start, or past a user block. */
 static bool is_hdf5(int fd) {
-    char found[8];
+    char found[HDF5_SIGNATURE_BYTES];
     for (int64_t at = 0; file_read_at(fd, found, sizeof found, at, NULL) == COLLATE_OK;
-         at = size_max(FORMAT_HEADER_BYTES, 2 * at))
-        if (memcmp(found, "\x89HDF\r\n\x1a\n", sizeof found) == 0)
+         at = hdf5_next_signature_place(at))
+        if (memcmp(found, HDF5_SIGNATURE, sizeof found) == 0)
             return true;
     return false;
 }
@@ -90,13 +90,14 @@ static bool says_how_to_read(const collate_option *option) {
 }
 
 static uint64_t mix_text(uint64_t sum, const char *text) {
-    return checksum((uint64_t[]){sum, checksum(text, strlen(text))}, 16);
+    return checksum_join(sum, checksum(text, strlen(text)));
 }
 
 static collate_status choose_options(indexing *self, const settings *settings, uint64_t *sum,
                                      collate_error *error) {
     bool skips = settings->on_bad_record == BAD_RECORD_SKIP;
-    TRY(options_copy_some(settings->options, says_how_to_read, &self->options, sum, error));
+    TRY(options_copy_some(settings->options, says_how_to_read, &self->options, error));
+    *sum = options_checksum(settings->options, says_how_to_read);
     *sum = mix_text(mix_text(*sum, COLLATE_VERSION), skips ? "skip" : "");
     TRY(collate_options_set(self->options, "skip_bad", skips ? "true" : "false", error));
     TRY(collate_options_set(self->options, "overwrite", "true", error));
@@ -185,9 +186,9 @@ static collate_status report(void *context, const collate_progress *now, collate
 }
 
 /* A file system without locks fails in another way, and goes unguarded. */
-static collate_status lock(indexing *self, int kind, collate_error *error) {
+static collate_status lock_shared(indexing *self, collate_error *error) {
     collate_progress waiting = {.event = COLLATE_EVENT_READING, .text = self->name};
-    while (flock(self->lock_fd, kind | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
+    while (flock(self->lock_fd, LOCK_SH | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
         usleep(WAIT_MICROSECONDS);
         if (own_report)
             TRY(own_report(own_context, &waiting, error));
@@ -241,7 +242,7 @@ static collate_status make(indexing *self, collate_error *error) {
  * stale, one gets to make it, and the others then find it fresh. */
 static collate_status make_fresh(indexing *self, collate_error *error) {
     for (;;) {
-        TRY(lock(self, LOCK_SH, error));
+        TRY(lock_shared(self, error));
         if (is_fresh(self))
             return COLLATE_OK;
         flock(self->lock_fd, LOCK_UN);

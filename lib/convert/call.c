@@ -25,8 +25,7 @@ collate_status convert_run(convert_call *call, const collate_options *options,
                            collate_error *error) {
     const converter_table *converter;
     TRY(converter_load(&converter, error));
-    TRY(options_copy_some(options, bears_on_records, &call->options, &call->options_stamp, error));
-    collate_options_destroy(call->options);
+    call->options_stamp = options_checksum(options, bears_on_records);
     TRY(options_copy(options, &call->options, error));
     call->settings = settings_of(options);
     collate_error why = {0}; /* the converter also drafts its messages in it */

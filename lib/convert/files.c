@@ -60,7 +60,7 @@ collate_status files_start_spool(conversion *run, collate_error *error) {
 
 void files_depend_on(conversion *run, const char *path) {
     uint64_t stamp = file_stamp(path);
-    run->input_stamp = checksum((uint64_t[]){run->input_stamp, stamp}, 16);
+    run->input_stamp = checksum_join(run->input_stamp, stamp);
     buffer *list = run->call ? run->call->stamps : NULL;
     if (!list)
         return;

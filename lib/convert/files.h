@@ -42,11 +42,6 @@ typedef struct {
  * names. With `wanted` it is a search, which takes only those and passes over unreadable parts. */
 collate_status files_list(conversion *conversion, const char *folder,
                           bool (*wanted)(const char *path), buffer *files, collate_error *error);
-/* The same, for files that a list has named. The records then do not depend on the folders, where
- * logs and checkpoints may come and go. */
-collate_status files_look_around(conversion *conversion, const char *folder,
-                                 bool (*wanted)(const char *path), buffer *files,
-                                 collate_error *error);
 
 /* A search that gives COLLATE_END where it meets more than `most` files and folders. */
 collate_status files_search(conversion *conversion, const char *folder,

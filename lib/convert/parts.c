@@ -35,21 +35,17 @@ static const char *folder_of(const sharing *self, arena *memory, int64_t first) 
                         first);
 }
 
-static uint64_t mix(uint64_t sum, uint64_t more) {
-    return checksum((uint64_t[]){sum, more}, 16);
-}
-
 /* The lists are in the name of every part, but a file that they name can change too. */
 static uint64_t stamp_items(const conversion *run, int64_t first, int64_t end) {
     uint64_t sum = 0;
     for (int64_t i = first; i < end; i++) {
         const item *each = BUFFER_ITEMS(run->items, item *)[i];
-        sum = mix(sum, each->key ? checksum(each->key, strlen(each->key)) : 0);
+        sum = checksum_join(sum, each->key ? checksum(each->key, strlen(each->key)) : 0);
         for (const field *value = each->fields; value && !each->problem; value = value->next) {
             arena memory = {0};
             const char *path = audio_path_of(run, &memory, value);
             if (path)
-                sum = mix(sum, file_stamp(path));
+                sum = checksum_join(sum, file_stamp(path));
             arena_free(&memory);
         }
     }
@@ -249,7 +245,7 @@ static collate_status open_grown(sharing *self, collate_error *error) {
     const char *index = path_inside(&run->arena, run->request.output, FORMAT_INDEX_NAME);
     if (!run->call->settings->append || !path_exists(index))
         return COLLATE_OK;
-    self->stamp = mix(self->stamp, file_stamp(index));
+    self->stamp = checksum_join(self->stamp, file_stamp(index));
     TRY(collate_dataset_open(run->request.output, NULL, &self->output.grown, error));
     if (run->call->settings->codec != UNSET)
         return COLLATE_OK;
@@ -293,8 +289,9 @@ collate_status parts_write(conversion *run, team *team, collate_error *error) {
                     .count = BUFFER_COUNT(run->items, void *)};
     self.stripe = size_min(
         size_max(size_ceil_div(self.count, given->world_size * STRIPES_A_RANK), 1), MOST_IN_STRIPE);
-    self.stamp = mix(mix(mix(run->input_stamp, run->call->options_stamp), (uint64_t)self.stripe),
-                     mix((uint64_t)self.count, checksum(COLLATE_VERSION, sizeof COLLATE_VERSION)));
+    uint64_t basis[] = {run->input_stamp, run->call->options_stamp, (uint64_t)self.stripe,
+                        (uint64_t)self.count, checksum(COLLATE_VERSION, sizeof COLLATE_VERSION)};
+    self.stamp = checksum(basis, sizeof basis);
     collate_status status = memory_guard(share_out, &self, error);
     stop_loading(&self);
     drop_draft(&self);

@@ -201,7 +201,7 @@ static collate_status join_fields(collate_dataset *dataset, const settings *sett
 }
 
 static void chain(const collate_dataset *dataset, uint64_t *sum, uint64_t next) {
-    *sum = dataset->source_count == 1 ? next : checksum((uint64_t[]){*sum, next}, 16);
+    *sum = dataset->source_count == 1 ? next : checksum_join(*sum, next);
 }
 
 static void add_source(collate_dataset *dataset, int64_t position) {

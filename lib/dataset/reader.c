@@ -139,7 +139,7 @@ static collate_status read_remote(reader *self, const location *value, byte_rang
     collate_status status = read_held(self, value, range, into, &failure);
     if (status != COLLATE_OK || range.high == self->remote_end)
         hold_release(&self->hold);
-    if (status == COLLATE_ERROR_DATA || status == COLLATE_ERROR_NOT_FOUND)
+    if (error_is_damage(status))
         status = value->source->type->explain_failure(value, self->is_cancelled, &failure);
     return status == COLLATE_OK ? status : FAIL(error, status, "%s", failure.message);
 }
@@ -293,8 +293,7 @@ void reader_name_value(const location *value, collate_error *error) {
     error_prefix(error, "record \"%s\", field \"%s\"", source_key(owner, value->record),
                  owner->fields[value->field].name);
     owner->type->name_file(owner, value->file, error);
-    if (value->is_linked && error &&
-        (error->status == COLLATE_ERROR_DATA || error->status == COLLATE_ERROR_NOT_FOUND))
+    if (value->is_linked && error && error_is_damage(error->status))
         error_append(error, ". Restore the file, or make the index in %s anew", owner->path);
 }
 
@@ -442,7 +441,7 @@ void reader_hold(hold *hold, const piece *piece) {
 }
 
 void reader_advise(const collate_dataset *dataset, bool could_skip, collate_error *error) {
-    if (error && (error->status == COLLATE_ERROR_DATA || error->status == COLLATE_ERROR_NOT_FOUND))
+    if (error && error_is_damage(error->status))
         error_append(error, ". Run `collate-inspect verify %s` to list the damage%s.",
                      dataset->path, could_skip ? ", or set on_bad_record=skip" : "");
 }

@@ -33,8 +33,7 @@ int64_t verify_records(const source *source, const bool *suspects, collate_damag
                 sound = value.is_linked ? value : sound;
                 continue;
             }
-            is_cut_off = value.is_remote && damage.status != COLLATE_ERROR_DATA &&
-                         damage.status != COLLATE_ERROR_NOT_FOUND;
+            is_cut_off = value.is_remote && !error_is_damage(damage.status);
             if (is_cut_off)
                 break;
             damaged++;

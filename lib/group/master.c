@@ -17,8 +17,7 @@ enum { FIRST_PORT = 20000, PORTS = 9000 };
 
 static uint64_t mix(uint64_t hash, const char *variable) {
     const char *text = getenv(variable);
-    uint64_t both[2] = {hash, text ? checksum(text, strlen(text)) : 0};
-    return checksum(both, sizeof both);
+    return checksum_join(hash, text ? checksum(text, strlen(text)) : 0);
 }
 
 /* Only what all ranks share: the nodes of one torchrun job can be in different Slurm steps. */
@@ -50,9 +49,9 @@ uint64_t master_own_attempt(void) {
 }
 
 void master_take_attempt(master *self, uint64_t attempt) {
-    uint64_t both[2] = {checksum(self->job, sizeof self->job), attempt};
+    uint64_t job = checksum_join(checksum(self->job, sizeof self->job), attempt);
     if (launcher_is_torchrun())
-        snprintf(self->job, sizeof self->job, "%016" PRIx64, checksum(both, sizeof both));
+        snprintf(self->job, sizeof self->job, "%016" PRIx64, job);
 }
 
 static int64_t exported_port(void) {

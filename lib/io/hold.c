@@ -362,7 +362,7 @@ static collate_status read_part(hold *self, const part *wanted, char *into,
             return COLLATE_OK;
     } else if (!has_failed(*place)) {
         collate_status status = read_fetched(*place, wanted, into, is_cancelled, error);
-        if (status != COLLATE_ERROR_DATA && status != COLLATE_ERROR_NOT_FOUND)
+        if (!error_is_damage(status))
             return status;
     }
     TRY(fetch_again(self, place, error));

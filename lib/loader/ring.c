@@ -103,11 +103,6 @@ static void lay_out_next(worker *self) {
         pthread_cond_signal(&ring->work);
 }
 
-/* A failure of the storage says nothing about the record. */
-static bool is_the_records_fault(collate_status status) {
-    return status == COLLATE_ERROR_DATA || status == COLLATE_ERROR_NOT_FOUND;
-}
-
 /* A claim waits for the thread's streaming stores to drain, so rows are claimed in runs. The runs
  * shrink towards the end of a batch, so that its workers finish together. */
 static bool claim_run(const ring *ring, entry *entry, int64_t *first, int64_t *end) {
@@ -134,7 +129,7 @@ static collate_status claim_rows(ring *ring, entry *entry, reader *reader, char 
         collate_status status = slot_fill(slot, row, reader, workspace, error);
         if (status == COLLATE_OK)
             continue;
-        if (!ring->config.replace || !is_the_records_fault(status))
+        if (!ring->config.replace || !error_is_damage(status))
             return status;
         slot->recipe.rows[row].has_failed = true;
         outcome = status;
@@ -181,7 +176,7 @@ static void fill_rows(worker *self, entry *entry) {
     entry->open = false;
     slot->totals.read_bytes += reader->read_bytes;
     reader->read_bytes = 0;
-    if (ring->config.replace && is_the_records_fault(status)) {
+    if (ring->config.replace && error_is_damage(status)) {
         entry->has_bad_rows = true;
         slot->failure = error;
     } else if (status != COLLATE_OK && entry->error.status == COLLATE_OK) {
@@ -214,7 +209,7 @@ static void check_decoding(ring *ring, entry *entry) {
 
     if (ring->paused)
         return;
-    if (ring->config.replace && is_the_records_fault(status)) {
+    if (ring->config.replace && error_is_damage(status)) {
         entry->slot.failure = error;
         refill(ring, entry);
         return;

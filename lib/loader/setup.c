@@ -143,8 +143,7 @@ static collate_status identify(setup *self, const settings *settings, collate_er
 }
 
 static uint64_t mix(uint64_t sum, const void *data, size_t bytes) {
-    uint64_t parts[] = {sum, checksum(data, bytes)};
-    return checksum(parts, sizeof parts);
+    return checksum_join(sum, checksum(data, bytes));
 }
 
 /* Dumping it as text could run out of memory. */

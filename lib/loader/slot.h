@@ -106,6 +106,21 @@ static inline row_shape *shapes_of(const slot *self, int64_t row) {
     return self->rows[row].shapes;
 }
 
+static inline pad_row *rows_of(const slot *self, const op_call *call) {
+    return (pad_row *)(self->stage_memory + call->rows_at);
+}
+
+static inline clip_row *clip_of(const slot *self, const op_call *call, int64_t row) {
+    return (clip_row *)(self->stage_memory + call->clips_at) + row;
+}
+
+/* Of the steps that a node makes for a row, from `skipped` on. NULL if they are nowhere yet. */
+const char *slot_address_of(const slot *slot, int64_t row, int position, int64_t skipped,
+                            const char *workspace);
+/* On the host a worker does this again, once it knows where it holds the row. */
+void slot_point_at_inputs(const slot *slot, int64_t row, const pipeline_node *node, clip_row *clip,
+                          const char *workspace);
+
 static inline int64_t row_length(const slot *self, int64_t row, size_t field) {
     return shapes_of(self, row)[self->layout->pipeline->fields[field].node].length;
 }

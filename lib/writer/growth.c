@@ -111,7 +111,7 @@ static collate_status merge(growth *self, collate_error *error) {
     merged->origin = old->origin;
     if (self->kind == GROWTH_RECORDS) {
         TRY(take_old_records(self, format_codec_number(added->summary.codec), error));
-        merged->identity = checksum((uint64_t[]){old->checksum, added->checksum}, 16);
+        merged->identity = checksum_join(old->checksum, added->checksum);
         merged->origin = old->origin ? old->origin : old->checksum;
         return in_append(self, merge_records(merged, added, true, 0, error), error);
     }

@@ -9,6 +9,7 @@
 #include "convert/input.h"
 #include "convert/prepare.h"
 #include "convert/roles.h"
+#include "formats/hdf5/signature.h"
 #include "formats/native/format.h"
 
 typedef struct {
@@ -23,8 +24,8 @@ typedef struct {
 } stored_value;
 
 bool hdf5_recognise(span bytes) {
-    for (int64_t at = 0; at < bytes.size; at = size_max(512, 2 * at)) /* past a user block */
-        if (span_has(bytes, at, "\x89HDF\r\n\x1a\n", 8))
+    for (int64_t at = 0; at < bytes.size; at = hdf5_next_signature_place(at))
+        if (span_has(bytes, at, HDF5_SIGNATURE, HDF5_SIGNATURE_BYTES))
             return true;
     return false;
 }

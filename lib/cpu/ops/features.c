@@ -1,4 +1,5 @@
-/* Gives lanes/frames.h the samples of a few frames at a time: as floats, with their edges. */
+/* Gives lanes/frames.h the samples of a few frames at a time: as they are stored, or else as
+ * floats, with their edges. */
 #include <stdlib.h>
 #include <string.h>
 

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "formats/hdf5/object.h"
+#include "formats/hdf5/signature.h"
 #include "formats/native/format.h"
 
 /* Records that share a compressed chunk should not each inflate it. */
@@ -18,10 +19,11 @@ typedef struct {
 
 /* The signature is at the start, or after a user block of 512 bytes times a power of two. */
 static collate_status check_signature(const hdf5_file *h5, collate_error *error) {
-    for (int64_t at = 0; at <= h5->bytes - 8; at = at ? size_mul(at, 2) : 512) {
-        char found[8];
+    for (int64_t at = 0; at <= h5->bytes - HDF5_SIGNATURE_BYTES;
+         at = hdf5_next_signature_place(at)) {
+        char found[HDF5_SIGNATURE_BYTES];
         TRY(file_read_at(h5->fd, found, sizeof found, at, error));
-        if (memcmp(found, "\x89HDF\r\n\x1a\n", sizeof found) == 0)
+        if (memcmp(found, HDF5_SIGNATURE, sizeof found) == 0)
             return COLLATE_OK;
         if (at == 0 && (memcmp(found, FORMAT_INDEX_MAGIC, sizeof found) == 0 ||
                         memcmp(found, FORMAT_SHARD_MAGIC, sizeof found) == 0))

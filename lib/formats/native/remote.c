@@ -118,7 +118,7 @@ static collate_status explain_failure(const location *value, const atomic_bool *
                        ? error->status
                        : refuse_replaced("shard", error);
         error_set(error, status, "%s", cause.message);
-        if (status != COLLATE_ERROR_DATA && status != COLLATE_ERROR_NOT_FOUND)
+        if (!error_is_damage(status))
             return status;
     }
     /* A server that is down can answer everything with a page of its own. */

@@ -234,7 +234,7 @@ static collate_status check_shard(const native_source *self, int64_t shard, bool
 /* A disk that fails at one shard may well give the next. A server that fails has had its time. */
 static bool is_damage(const source *head, collate_status status) {
     if (head->type->reads_urls)
-        return status == COLLATE_ERROR_DATA || status == COLLATE_ERROR_NOT_FOUND;
+        return error_is_damage(status);
     return status != COLLATE_ERROR_MEMORY;
 }
 
