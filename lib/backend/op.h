@@ -58,8 +58,6 @@ typedef struct {
     int32_t weights_at, unused;
 } mel_filter;
 
-enum { WINDOW_SLACK = 4 }; /* zeros, so that it can be read four at a time */
-
 /* Where the window lies within the FFT changes no magnitude, so it always lies at the start. */
 typedef struct spectrogram {
     int n_fft, win_length, hop;
@@ -72,7 +70,7 @@ typedef struct spectrogram {
     bool takes_root; /* of the power + root_add, before any filters */
     float dither, preemphasis, root_add, log_add, log_floor, log_gain, log_bias;
     int filter_count, weight_count;
-    float *window; /* n_fft + WINDOW_SLACK values, with the input's scale in them */
+    float *window; /* n_fft values with the input's scale in them, and a zero to complete a pair */
     mel_filter *filters;
     float *weights;
 } spectrogram;

@@ -289,9 +289,10 @@ collate_status parts_write(conversion *run, team *team, collate_error *error) {
                     .count = BUFFER_COUNT(run->items, void *)};
     self.stripe = size_min(
         size_max(size_ceil_div(self.count, given->world_size * STRIPES_A_RANK), 1), MOST_IN_STRIPE);
-    uint64_t basis[] = {run->input_stamp, run->call->options_stamp, (uint64_t)self.stripe,
-                        (uint64_t)self.count, checksum(COLLATE_VERSION, sizeof COLLATE_VERSION)};
-    self.stamp = checksum(basis, sizeof basis);
+    uint64_t request = checksum_join(run->input_stamp, run->call->options_stamp);
+    uint64_t version = checksum(COLLATE_VERSION, sizeof COLLATE_VERSION);
+    self.stamp = checksum_join(checksum_join(request, (uint64_t)self.stripe),
+                               checksum_join((uint64_t)self.count, version));
     collate_status status = memory_guard(share_out, &self, error);
     stop_loading(&self);
     drop_draft(&self);

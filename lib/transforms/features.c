@@ -149,7 +149,7 @@ static double window_at(int window, double angle) {
 
 static collate_status make_window(const features *self, const kind *kind, double scale,
                                   spectrogram *gram, collate_error *error) {
-    gram->window = calloc((size_t)gram->n_fft + WINDOW_SLACK, sizeof *gram->window);
+    gram->window = calloc((size_t)gram->n_fft + 1, sizeof *gram->window);
     if (!gram->window)
         return FAIL_MEMORY(error);
     int period = gram->win_length - kind->symmetric_window;

@@ -44,12 +44,18 @@ def test_int16_gives_the_bits_that_the_same_samples_give_as_floats(
     monkeypatch.setenv("COLLATE_CPU", cpu)
     whole = np.random.default_rng(0).integers(-32768, 32768, 9000, "int16")
     whole[4000:4004] = [-32768, 32767, 32767, -32768]
-    folder = write_clips(tmp_path, [whole, whole.astype("float32") / 32768])
+    # The writer would store floats as int16 if that lost nothing.
+    floats = np.append(whole / 32768, 1e-7).astype("float32")
+    folders = [write_clips(tmp_path / clip.dtype.name, [clip]) for clip in (whole, floats)]
+    for folder in folders:
+        assert f"audio  {folder.name} " in run("inspect", "info", folder).stdout
     # Each first radix, a prime one and an odd size; windows that end within a run of eight.
     for n_fft in (512, 400, 1024, 480, 406, 405):
         for win_length, hop in [(400, 160), (398, 2), (397, 6), (396, 50), (399, 161)]:
             options = {"n_fft": n_fft, "win_length": win_length, "hop_length": hop, "n_mels": 23}
-            np.testing.assert_array_equal(*rows(load(folder, "cpu", features=kind, **options)))
+            options |= {"features": kind, "edges": "snip"}
+            one, other = (rows(load(folder, "cpu", **options))[0] for folder in folders)
+            np.testing.assert_array_equal(one, other[: len(one)])
 
 
 @devices
