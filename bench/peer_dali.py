@@ -2,7 +2,7 @@
 They are fed slices of mapped arrays, which is faster than its readers of a file per record."""
 
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from itertools import repeat
@@ -72,7 +72,7 @@ class Dali(Peer):
     def settings(self, workload: str) -> list[Settings]:
         return [{"workers": CORES, "exec_dynamic": dynamic} for dynamic in (True, False)]
 
-    def outputs(self, workload: str, sources: list[Any], on_gpu: bool) -> dict[str, Any]:
+    def outputs(self, workload: str, sources: Sequence[Any], on_gpu: bool) -> dict[str, Any]:
         sources = [each.gpu() if on_gpu else each for each in sources]
         if workload == "logmel":
             return {"feats": fn.pad(log_mel(as_floats(sources[0])), axes=[0])}
@@ -150,7 +150,7 @@ class DaliOnFiles(Dali):
         self.files = self.data.files if self.decodes else self.clips.files
         self.lends_inputs = self.decodes
 
-    def outputs(self, workload: str, sources: list[Any], on_gpu: bool) -> dict[str, Any]:
+    def outputs(self, workload: str, sources: Sequence[Any], on_gpu: bool) -> dict[str, Any]:
         audio = fn.decoders.audio(sources[0], downmix=True)[0] if self.decodes else sources[0]
         return {"feats": fn.pad(log_mel(audio.gpu() if on_gpu else audio), axes=[0])}
 
