@@ -155,24 +155,28 @@ static bool try_to_keep(const native_source *self, io_file *file) {
     return take_one(&kept_fds, fd_allowance());
 }
 
+static bool is_kept(const struct shard_file *shard) {
+    return atomic_load_explicit(&shard->state, memory_order_acquire) == KEPT;
+}
+
 static const io_file *find_shared(const source *head, int64_t shard) {
     if (shard < 0)
         return NULL;
     const struct shard_file *kept = &native_of(head)->shard_files[shard];
-    return atomic_load_explicit(&kept->state, memory_order_acquire) == KEPT ? &kept->file : NULL;
+    return is_kept(kept) ? &kept->file : NULL;
 }
 
 static collate_status open_file(const source *head, int64_t shard, io_file *opened, bool *is_shared,
                                 collate_error *error) {
-    const io_file *shared = find_shared(head, shard);
-    *is_shared = shared;
-    if (shared) {
-        *opened = *shared;
-        return COLLATE_OK;
-    }
+    *is_shared = false;
     if (shard < 0)
         return open_link(native_of(head), shard, opened, error);
     struct shard_file *kept = &native_of(head)->shard_files[shard];
+    *is_shared = is_kept(kept);
+    if (*is_shared) {
+        *opened = kept->file;
+        return COLLATE_OK;
+    }
     int fd, closed = CLOSED;
     TRY(open_shard(native_of(head), shard, &fd, error));
     *opened = io_local_file(fd);
