@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Measures collate-convert against its two ceilings, with the inputs in the page cache.
+"""Measures collate-convert against two simpler jobs, with the inputs in the page cache.
 
 FLAC files are compared with decoding alone, by libsndfile on all cores. A pickle of
 arrays is compared with `cp` followed by `sync`. The two sides take turns, and medians are shown.
@@ -89,16 +89,16 @@ def timed(work: Callable[[], object], output: Path) -> float:
     return time.perf_counter() - start
 
 
-def compare(name: str, ceiling: Callable[[], None], command: list[str], rounds: int) -> None:
+def compare(name: str, simpler: Callable[[], None], command: list[str], rounds: int) -> None:
     output = Path(command[-1])
-    limits, ours = [], []
+    theirs, ours = [], []
     for _ in range(rounds):
-        limits.append(timed(ceiling, output))
+        theirs.append(timed(simpler, output))
         ours.append(timed(lambda: subprocess.run(command, check=True, capture_output=True), output))
-    for label, seconds in (name, limits), ("collate-convert", ours):
+    for label, seconds in (name, theirs), ("collate-convert", ours):
         spread = f"{min(seconds):.2f} to {max(seconds):.2f}"
         print(f"  {label:16} {statistics.median(seconds):.2f} s ({spread})")
-    print(f"  {statistics.median(limits) / statistics.median(ours):.0%} of the rate of {name}")
+    print(f"  {statistics.median(theirs) / statistics.median(ours):.0%} of the rate of {name}")
 
 
 def main() -> None:
