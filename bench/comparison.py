@@ -135,7 +135,8 @@ class Comparison:
         command = [str(bin / "collate-inspect"), "dump", str(self.for_baseline), *flags]
         probe = subprocess.run(command, capture_output=True, text=True)
         if probe.returncode:
-            self.baseline, self.notes["baseline_cannot"] = None, probe.stderr.partition("\n")[0]
+            reason = probe.stderr.partition("\n")[0].replace(f"{self.folder.parent}/", "")
+            self.baseline, self.notes["baseline_cannot"] = None, reason
             return
         theirs = self.first_batch(self.for_baseline, self.workload.same_as or self.name, bin)
         self.assert_same("The baseline", theirs, ours)
