@@ -62,16 +62,18 @@ def finish(jobs, well=True):
     return "".join(job.ends(well).text for job in jobs)
 
 
+def in_finished_parts(output, pattern):
+    """Stays out of the drafts, which can be renamed under a glob."""
+    stamp = "[0-9a-f]" * 16
+    return list(output.glob(f".*/ranks/{stamp}-*/{pattern}"))
+
+
 def test_a_second_run_keeps_the_finished_shards(host, corpus, tmp_path):
     arguments = [corpus[0], "-o", tmp_path, *FLAGS]
     (waiting,) = start(host, [0], 2, *arguments)
 
     def finished():
-        return {
-            path.stat().st_ino: path
-            for path in tmp_path.glob(".*/ranks/*-*/shard-*.h5")
-            if "draft" not in str(path)
-        }
+        return {path.stat().st_ino: path for path in in_finished_parts(tmp_path, "shard-*.h5")}
 
     wait_until(lambda: len(finished()) >= 4)
     waiting.process.kill()
@@ -129,7 +131,7 @@ def test_a_second_run_notices_changed_audio_and_not_its_output_among_the_input(h
         shutil.copy(clip, tmp_path)
     arguments = [tmp_path, "-o", tmp_path / "out", "--codec=flac"]
     (waiting,) = start(host, [0], 2, *arguments)
-    wait_until(lambda: len(list(tmp_path.glob("out/.*/ranks/[!d]*-*/index.h5"))) == 4)
+    wait_until(lambda: len(in_finished_parts(tmp_path / "out", "index.h5")) == 4)
     waiting.process.kill()
     waiting.process.wait()
     (tmp_path / "out").touch()  # as a scratch file does
